@@ -1,0 +1,117 @@
+//! What becomes of the text that a rule matched.
+
+use std::ops::Range;
+
+use regex_automata::PatternID;
+use regex_automata::meta::Regex;
+
+/// Hiding fewer characters than this leaves a value easy to guess, so all are hidden instead.
+const FEWEST_HIDDEN: usize = 3;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Effect {
+    Replace(Template),
+    Partial { keep_first: usize, keep_last: usize },
+}
+
+impl Effect {
+    /// The replacement, if it is the same for every match.
+    pub fn fixed_text(&self) -> Option<&str> {
+        match self {
+            Effect::Replace(Template(pieces)) => match pieces.as_slice() {
+                [Piece::Text(text)] => Some(text),
+                _ => None,
+            },
+            Effect::Partial { .. } => None,
+        }
+    }
+}
+
+/// The part of `text` whose letters and digits `partial` hides.
+pub(crate) fn partial_range(text: &str, keep_first: usize, keep_last: usize) -> Range<usize> {
+    let too_few = |count: usize| count < keep_first.saturating_add(keep_last).saturating_add(FEWEST_HIDDEN);
+    if is_ascii_alphanumeric(text) {
+        return if too_few(text.len()) { 0..text.len() } else { keep_first..text.len() - keep_last };
+    }
+    let starts = || text.char_indices().filter(|(_, c)| is_hideable(*c)).map(|(at, _)| at);
+    let count = starts().count();
+    if too_few(count) {
+        return 0..text.len();
+    }
+    let start_of = |index| starts().nth(index).unwrap_or(text.len());
+    start_of(keep_first)..start_of(count - keep_last)
+}
+
+/// Folds without stopping early, which lets the compiler test many bytes at once.
+pub(crate) fn is_ascii_alphanumeric(text: &str) -> bool {
+    text.bytes().fold(true, |all, byte| all & byte.is_ascii_alphanumeric())
+}
+
+/// Whether `partial` counts and hides this character. Anything else is a separator.
+pub(crate) fn is_hideable(character: char) -> bool {
+    character.is_alphanumeric()
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Piece {
+    Text(String),
+    Group(usize),
+}
+
+/// A replacement text, which after a regex may insert groups as Java's `Matcher` does.
+#[derive(Clone, Debug)]
+pub(crate) struct Template(pub Vec<Piece>);
+
+impl Template {
+    pub fn literal(text: String) -> Template {
+        Template(vec![Piece::Text(text)])
+    }
+
+    pub fn parse(mut text: &str, regex: &Regex) -> Result<Template, String> {
+        let mut pieces = Vec::new();
+        while let Some(at) = text.find(['$', '\\']) {
+            pieces.push(Piece::Text(text[..at].to_owned()));
+            let rest = &text[at + 1..];
+            if text[at..].starts_with('$') {
+                let (group, length) = group_reference(rest, regex)?;
+                pieces.push(Piece::Group(group));
+                text = &rest[length..];
+            } else {
+                let escaped = rest.chars().next().ok_or(r"it ends in `\`; write `\\`")?;
+                pieces.push(Piece::Text(escaped.into()));
+                text = &rest[escaped.len_utf8()..];
+            }
+        }
+        pieces.push(Piece::Text(text.to_owned()));
+        pieces.retain(|piece| !matches!(piece, Piece::Text(text) if text.is_empty()));
+        Ok(Template(pieces))
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().filter_map(|piece| match piece {
+            Piece::Group(group) => Some(*group),
+            Piece::Text(_) => None,
+        })
+    }
+}
+
+/// The group named at the start of `text`, which follows a `$`, and the length of its name.
+fn group_reference(text: &str, regex: &Regex) -> Result<(usize, usize), String> {
+    let groups = regex.captures_len();
+    if let Some((name, _)) = text.strip_prefix('{').and_then(|rest| rest.split_once('}')) {
+        let numbered = name.parse().ok().filter(|group| *group < groups);
+        let group = numbered.or(regex.group_info().to_index(PatternID::ZERO, name));
+        let group = group.ok_or(format!("the regex has no group `{name}`"))?;
+        return Ok((group, name.len() + 2));
+    }
+    // Digits belong to the number for as long as it names a group.
+    let digits = text.bytes().take_while(u8::is_ascii_digit).count();
+    (1..=digits)
+        .map_while(|length| Some((text[..length].parse().ok()?, length)))
+        .take_while(|(group, _)| *group < groups)
+        .last()
+        .ok_or_else(|| match digits {
+            0 => r"`$` is followed by no group; write `\$` for a dollar sign".to_owned(),
+            _ => format!("the regex has no group {}", &text[..1]),
+        })
+}

@@ -1,0 +1,63 @@
+//! Reads and writes JSON in place, as spans of the text it came in.
+
+mod cursor;
+mod escape;
+
+pub(crate) use cursor::{Cursor, Malformed, Token};
+pub use escape::quote;
+pub(crate) use escape::{RawOffsets, escape_into, unescape};
+
+use crate::Rejection;
+
+/// A string as it is written, without its quotes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RawStr<'a> {
+    pub raw: &'a str,
+    pub escaped: bool,
+}
+
+impl<'a> RawStr<'a> {
+    #[inline]
+    pub fn decode(self) -> std::borrow::Cow<'a, str> {
+        if self.escaped { unescape(self.raw).into() } else { self.raw.into() }
+    }
+}
+
+/// Validates `text` and calls `visit` with the name and the text of each member of its object.
+/// Returns false, having visited nothing, if it is valid JSON of another kind.
+pub fn members<'a>(text: &'a str, mut visit: impl FnMut(RawStr<'a>, &'a str)) -> Result<bool, Rejection> {
+    container(text, b'{', b'}', |cursor| {
+        let name = cursor.name()?;
+        visit(name.as_raw(text), cursor.take_value(1)?);
+        Ok(())
+    })
+}
+
+/// As [`members`], for the elements of an array.
+pub fn elements<'a>(text: &'a str, mut visit: impl FnMut(&'a str)) -> Result<bool, Rejection> {
+    container(text, b'[', b']', |cursor| {
+        visit(cursor.take_value(1)?);
+        Ok(())
+    })
+}
+
+fn container<'a>(
+    text: &'a str,
+    open: u8,
+    close: u8,
+    mut item: impl FnMut(&mut Cursor<'a>) -> Result<(), Malformed>,
+) -> Result<bool, Rejection> {
+    let mut cursor = Cursor::new(text);
+    let found = cursor.peek()? == open;
+    if found {
+        let mut more = cursor.open(close, 0)?;
+        while more {
+            item(&mut cursor)?;
+            more = cursor.next_item(close)?;
+        }
+    } else {
+        cursor.skip_value(0)?;
+    }
+    cursor.finish()?;
+    Ok(found)
+}

@@ -1,0 +1,205 @@
+//! Runs rules over one decoded value, and settles overlapping matches into edits.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use regex_automata::Input;
+use regex_automata::meta::{Cache, Regex};
+use regex_automata::util::captures::Captures;
+
+use crate::action::{Effect, Piece, Template, is_ascii_alphanumeric, is_hideable, partial_range};
+use crate::detect;
+use crate::edits::Edits;
+use crate::rule::{Finder, Rule};
+
+#[derive(Clone, Debug)]
+struct Match {
+    span: Range<usize>,
+    rule: usize,
+    /// The groups that its replacement inserts, in order, within [`Matcher::groups`].
+    groups: Range<usize>,
+}
+
+/// Working memory that is kept between values, so that a value costs no allocation.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Matcher {
+    matches: Vec<Match>,
+    groups: Vec<Range<usize>>,
+    searchers: Vec<Option<(Cache, Captures)>>,
+}
+
+impl Matcher {
+    /// Applies the rules numbered in `active` to `text`, and notes in `hits` each match's rule.
+    pub fn mask(
+        &mut self,
+        rules: &[Rule],
+        active: &[usize],
+        text: &str,
+        edits: &mut Edits,
+        hits: &mut Vec<usize>,
+    ) {
+        self.matches.clear();
+        self.groups.clear();
+        for &index in active {
+            self.find(index, &rules[index], text);
+        }
+        self.matches.retain(|found| match rules[found.rule].effect {
+            Effect::Partial { .. } => text[found.span.clone()].contains(is_hideable),
+            Effect::Replace(_) => true,
+        });
+        hits.extend(self.matches.iter().map(|found| found.rule));
+        self.matches.sort_unstable_by_key(|found| found.span.start);
+
+        let mut rest = self.matches.as_slice();
+        while let Some(first) = rest.first() {
+            let mut span = first.span.clone();
+            let mut count = 1;
+            while let Some(next) = rest.get(count)
+                && (next.span.start < span.end || next.span.start == span.start)
+            {
+                span.end = span.end.max(next.span.end);
+                count += 1;
+            }
+            match &rest[..count] {
+                [only] => self.edit_one(only, &rules[only.rule].effect, text, edits),
+                several => self.edit_overlapping(several, span, rules, text, edits),
+            }
+            rest = &rest[count..];
+        }
+    }
+
+    fn find(&mut self, index: usize, rule: &Rule, text: &str) {
+        let mut add = |span| self.matches.push(Match { span, rule: index, groups: 0..0 });
+        match &rule.finder {
+            Finder::WholeValue => add(0..text.len()),
+            Finder::Detect(detectors) => detect::find(detectors, text, &mut add),
+            Finder::Regex(regex) => self.find_regex(index, regex, &rule.effect, text),
+        }
+    }
+
+    fn find_regex(&mut self, rule: usize, regex: &Regex, effect: &Effect, text: &str) {
+        if self.searchers.len() <= rule {
+            self.searchers.resize(rule + 1, None);
+        }
+        let (cache, captures) =
+            self.searchers[rule].get_or_insert_with(|| (regex.create_cache(), regex.create_captures()));
+        let mut input = Input::new(text);
+        while !input.get_span().is_empty() {
+            regex.search_captures_with(cache, &input, captures);
+            let Some(found) = captures.get_match() else {
+                return;
+            };
+            if found.is_empty() {
+                input.set_start(text.ceil_char_boundary(found.end() + 1));
+                continue;
+            }
+            let first = self.groups.len();
+            if let Effect::Replace(template) = effect {
+                let span = |group| captures.get_group(group).map_or(0..0, |span| span.range());
+                self.groups.extend(template.groups().map(span));
+            }
+            let groups = first..self.groups.len();
+            self.matches.push(Match { span: found.range(), rule, groups });
+            input.set_start(found.end());
+        }
+    }
+
+    fn edit_one(&self, found: &Match, effect: &Effect, text: &str, edits: &mut Edits) {
+        match effect {
+            Effect::Replace(template) => edits.push(found.span.clone(), |out| {
+                self.expand(found, template, out, |group, out| out.push_str(&text[group]));
+            }),
+            Effect::Partial { keep_first, keep_last } => {
+                let hidden = partial_span(found, *keep_first, *keep_last, text);
+                if is_ascii_alphanumeric(&text[hidden.clone()]) {
+                    let stars = std::iter::repeat_n('*', hidden.len());
+                    edits.push(hidden, |out| out.extend(stars));
+                } else {
+                    star(text, hidden, |_| true, edits);
+                }
+            }
+        }
+    }
+
+    /// Leaves visible only what every one of `matches` would. Together they cover `span`.
+    fn edit_overlapping(
+        &self,
+        matches: &[Match],
+        span: Range<usize>,
+        rules: &[Rule],
+        text: &str,
+        edits: &mut Edits,
+    ) {
+        let mut hidden = vec![false; span.len()];
+        let mut hide = |part: Range<usize>| {
+            hidden[part.start - span.start..part.end - span.start].fill(true);
+        };
+        let mut replacements = Vec::new();
+        for found in matches {
+            match &rules[found.rule].effect {
+                Effect::Partial { keep_first, keep_last } => {
+                    hide(partial_span(found, *keep_first, *keep_last, text));
+                }
+                Effect::Replace(template) => {
+                    replacements.push((found, template));
+                    let mut shown = self.groups[found.groups.clone()].to_vec();
+                    shown.sort_by_key(|group| group.start);
+                    let mut at = found.span.start;
+                    for group in shown {
+                        hide(at..group.start.max(at));
+                        at = at.max(group.end);
+                    }
+                    hide(at..found.span.end);
+                }
+            }
+        }
+        let is_hidden = |at: usize| hidden[at - span.start];
+        let rank = |(found, _): &(&Match, _)| (Reverse(found.span.len()), found.rule);
+        let Some((winner, template)) = replacements.into_iter().min_by_key(rank) else {
+            return star(text, span.clone(), is_hidden, edits);
+        };
+        edits.push(span.clone(), |out| {
+            self.expand(winner, template, out, |group, out| {
+                let characters = text[group.clone()].char_indices();
+                out.extend(characters.map(|(at, c)| if is_hidden(group.start + at) { '*' } else { c }));
+            });
+        });
+    }
+
+    fn expand(
+        &self,
+        found: &Match,
+        template: &Template,
+        out: &mut String,
+        write_group: impl Fn(Range<usize>, &mut String),
+    ) {
+        let mut groups = self.groups[found.groups.clone()].iter();
+        for piece in &template.0 {
+            match piece {
+                Piece::Text(text) => out.push_str(text),
+                Piece::Group(_) => write_group(groups.next().cloned().unwrap_or_default(), out),
+            }
+        }
+    }
+}
+
+fn partial_span(found: &Match, keep_first: usize, keep_last: usize, text: &str) -> Range<usize> {
+    let within = partial_range(&text[found.span.clone()], keep_first, keep_last);
+    found.span.start + within.start..found.span.start + within.end
+}
+
+/// Stars each run of letters and digits in `span` that is `hidden`. Separators are not rewritten.
+fn star(text: &str, span: Range<usize>, hidden: impl Fn(usize) -> bool, edits: &mut Edits) {
+    let (mut run_start, mut stars) = (span.start, 0);
+    let characters = text[span.clone()].char_indices().map(|(at, c)| (span.start + at, c));
+    for (at, character) in characters.chain([(span.end, ' ')]) {
+        if is_hideable(character) && hidden(at) {
+            stars += 1;
+            continue;
+        }
+        if stars > 0 {
+            edits.push(run_start..at, |out| out.extend(std::iter::repeat_n('*', stars)));
+        }
+        (run_start, stars) = (at + character.len_utf8(), 0);
+    }
+}

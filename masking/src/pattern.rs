@@ -1,0 +1,81 @@
+//! Regular expressions that read as they do in Java, and match in linear time.
+
+use std::convert::Infallible;
+
+use regex_automata::meta::Regex;
+use regex_syntax::ast::{self, AssertionKind, Ast, ClassPerl, ClassPerlKind, ClassSetItem};
+
+pub(crate) fn compile(pattern: &str) -> Result<Regex, String> {
+    let ast = ast::parse::Parser::new().parse(pattern).map_err(|error| {
+        let hint = match error.kind() {
+            ast::ErrorKind::UnsupportedLookAround => {
+                "; match the surroundings in groups and put them back with `$1`"
+            }
+            _ => "",
+        };
+        let column = error.span().start.column;
+        format!("{} at character {column}{hint}", error.kind())
+    })?;
+    let Ok(mut rewrites) = ast::visit(&ast, JavaMeanings::default());
+    rewrites.sort_by_key(|(span, _)| std::cmp::Reverse(span.start.offset));
+    let mut pattern = pattern.to_owned();
+    for (span, text) in rewrites {
+        pattern.replace_range(span.start.offset..span.end.offset, &text);
+    }
+    Regex::new(&pattern).map_err(|error| match error.syntax_error() {
+        Some(regex_syntax::Error::Translate(error)) => error.kind().to_string(),
+        _ if error.size_limit().is_some() => "it is too large to compile".to_owned(),
+        _ => error.to_string(),
+    })
+}
+
+/// Collects the pieces whose default meaning here differs from Java's, each with its replacement.
+#[derive(Default)]
+struct JavaMeanings(Vec<(ast::Span, String)>);
+
+impl JavaMeanings {
+    fn class(&mut self, class: &ClassPerl) {
+        let name = match class.kind {
+            ClassPerlKind::Digit => "digit",
+            ClassPerlKind::Space => "space",
+            ClassPerlKind::Word => "word",
+        };
+        let not = if class.negated { "^" } else { "" };
+        self.0.push((class.span, format!("[{not}[:{name}:]]")));
+    }
+}
+
+impl ast::Visitor for JavaMeanings {
+    type Output = Vec<(ast::Span, String)>;
+    type Err = Infallible;
+
+    fn finish(self) -> Result<Self::Output, Infallible> {
+        Ok(self.0)
+    }
+
+    fn visit_pre(&mut self, ast: &Ast) -> Result<(), Infallible> {
+        match ast {
+            Ast::ClassPerl(class) => self.class(class),
+            Ast::Assertion(assertion) => {
+                let text = match assertion.kind {
+                    AssertionKind::WordBoundary => r"(?-u:\b)",
+                    AssertionKind::NotWordBoundary => r"(?-u:\B)",
+                    // Java's `$` also matches before a final line break. Matching before every
+                    // line break is the nearest meaning that masks no less.
+                    AssertionKind::EndLine => "(?mR:$)",
+                    _ => return Ok(()),
+                };
+                self.0.push((assertion.span, text.to_owned()));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn visit_class_set_item_pre(&mut self, item: &ClassSetItem) -> Result<(), Infallible> {
+        if let ClassSetItem::Perl(class) = item {
+            self.class(class);
+        }
+        Ok(())
+    }
+}
