@@ -1,0 +1,98 @@
+//! StreamJob: where records come from, what happens to them and where they go.
+
+use k8s_openapi::api::core::v1::ResourceRequirements;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Kafka, PodSettings, State, Step, StreamJobStatus};
+
+/// Masks and aggregates Kafka topics, exactly once.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "culvert.dev",
+    version = "v1alpha1",
+    kind = "StreamJob",
+    namespaced,
+    status = "StreamJobStatus",
+    category = "culvert",
+    doc = "Masks and aggregates Kafka topics, exactly once.",
+    printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#,
+    printcolumn = r#"{"name":"Workers","type":"integer","jsonPath":".status.readyWorkers"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.id) == has(oldSelf.id) && (!has(self.id) || self.id == oldSelf.id)",
+    "message": "id is immutable"
+}]))]
+pub struct StreamJobSpec {
+    /// Prefix of the job's consumer groups, transactional ids, internal topics and storage paths.
+    /// The default is `culvert.<namespace>.<name>`. Immutable.
+    #[schemars(length(max = 160))]
+    pub id: Option<String>,
+    pub kafka: Kafka,
+    pub source: Source,
+    /// What happens to each record, in order.
+    pub steps: Vec<Step>,
+    pub sink: Sink,
+    pub parallelism: Option<Parallelism>,
+    pub state: Option<State>,
+    /// The workers' image. The chart sets the default.
+    pub image: Option<String>,
+    pub resources: Option<ResourceRequirements>,
+    pub service_account_name: Option<String>,
+    pub pod: Option<PodSettings>,
+}
+
+/// The topics to read. A new job starts at their earliest records.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Source {
+    pub topics: Vec<String>,
+    /// The default is `Json`. A `Text` record has one field, `line`.
+    pub format: Option<Format>,
+    pub event_time: Option<EventTime>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Format {
+    Json,
+    Text,
+}
+
+/// When each record happened. Required by a window.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EventTime {
+    /// The field of the source record that holds the time, such as `ts` or `meta.time`.
+    pub field: String,
+    pub format: TimeFormat,
+    /// How far a record may lag behind the newest of its partition. The default is `5s`.
+    pub out_of_order: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum TimeFormat {
+    UnixMillis,
+    Rfc3339,
+}
+
+/// Where results go. The topics must exist, on the same cluster as the source.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Sink {
+    pub topic: String,
+    /// Gets the topic, partition, offset and reason of each invalid record, never its content.
+    /// Without it, the partition waits at that record and the job reports it.
+    pub dead_letter_topic: Option<String>,
+}
+
+/// How many workers share the job. The default is one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Parallelism {
+    #[schemars(range(min = 1, max = 1000))]
+    pub workers: i32,
+}

@@ -1,0 +1,51 @@
+//! The CustomResourceDefinitions, as they are stored in this folder.
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use crate::{MaskingRule, StreamJob};
+
+const PROPERTIES: &str = "/spec/versions/0/schema/openAPIV3Schema/properties";
+
+/// Each definition, with the name of its file.
+pub fn definitions() -> [(&'static str, Value); 2] {
+    let (mut job, mut rule) = (json!(StreamJob::crd()), json!(MaskingRule::crd()));
+    for definition in [&mut job, &mut rule] {
+        // Flux takes an object whose status has no older generation for ready.
+        if let Some(status) = definition.pointer_mut(&format!("{PROPERTIES}/status")) {
+            status["default"] = json!({"observedGeneration": -1});
+        }
+    }
+    // The API server would prune a misspelt field, and the rule would then mask something else.
+    // Kept, the field reaches the operator, which refuses the rule.
+    if let Some(spec) = rule.pointer_mut(&format!("{PROPERTIES}/spec")) {
+        each_schema(spec, &|schema| {
+            if schema["type"] == "object" {
+                schema["x-kubernetes-preserve-unknown-fields"] = json!(true);
+            }
+        });
+    }
+    // Kubernetes documents its own types, whose descriptions would be most of the file.
+    for field in ["pod/properties", "resources/properties"] {
+        let types = job.pointer_mut(&format!("{PROPERTIES}/spec/properties/{field}"));
+        for schema in types.and_then(Value::as_object_mut).into_iter().flat_map(|map| map.values_mut()) {
+            each_schema(schema, &|schema| {
+                schema.as_object_mut().map(|map| map.shift_remove("description"));
+            });
+        }
+    }
+    [("streamjobs.yaml", job), ("maskingrules.yaml", rule)]
+}
+
+fn each_schema(schema: &mut Value, visit: &impl Fn(&mut Value)) {
+    visit(schema);
+    for (keyword, inner) in schema.as_object_mut().into_iter().flatten() {
+        match (keyword.as_str(), inner) {
+            ("items" | "additionalProperties", inner) => each_schema(inner, visit),
+            ("properties", Value::Object(properties)) => {
+                properties.values_mut().for_each(|inner| each_schema(inner, visit));
+            }
+            _ => {}
+        }
+    }
+}

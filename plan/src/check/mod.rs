@@ -1,0 +1,73 @@
+//! Everything about a StreamJob that can be checked offline.
+
+mod kafka;
+mod names;
+mod state;
+mod steps;
+
+use std::collections::BTreeSet;
+
+use culvert_crds::{self as crds, StreamJobSpec};
+use culvert_masking::Format;
+
+use crate::plan::{JobName, Plan};
+use crate::problem::{Problem, ensure};
+
+const MOST_WORKERS: i32 = 1000;
+
+pub fn check_job(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
+    names::job(&job.name)?;
+    check_spec(job, spec).map_err(|problem| problem.under("spec"))
+}
+
+fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
+    let id = spec.id.clone().unwrap_or_else(|| format!("culvert.{}.{}", job.namespace, job.name));
+    names::id(&id)?;
+    kafka::check(&spec.kafka).map_err(|problem| problem.under("kafka"))?;
+    let workers = spec.parallelism.as_ref().map_or(1, |parallelism| parallelism.workers);
+    ensure(
+        (1..=MOST_WORKERS).contains(&workers),
+        "parallelism.workers",
+        format!("must be from 1 to {MOST_WORKERS}"),
+    )?;
+    let format = match spec.source.format {
+        None | Some(crds::Format::Json) => Format::Json,
+        Some(crds::Format::Text) => Format::Text,
+    };
+    let (steps, aggregate) = steps::check(spec, format)?;
+    let mut topics = spec.source.topics.clone();
+    topics.sort();
+    let plan = Plan {
+        job: job.clone(),
+        id,
+        kafka: spec.kafka.clone(),
+        topics,
+        format,
+        steps,
+        aggregate,
+        sink_topic: spec.sink.topic.clone(),
+        dead_letter_topic: spec.sink.dead_letter_topic.clone(),
+        workers,
+    };
+    check_topics(&plan)?;
+    plan.secrets().into_iter().try_for_each(names::secret)?;
+    Ok(plan)
+}
+
+/// A topic in two roles would feed the job its own output, or mix raw records with masked ones.
+fn check_topics(plan: &Plan) -> Result<(), Problem> {
+    ensure(!plan.topics.is_empty(), "source.topics", "name at least one topic")?;
+    let sources = plan.topics.iter().map(|topic| ("source.topics", Some(topic.as_str())));
+    let outputs = [
+        ("sink.topic", Some(plan.sink_topic.as_str())),
+        ("sink.deadLetterTopic", plan.dead_letter_topic.as_deref()),
+        ("steps[].aggregate.late.topic", plan.late_topic()),
+    ];
+    let mut seen = BTreeSet::new();
+    for (field, topic) in sources.chain(outputs) {
+        let Some(topic) = topic else { continue };
+        names::topic(field, topic)?;
+        ensure(seen.insert(topic), field, format!("the job names the topic `{topic}` twice"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,21 @@
+//! Turns manifests into a checked [`Plan`], and defines what the operator and workers exchange.
+//!
+//! The command line, the operator and the workers all check a job through this crate.
+
+mod check;
+mod digest;
+pub mod duration;
+pub mod expr;
+pub mod manifest;
+mod plan;
+mod problem;
+pub mod protocol;
+mod rules;
+mod secrets;
+
+pub use check::check_job;
+pub use digest::{digest, drop_nulls};
+pub use plan::*;
+pub use problem::{Problem, read_strictly};
+pub use rules::{RuleSpecs, compile_masker, compile_rules};
+pub use secrets::{SecretError, SecretValues};
