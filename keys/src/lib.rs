@@ -1,0 +1,22 @@
+//! Data keys, the services that wrap them, and the two ciphers that they drive.
+//!
+//! A data key is never used directly. Each sealed message and each file gets its own subkey,
+//! derived from a random salt, so no nonce can repeat under a key.
+
+mod aws_kms;
+mod data_key;
+mod file_cipher;
+mod seal;
+mod service;
+
+pub use data_key::DataKey;
+pub use file_cipher::{FILE_HEADER_BYTES, FileCipher};
+pub use seal::{OpenError, Purpose};
+pub use service::{KeyError, KeyService, WrappedKey};
+
+/// Bytes from the operating system's generator.
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("Linux always supplies random bytes");
+    bytes
+}

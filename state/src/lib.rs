@@ -1,0 +1,26 @@
+//! A job's state: one encrypted RocksDB for each shard, and its checkpoints in object storage.
+
+mod checkpoint;
+mod db;
+mod encrypted_env;
+mod epoch;
+mod error;
+mod shards;
+mod store;
+
+pub use db::{Changes, Db};
+pub use epoch::{Epoch, Lineage};
+pub use error::StateError;
+pub use shards::{ShardState, Shards};
+pub use store::{S3Location, Store};
+
+use serde::{Deserialize, Serialize};
+
+/// How far a shard has come through its log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position {
+    /// One past the offset of the last record that was applied.
+    pub offset: i64,
+    /// The number of window results fired since that record.
+    pub fired: u64,
+}
