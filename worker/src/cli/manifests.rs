@@ -1,0 +1,84 @@
+//! Loads manifest files, and `culvert validate`.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use culvert_crds::SecretRef;
+use culvert_plan::manifest::{Job, MAX_FILE_BYTES, ManifestError, Manifests};
+use culvert_plan::{Plan, SecretValues};
+
+use super::Failure;
+
+impl From<ManifestError> for Failure {
+    fn from(error: ManifestError) -> Failure {
+        Failure::wrong(error)
+    }
+}
+
+/// `-` is standard input.
+pub(super) fn open(path: &Path) -> io::Result<File> {
+    use std::os::fd::AsFd;
+    match path == Path::new("-") {
+        true => io::stdin().as_fd().try_clone_to_owned().map(File::from),
+        false => File::open(path),
+    }
+}
+
+pub(super) fn load(files: &[PathBuf]) -> Result<Manifests, Failure> {
+    let (mut manifests, mut errors) = (Manifests::default(), Vec::new());
+    for path in files {
+        let (name, mut yaml) = (path.display().to_string(), Vec::new());
+        match open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut yaml)) {
+            Err(error) => errors.push(format!("{name}: {error}")),
+            Ok(size) if size as u64 > MAX_FILE_BYTES => {
+                errors.push(format!("{name}: a manifest file may have at most {} MiB", MAX_FILE_BYTES >> 20));
+            }
+            Ok(_) => errors.extend(manifests.add(&name, &yaml).iter().map(ToString::to_string)),
+        }
+    }
+    if errors.is_empty() { Ok(manifests) } else { Err(Failure::Wrong(errors)) }
+}
+
+/// The `wanted` values that the files have, each checked, and the names of the Secrets they lack.
+pub(super) fn secrets<'a>(
+    manifests: &Manifests,
+    job: &Job,
+    plan: &Plan,
+    wanted: impl IntoIterator<Item = &'a SecretRef>,
+) -> Result<(SecretValues, BTreeSet<&'a str>), ManifestError> {
+    let (mut values, mut absent) = (SecretValues::default(), BTreeSet::new());
+    for secret in wanted {
+        if let Some(value) = manifests.secret(job, secret)? {
+            values.insert(secret, value.to_vec());
+            values.check(plan, secret).map_err(|error| job.error(error))?;
+        } else {
+            absent.insert(secret.name.as_str());
+        }
+    }
+    Ok((values, absent))
+}
+
+pub(super) fn validate(files: &[PathBuf]) -> Result<(), Failure> {
+    let manifests = load(files)?;
+    if manifests.jobs.is_empty() && manifests.rules.is_empty() {
+        return Err(Failure::wrong("the files have no StreamJob and no MaskingRule"));
+    }
+    let check = |job: &Job| {
+        let plan = job.plan()?;
+        manifests.rules_of(job, &plan)?;
+        let absent = Vec::from_iter(secrets(&manifests, job, &plan, plan.secrets())?.1).join(", ");
+        let note = if absent.is_empty() {
+            absent
+        } else {
+            format!(" (Secrets not in these files, so not checked: {absent})")
+        };
+        eprintln!("{}: valid{note}", job.place);
+        Ok::<(), ManifestError>(())
+    };
+    manifests.rules.iter().for_each(|rule| eprintln!("{}: valid", rule.place));
+    let errors: Vec<_> =
+        manifests.jobs.iter().filter_map(|job| Some(check(job).err()?.to_string())).collect();
+    if errors.is_empty() { Ok(()) } else { Err(Failure::Wrong(errors)) }
+}

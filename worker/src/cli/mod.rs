@@ -1,0 +1,100 @@
+//! The command line.
+
+mod manifests;
+mod process;
+mod run;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use culvert_plan::protocol::{MOUNT_ROOT, STATUS_PORT};
+
+use crate::fault::Fault;
+use crate::kafka::Stop;
+use crate::pod::Pod;
+use crate::status::Board;
+
+/// Masks and aggregates Kafka streams, exactly once, on encrypted state.
+#[derive(Parser)]
+#[command(name = "culvert", version)]
+#[command(
+    after_help = "Exit status: 0 done, 1 the data or a service failed, 2 the call or a manifest is wrong."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How much to log to standard error: error, warn, info or debug
+    #[arg(long, global = true, env = "CULVERT_LOG", default_value = "info", value_name = "LEVEL")]
+    log: tracing::Level,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Runs a job in this process, on a file or against its Kafka
+    Run(run::Run),
+    /// Checks everything that can be checked offline
+    Validate {
+        /// Manifests, as they go to kubectl
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+    /// Runs inside a pod that the operator has made
+    #[command(hide = true)]
+    Worker {
+        #[arg(long)]
+        ordinal: u32,
+        #[arg(long)]
+        revision: String,
+    },
+}
+
+enum Failure {
+    /// The call or a manifest is wrong.
+    Wrong(Vec<String>),
+    /// The data or a service failed.
+    Fault(Fault),
+}
+
+impl Failure {
+    fn wrong(message: impl ToString) -> Failure {
+        Failure::Wrong(vec![message.to_string()])
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Failure {
+        Failure::Fault(fault)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, log } = Cli::parse();
+    process::start_logging(log, matches!(command, Command::Worker { .. }));
+    let result = match command {
+        Command::Run(run) => run.run(),
+        Command::Validate { files } => manifests::validate(&files),
+        Command::Worker { ordinal, revision } => worker(ordinal, revision),
+    };
+    let (messages, status) = match result {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Failure::Fault(fault)) => (vec![fault.to_string()], 1),
+        Err(Failure::Wrong(messages)) => (messages, 2),
+    };
+    messages.iter().for_each(|message| eprintln!("error: {message}"));
+    ExitCode::from(status)
+}
+
+fn worker(ordinal: u32, revision: String) -> Result<(), Failure> {
+    let runtime = process::runtime()?;
+    let (board, stop) = (Board::default(), Stop::default());
+    process::stop_on_signal(&runtime, stop.clone())?;
+    let addresses = [std::net::Ipv6Addr::UNSPECIFIED.into(), std::net::Ipv4Addr::UNSPECIFIED.into()];
+    let addresses = addresses.map(|address| std::net::SocketAddr::new(address, STATUS_PORT));
+    let listener = runtime.block_on(tokio::net::TcpListener::bind(addresses.as_slice()));
+    let listener =
+        listener.map_err(|error| Fault::lasting("StartFailed", format!("port {STATUS_PORT}: {error}")))?;
+    runtime.spawn(axum::serve(listener, board.clone().router()).into_future());
+    Pod { root: MOUNT_ROOT.into(), ordinal, revision, board, stop, runtime: runtime.handle().clone() }.run();
+    Ok(())
+}

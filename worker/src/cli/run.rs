@@ -1,0 +1,190 @@
+//! `culvert run`.
+
+use std::fs::{self, File, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use clap::{ArgGroup, Args};
+use culvert_crds::SecretRef;
+use culvert_plan::manifest::{Job, Manifests};
+use culvert_plan::protocol::Counts;
+use culvert_plan::{Plan, SecretValues};
+use tokio::sync::watch;
+
+use super::{Failure, manifests, process};
+use crate::file::{self, FileRun, OutputPaths};
+use crate::kafka::{Stop, Worker};
+use crate::local_dir;
+use crate::status::Board;
+use crate::steps::Steps;
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("place").required(true).args(["input", "id"]))]
+pub(super) struct Run {
+    /// Manifests, as they go to kubectl: the job, its rules and the Secrets that it reads
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The StreamJob to run, if the files have several
+    #[arg(long, value_name = "NAME")]
+    job: Option<String>,
+    /// Keeps state in this folder for the next run, under the job's key
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+
+    /// Reads a record from each line of this file (- is standard input), and contacts no Kafka
+    #[arg(long, value_name = "PATH", help_heading = "On a file")]
+    input: Option<PathBuf>,
+    /// Writes results here, in place of standard output
+    #[arg(long, value_name = "PATH", conflicts_with = "id", help_heading = "On a file")]
+    output: Option<PathBuf>,
+    /// Writes late records here. Without it, one ends the run unless the job drops them
+    #[arg(long, value_name = "PATH", conflicts_with = "id", help_heading = "On a file")]
+    late: Option<PathBuf>,
+    /// Lists invalid records here, by line and reason. Without it, one ends the run
+    #[arg(long, value_name = "PATH", conflicts_with = "id", help_heading = "On a file")]
+    dead_letter: Option<PathBuf>,
+
+    /// Runs against the job's Kafka, under this id in place of the job's own
+    #[arg(long, help_heading = "On Kafka")]
+    id: Option<String>,
+    /// This process's number, where several share an id [default: 0]
+    #[arg(long, value_name = "N", conflicts_with = "input", help_heading = "On Kafka")]
+    worker: Option<u32>,
+}
+
+impl Run {
+    pub fn run(&self) -> Result<(), Failure> {
+        let mut manifests = manifests::load(&self.files)?;
+        let mut job = manifests.jobs.swap_remove(self.pick_job(&manifests)?);
+        job.content.id = self.id.clone().or(job.content.id);
+        let plan = job.plan()?;
+        let steps = Steps::compile(&plan, &manifests.rules_of(&job, &plan)?, 1)
+            .map_err(|problem| job.error(problem))?;
+        if self.state_dir.is_some() && plan.aggregate.is_none() {
+            return Err(Failure::wrong("--state-dir has no use, as the job keeps no state"));
+        }
+        if self.late.is_some() && plan.window().is_none() {
+            return Err(Failure::wrong("--late has no use, as the job has no window"));
+        }
+        let Counts { read, written, invalid, late } = match &self.input {
+            Some(input) => {
+                let state = plan.state().filter(|_| self.state_dir.is_some());
+                let needed = state.map(|state| state.master_key.secrets()).unwrap_or_default();
+                self.on_file(&plan, steps, input, &all_secrets(&manifests, &job, &plan, needed)?)?
+            }
+            None => self.on_kafka(&plan, steps, &all_secrets(&manifests, &job, &plan, plan.secrets())?)?,
+        };
+        eprintln!("{read} read, {written} written, {invalid} invalid, {late} late");
+        Ok(())
+    }
+
+    fn pick_job(&self, manifests: &Manifests) -> Result<usize, Failure> {
+        let jobs = &manifests.jobs;
+        let named = |index: &usize| self.job.as_ref().is_none_or(|name| *name == jobs[*index].name);
+        let names = jobs.iter().map(|job| job.name.as_str()).collect::<Vec<_>>().join(", ");
+        match (0..jobs.len()).filter(named).collect::<Vec<_>>()[..] {
+            [only] => Ok(only),
+            _ if jobs.is_empty() => Err(Failure::wrong("the files have no StreamJob")),
+            _ => Err(Failure::wrong(format!(
+                "pass --job with the name of exactly one of these StreamJobs: {names}"
+            ))),
+        }
+    }
+
+    fn on_file(
+        &self,
+        plan: &Plan,
+        steps: Steps,
+        path: &Path,
+        secrets: &SecretValues,
+    ) -> Result<Counts, Failure> {
+        let input_name =
+            if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
+        let input =
+            manifests::open(path).map_err(|error| Failure::wrong(format!("{input_name}: {error}")))?;
+        if input.metadata().is_ok_and(|metadata| metadata.is_dir()) {
+            return Err(Failure::wrong(format!("{input_name} is a folder; name a file")));
+        }
+        self.check_outputs(&input)?;
+        let run = FileRun {
+            plan,
+            steps,
+            input,
+            input_name: &input_name,
+            outputs: OutputPaths {
+                sink: self.output.as_deref(),
+                late: self.late.as_deref(),
+                dead_letter: self.dead_letter.as_deref(),
+            },
+            kept_state: self.state_dir.as_deref().map(|folder| (folder, secrets)),
+        };
+        Ok(file::run(run, process::runtime()?.handle())?)
+    }
+
+    /// Opening an output empties it, so none may be a file that the run also uses otherwise.
+    fn check_outputs(&self, input: &File) -> Result<(), Failure> {
+        let inode = |file: Metadata| file.is_file().then(|| (file.dev(), file.ino()));
+        let read = self.files.iter().map(fs::metadata).chain([input.metadata()]);
+        let mut inodes: Vec<_> = read.flatten().filter_map(inode).collect();
+        let mut new_files = Vec::new();
+        for path in [&self.output, &self.late, &self.dead_letter].into_iter().flatten() {
+            let clash = match fs::metadata(path) {
+                Ok(file) => inode(file).is_some_and(|id| !add_new(&mut inodes, id)),
+                Err(_) => {
+                    let folder =
+                        Path::new(".").join(path).parent().and_then(|folder| folder.canonicalize().ok());
+                    !add_new(&mut new_files, (folder, path.file_name()))
+                }
+            };
+            if clash {
+                return Err(Failure::wrong(format!(
+                    "{} is named twice, and writing to it would destroy the other",
+                    path.display()
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn on_kafka(&self, plan: &Plan, steps: Steps, secrets: &SecretValues) -> Result<Counts, Failure> {
+        let temporary = local_dir::temporary()?;
+        let state_dir = self.state_dir.as_deref().unwrap_or(temporary.path());
+        let _lock = local_dir::lock(state_dir)?;
+        let (runtime, board, stop) = (process::runtime()?, Board::default(), Stop::default());
+        process::stop_on_signal(&runtime, stop.clone())?;
+        let worker = Worker {
+            plan,
+            secrets,
+            steps: watch::channel(steps).1,
+            ordinal: self.worker.unwrap_or(0),
+            offered_key: None,
+            state_dir,
+            board: &board,
+            stop: &stop,
+            runtime: runtime.handle(),
+        };
+        worker.run()?;
+        Ok(board.status().counts)
+    }
+}
+
+fn add_new<T: PartialEq>(seen: &mut Vec<T>, item: T) -> bool {
+    let new = !seen.contains(&item);
+    seen.push(item);
+    new
+}
+
+fn all_secrets<'a>(
+    manifests: &Manifests,
+    job: &Job,
+    plan: &Plan,
+    needed: impl IntoIterator<Item = &'a SecretRef>,
+) -> Result<SecretValues, Failure> {
+    let (values, absent) = manifests::secrets(manifests, job, plan, needed)?;
+    match absent.first() {
+        None => Ok(values),
+        Some(name) => {
+            Err(job.error(format!("none of the files has the Secret `{name}`; name its file too")).into())
+        }
+    }
+}

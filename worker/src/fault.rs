@@ -1,0 +1,57 @@
+//! Why work stopped.
+
+use culvert_keys::KeyError;
+use culvert_plan::SecretError;
+use culvert_plan::protocol::Trouble;
+use culvert_state::StateError;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    reason: &'static str,
+    message: String,
+    lasting: bool,
+}
+
+impl Fault {
+    /// Trying again may well work.
+    pub fn passing(reason: &'static str, message: impl ToString) -> Fault {
+        Fault { reason, message: message.to_string(), lasting: false }
+    }
+
+    /// A person has to act.
+    pub fn lasting(reason: &'static str, message: impl ToString) -> Fault {
+        Fault { reason, message: message.to_string(), lasting: true }
+    }
+
+    pub fn is_lasting(&self) -> bool {
+        self.lasting
+    }
+
+    pub fn trouble(&self) -> Trouble {
+        Trouble::new(self.reason, &self.message)
+    }
+}
+
+impl From<StateError> for Fault {
+    fn from(error: StateError) -> Fault {
+        match error {
+            StateError::Storage(_) => Fault::passing("StorageUnavailable", error),
+            StateError::Disk { .. } | StateError::RocksDb(_) => Fault::passing("LocalStateFailed", error),
+            StateError::Damaged { .. } => Fault::lasting("StateDamaged", error),
+            StateError::Key(error) => error.into(),
+        }
+    }
+}
+
+impl From<KeyError> for Fault {
+    fn from(error: KeyError) -> Fault {
+        Fault::lasting("KeyUnavailable", error)
+    }
+}
+
+impl From<SecretError> for Fault {
+    fn from(error: SecretError) -> Fault {
+        Fault::lasting("InvalidSecret", error)
+    }
+}

@@ -1,0 +1,213 @@
+//! A stage's place in its consumer group.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::{Duration, Instant};
+
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
+
+use super::client::{Connection, Diagnosis, TIMEOUT};
+use super::topics::Topic;
+use crate::fault::Fault;
+use crate::stage::Input;
+
+/// Dropping a consumer can hang while the broker is away.
+const LEAVE_WITHIN: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub(super) struct Rebalance {
+    pub assigned: bool,
+    partitions: TopicPartitionList,
+}
+
+/// Holds each rebalance for the session, which has to commit before it answers.
+#[derive(Default)]
+pub(super) struct Context {
+    diagnosis: Diagnosis,
+    waiting: Mutex<VecDeque<Rebalance>>,
+    leaving: AtomicBool,
+}
+
+impl Context {
+    fn waiting(&self) -> MutexGuard<'_, VecDeque<Rebalance>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl ClientContext for Context {
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.diagnosis.error(error, reason);
+    }
+
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.diagnosis.log(level, facility, message);
+    }
+}
+
+impl ConsumerContext for Context {
+    fn rebalance(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        event: RDKafkaRespErr,
+        partitions: &mut TopicPartitionList,
+    ) {
+        let assigned = event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+        let rebalance = Rebalance { assigned, partitions: partitions.clone() };
+        if self.leaving.load(Ordering::Relaxed) {
+            answer(consumer, rebalance).ok();
+        } else {
+            self.waiting().push_back(rebalance);
+        }
+    }
+}
+
+/// New partitions are left paused, until the stage says where to read from.
+fn answer(
+    consumer: &BaseConsumer<Context>,
+    Rebalance { assigned, mut partitions }: Rebalance,
+) -> KafkaResult<()> {
+    if !assigned {
+        return consumer.incremental_unassign(&partitions);
+    }
+    // Never a logical offset: the library's lookup of one can overtake a later seek.
+    partitions.set_all_offsets(Offset::Offset(0))?;
+    consumer.pause(&partitions)?;
+    consumer.incremental_assign(&partitions)?;
+    consumer.pause(&partitions)
+}
+
+pub(super) struct Membership<'a> {
+    pub consumer: BaseConsumer<Context>,
+    group: &'a str,
+    topics: &'a [Topic],
+}
+
+impl<'a> Membership<'a> {
+    pub fn join(
+        connection: &Connection,
+        group: &'a str,
+        instance: &str,
+        topics: &'a [Topic],
+    ) -> Result<Self, Fault> {
+        let mut config = connection.reader_config(group);
+        config
+            .set("group.instance.id", instance)
+            .set("partition.assignment.strategy", "cooperative-sticky")
+            // A worker that is back within this time keeps its partitions.
+            .set("session.timeout.ms", "20000")
+            .set("heartbeat.interval.ms", "1000")
+            .set("queued.max.messages.kbytes", "16384")
+            .set("fetch.queue.backoff.ms", "10");
+        let action = format!("join the group `{group}`");
+        let consumer = config.create_with_context(Context::default());
+        let consumer = consumer.map_err(|error| Diagnosis::default().fault(&action, &error))?;
+        let membership = Membership { consumer, group, topics };
+        let names: Vec<_> = topics.iter().map(|topic| topic.name.as_str()).collect();
+        membership.checked(&action, membership.consumer.subscribe(&names))?;
+        Ok(membership)
+    }
+
+    pub fn fault(&self, action: &str, error: &KafkaError) -> Fault {
+        self.consumer.context().diagnosis.fault(action, error)
+    }
+
+    pub fn checked<T>(&self, action: &str, result: KafkaResult<T>) -> Result<T, Fault> {
+        result.map_err(|error| self.fault(action, &error))
+    }
+
+    pub fn input(&self, topic: &str, partition: i32) -> Option<Input> {
+        let topic = self.topics.iter().position(|known| known.name == topic)?;
+        Some(Input { topic, partition })
+    }
+
+    pub fn topic(&self, input: Input) -> &'a str {
+        &self.topics[input.topic].name
+    }
+
+    pub fn list(&self, inputs: impl IntoIterator<Item = Input>) -> TopicPartitionList {
+        let mut list = TopicPartitionList::new();
+        for input in inputs {
+            list.add_partition(self.topic(input), input.partition);
+        }
+        list
+    }
+
+    /// The rebalance that the group waits on, with its inputs. It stays until it is answered.
+    pub fn next_rebalance(&self) -> Option<(Rebalance, Vec<Input>)> {
+        let rebalance = self.consumer.context().waiting().front()?.clone();
+        let elements = rebalance.partitions.elements();
+        let inputs =
+            elements.iter().filter_map(|entry| self.input(entry.topic(), entry.partition())).collect();
+        drop(elements);
+        Some((rebalance, inputs))
+    }
+
+    pub fn answer_rebalance(&self) -> Result<(), Fault> {
+        let rebalance = self.consumer.context().waiting().pop_front();
+        rebalance
+            .map_or(Ok(()), |rebalance| self.checked("follow a rebalance", answer(&self.consumer, rebalance)))
+    }
+
+    /// Whether the group has settled with every partition given to someone. `None` is not yet known.
+    ///
+    /// A static member that dies between the two rounds of a cooperative rebalance comes back
+    /// without starting the second, and what it had given up is then read by nobody.
+    pub fn is_complete(&self) -> Option<bool> {
+        let groups = self.consumer.fetch_group_list(Some(self.group), TIMEOUT / 5).ok()?;
+        let group = groups.groups().first().filter(|group| group.state() == "Stable")?;
+        let assigned =
+            group.members().iter().map(|member| member.assignment().map_or(Some(0), count_partitions));
+        Some(assigned.sum::<Option<u32>>()? >= self.topics.iter().map(|topic| topic.partitions).sum())
+    }
+
+    /// A static member that only closes keeps its partitions until its session ends.
+    pub fn leave(self) {
+        let consumer = self.consumer;
+        let (done, finished) = mpsc::channel();
+        std::thread::spawn(move || {
+            consumer.context().leaving.store(true, Ordering::Relaxed);
+            for rebalance in std::mem::take(&mut *consumer.context().waiting()) {
+                answer(&consumer, rebalance).ok();
+            }
+            consumer.unsubscribe();
+            let until = Instant::now() + Duration::from_millis(300);
+            while Instant::now() < until {
+                consumer.poll(Duration::from_millis(20));
+            }
+            drop(consumer);
+            done.send(()).ok();
+        });
+        finished.recv_timeout(LEAVE_WITHIN).ok();
+    }
+}
+
+/// Reads Kafka's `ConsumerProtocolAssignment`: a version, then topics, each with its partitions.
+fn count_partitions(mut bytes: &[u8]) -> Option<u32> {
+    let mut read = |length: usize| {
+        let field = bytes.split_off(..length)?;
+        Some(field.iter().fold(0_u32, |number, &byte| number << 8 | u32::from(byte)))
+    };
+    read(2)?;
+    let mut total = 0;
+    for _ in 0..read(4)? {
+        let name_length = read(2)?;
+        read(name_length as usize)?;
+        let partitions = read(4)?;
+        read(partitions as usize * 4)?;
+        total += partitions;
+    }
+    Some(total)
+}
+
+#[test]
+fn an_assignment_is_counted_across_its_topics() {
+    let bytes =
+        b"\0\0\0\0\0\x02\0\x01a\0\0\0\x02\0\0\0\0\0\0\0\x05\0\x02bc\0\0\0\x01\0\0\0\x03\xff\xff\xff\xff";
+    assert_eq!(count_partitions(bytes), Some(3));
+    assert_eq!(count_partitions(&bytes[..20]), None);
+}

@@ -1,0 +1,77 @@
+//! Bookmarks, as a consumer group stores them: an offset, and the rest in its metadata.
+
+use serde::{Deserialize, Serialize};
+
+use crate::stage::Bookmark;
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Metadata {
+    version: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    epoch: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    watermark: Option<i64>,
+    fired: u64,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Unusable {
+    #[error("was committed by another program, or by a newer release")]
+    Foreign,
+    #[error("belongs to other state than the job has now; undo the change of steps or storage")]
+    OtherEpoch,
+    #[error("was set by hand, which state cannot follow")]
+    SetByHand,
+}
+
+pub(super) fn metadata(bookmark: Bookmark, epoch: Option<&str>) -> String {
+    let Bookmark { watermark, fired, .. } = bookmark;
+    serde_json::json!(Metadata { version: VERSION, epoch: epoch.map(str::to_owned), watermark, fired })
+        .to_string()
+}
+
+/// An offset that a person has set has no metadata. That is how a source is moved on purpose.
+pub(super) fn bookmark(
+    offset: i64,
+    metadata: &str,
+    epoch: Option<&str>,
+    is_shard: bool,
+) -> Result<Bookmark, Unusable> {
+    if metadata.is_empty() {
+        return if is_shard {
+            Err(Unusable::SetByHand)
+        } else {
+            Ok(Bookmark { offset, ..Bookmark::default() })
+        };
+    }
+    let stored = serde_json::from_str::<Metadata>(metadata).ok().filter(|stored| stored.version == VERSION);
+    let stored = stored.ok_or(Unusable::Foreign)?;
+    if stored.epoch.as_deref() != epoch {
+        return Err(Unusable::OtherEpoch);
+    }
+    Ok(Bookmark { offset, watermark: stored.watermark, fired: stored.fired })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bookmark_is_used_only_in_the_epoch_that_committed_it() {
+        let stored = r#"{"version":1,"epoch":"1-aa","watermark":-5,"fired":3}"#;
+        let saved = Bookmark { offset: 7, watermark: Some(-5), fired: 3 };
+        assert_eq!(metadata(saved, Some("1-aa")), stored);
+        assert_eq!(bookmark(7, stored, Some("1-aa"), true), Ok(saved));
+        assert_eq!(bookmark(7, stored, Some("1-bb"), true), Err(Unusable::OtherEpoch));
+        assert_eq!(bookmark(7, stored, None, false), Err(Unusable::OtherEpoch));
+        assert_eq!(bookmark(7, "AgAAAYx", None, false), Err(Unusable::Foreign));
+    }
+
+    #[test]
+    fn only_a_source_can_be_moved_by_hand() {
+        assert_eq!(bookmark(7, "", Some("1-aa"), false).unwrap().offset, 7);
+        assert_eq!(bookmark(7, "", Some("1-aa"), true), Err(Unusable::SetByHand));
+    }
+}

@@ -1,0 +1,161 @@
+//! Looks topics up, and makes or verifies a job's internal ones.
+
+use std::time::{Duration, Instant};
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{Offset, TopicPartitionList};
+use tokio::runtime::Handle;
+
+use super::client::{Connection, Diagnosis, TIMEOUT};
+use crate::fault::Fault;
+
+#[derive(Clone, Debug)]
+pub(super) struct Topic {
+    pub name: String,
+    pub partitions: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Internal {
+    Positions,
+    /// It is the state's write-ahead log, so only Culvert may decide what is deleted from it.
+    Shuffle {
+        shards: u32,
+    },
+}
+
+impl Internal {
+    fn partitions(self) -> u32 {
+        match self {
+            Internal::Positions => 1,
+            Internal::Shuffle { shards } => shards,
+        }
+    }
+
+    fn settings(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Internal::Positions => &[("cleanup.policy", "compact")],
+            Internal::Shuffle { .. } => {
+                &[("cleanup.policy", "delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")]
+            }
+        }
+    }
+}
+
+pub(super) struct Admin {
+    client: AdminClient<Diagnosis>,
+    runtime: Handle,
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT))
+}
+
+impl Admin {
+    pub fn connect(connection: &Connection, runtime: &Handle) -> Result<Admin, Fault> {
+        let unusable =
+            |error| Fault::lasting("KafkaFailed", format!("Kafka: the settings were refused: {error}"));
+        // Only a consumer hands over the errors that say why no broker answers.
+        let probe: BaseConsumer<Diagnosis> =
+            connection.config().create_with_context(Diagnosis::default()).map_err(unusable)?;
+        let positions = format!("{}.positions", connection.job_id);
+        if let Err(error) = probe.fetch_metadata(Some(&positions), TIMEOUT) {
+            let until = Instant::now() + Duration::from_millis(200);
+            while Instant::now() < until {
+                probe.poll(Duration::from_millis(20));
+            }
+            return Err(probe.context().fault("connect", &error));
+        }
+        let client = connection.config().create_with_context(Diagnosis::default()).map_err(unusable)?;
+        Ok(Admin { client, runtime: runtime.clone() })
+    }
+
+    fn fault(&self, action: String, error: &KafkaError) -> Fault {
+        self.client.inner().context().fault(&action, error)
+    }
+
+    fn find(&self, name: &str) -> Result<Option<Topic>, Fault> {
+        let failed = |error| self.fault(format!("look up the topic `{name}`"), &error);
+        let metadata = self.client.inner().fetch_metadata(Some(name), TIMEOUT).map_err(failed)?;
+        let Some(topic) = metadata.topics().first() else { return Ok(None) };
+        match topic.error().map(Code::from) {
+            None => Ok(Some(Topic { name: name.to_owned(), partitions: topic.partitions().len() as u32 })),
+            Some(Code::UnknownTopicOrPartition) => Ok(None),
+            Some(code) => Err(failed(KafkaError::MetadataFetch(code))),
+        }
+    }
+
+    pub fn require(&self, name: &str) -> Result<Topic, Fault> {
+        self.find(name)?.ok_or_else(|| {
+            Fault::lasting("TopicMissing", format!("the topic `{name}` does not exist; create it"))
+        })
+    }
+
+    pub fn ensure(&self, name: &str, kind: Internal) -> Result<Topic, Fault> {
+        let topic = match self.find(name)? {
+            Some(topic) => topic,
+            None => self.create(name, kind)?,
+        };
+        let unfit =
+            |need: String| Fault::lasting("TopicUnfit", format!("the topic `{name}` must have {need}"));
+        if topic.partitions != kind.partitions() {
+            return Err(unfit(format!("{} partitions, but has {}", kind.partitions(), topic.partitions)));
+        }
+        let failed = |error| self.fault(format!("read the settings of the topic `{name}`"), &error);
+        let resources = [ResourceSpecifier::Topic(name)];
+        let described = self.client.describe_configs(&resources, &options());
+        for resource in self.runtime.block_on(described).map_err(failed)? {
+            let resource = resource.map_err(|code| failed(KafkaError::AdminOp(code)))?;
+            for (setting, needed) in kind.settings() {
+                match resource.get(setting).and_then(|entry| entry.value.as_deref()) {
+                    Some(actual) if actual == *needed => {}
+                    Some(actual) => return Err(unfit(format!("{setting}={needed}, but has {actual}"))),
+                    // The client library drops the error of a refused request, and gives no entries.
+                    None => return Err(failed(KafkaError::AdminOp(Code::TopicAuthorizationFailed))),
+                }
+            }
+        }
+        Ok(topic)
+    }
+
+    fn create(&self, name: &str, kind: Internal) -> Result<Topic, Fault> {
+        let failed = |error| self.fault(format!("create the topic `{name}`"), &error);
+        // -1 is the broker's default replication factor.
+        let mut topic = NewTopic::new(name, kind.partitions().cast_signed(), TopicReplication::Fixed(-1));
+        topic.config.extend(kind.settings());
+        for result in
+            self.runtime.block_on(self.client.create_topics([&topic], &options())).map_err(failed)?
+        {
+            match result {
+                Ok(_) | Err((_, Code::TopicAlreadyExists)) => {}
+                Err((_, code)) => return Err(failed(KafkaError::AdminOp(code))),
+            }
+        }
+        // Brokers hear of it a moment after the controller has answered.
+        let until = Instant::now() + TIMEOUT;
+        while Instant::now() < until {
+            if let Ok(Some(topic)) = self.find(name) {
+                return Ok(topic);
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        Err(failed(KafkaError::AdminOp(Code::OperationTimedOut)))
+    }
+
+    /// Deletes a partition's oldest records, in the background. The next call makes up for a failure.
+    pub fn trim(&self, topic: &str, partition: i32, before: i64) {
+        let mut offsets = TopicPartitionList::new();
+        if offsets.add_partition_offset(topic, partition, Offset::Offset(before)).is_err() {
+            return;
+        }
+        let (deleted, topic) = (self.client.delete_records(&offsets, &options()), topic.to_owned());
+        self.runtime.spawn(async move {
+            let outcome = deleted.await.and_then(|list| list.elements().iter().try_for_each(|entry| entry.error()));
+            if let Err(error) = outcome {
+                tracing::warn!(topic, partition, %error, "could not trim the shuffle log, so it keeps growing");
+            }
+        });
+    }
+}

@@ -1,0 +1,63 @@
+//! Finds a job's state in storage, or starts it.
+
+use culvert_keys::{KeyService, WrappedKey};
+use culvert_plan::{Plan, SecretValues, State, Storage};
+use culvert_state::{Lineage, S3Location, Store};
+
+use crate::fault::Fault;
+
+pub fn open_store(plan: &Plan, state: &State, secrets: &SecretValues) -> Result<Store, Fault> {
+    Ok(match &state.storage {
+        Storage::Folder { path, .. } => Store::folder(&path.join(&plan.id))?,
+        Storage::S3 { bucket, prefix, endpoint, region, credentials } => {
+            let access_key = credentials.as_ref().map(|pair| secrets.access_key(pair)).transpose()?;
+            let (endpoint, region) = (endpoint.as_deref(), region.as_deref());
+            Store::s3(S3Location { bucket, prefix, endpoint, region, access_key }, &plan.id)?
+        }
+    })
+}
+
+/// What a job starts with, if storage has nothing for it.
+pub struct FirstStart {
+    pub shards: u32,
+    /// The operator's. Without an operator, a new one is made.
+    pub key: Option<WrappedKey>,
+}
+
+/// `first_start` is `None` for a job that is known to have run before.
+pub async fn open_lineage(
+    plan: &Plan,
+    state: &State,
+    secrets: &SecretValues,
+    store: &Store,
+    first_start: Option<FirstStart>,
+) -> Result<Lineage, Fault> {
+    let keys = KeyService::new(&plan.job, &state.master_key, secrets).await?;
+    let lineage = match (Lineage::load(store, &keys).await?, first_start) {
+        (Some(lineage), _) => lineage,
+        (None, Some(FirstStart { shards, key })) => {
+            let key = match key {
+                Some(key) => key,
+                None => keys.generate().await?,
+            };
+            Lineage::start(store, &keys, key, shards, plan.state_shape()).await?
+        }
+        (None, None) => {
+            let message = format!(
+                "the job `{}` has run before, but state.storage has no state for it; \
+                 point it at the storage that it used, or start over with a new id",
+                plan.id
+            );
+            return Err(Fault::lasting("StateLost", message));
+        }
+    };
+    match plan.shape_change(&lineage.epoch.shape) {
+        None => Ok(lineage),
+        Some(change) => {
+            let message = format!(
+                "the stored state does not fit this job: {change}; undo that, or start over with new state"
+            );
+            Err(Fault::lasting("IncompatibleState", message))
+        }
+    }
+}
