@@ -1,0 +1,61 @@
+//! The `culvert-operator` binary. It turns StreamJobs into workers, and never connects to Kafka.
+
+mod cluster;
+mod conditions;
+mod job;
+mod objects;
+mod rule;
+mod settings;
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::Router;
+use axum::routing::get;
+use clap::Parser;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::cluster::Cluster;
+use crate::settings::Settings;
+
+const HEALTH_PORT: u16 = 8080;
+
+/// Runs Culvert's controllers.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// The workers' defaults and other settings, as JSON. The chart makes it from its values
+    #[arg(long, env = "CULVERT_SETTINGS", value_parser = Settings::parse)]
+    settings: Settings,
+    /// How much to log: error, warn, info or debug
+    #[arg(long, env = "CULVERT_LOG", default_value = "info")]
+    log: Level,
+}
+
+#[tokio::main(worker_threads = 2)]
+async fn main() -> anyhow::Result<()> {
+    let Cli { settings, log } = Cli::parse();
+    // At their lower levels, libraries log the replies that they get, and those can be Secrets.
+    let filter = Targets::new().with_target("culvert", log).with_default(Level::ERROR);
+    let json = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_target(false)
+        .with_current_span(false)
+        .with_span_list(false);
+    tracing_subscriber::registry().with(json).with(filter).init();
+
+    let cluster = Arc::new(Cluster::connect(settings).await?);
+    let addresses = [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()]
+        .map(|ip| SocketAddr::new(ip, HEALTH_PORT));
+    let listener = tokio::net::TcpListener::bind(addresses.as_slice())
+        .await
+        .context("could not open the health port")?;
+    tokio::spawn(axum::serve(listener, Router::new().route("/healthz", get(async || "ok"))).into_future());
+    tracing::info!("started");
+    tokio::join!(job::run(cluster.clone()), rule::run(cluster));
+    Ok(())
+}

@@ -1,0 +1,32 @@
+//! What the chart tells the operator.
+
+use culvert_crds::PodSettings;
+use culvert_plan::{Problem, read_strictly};
+use k8s_openapi::api::core::v1::ResourceRequirements;
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    pub workers: WorkerDefaults,
+    /// The endpoints, named by jobs, to which the operator may take its own AWS identity.
+    #[serde(default)]
+    pub allowed_kms_endpoints: Vec<String>,
+}
+
+/// What a job gets where its spec is silent.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkerDefaults {
+    pub image: String,
+    pub resources: Option<ResourceRequirements>,
+    pub service_account_name: Option<String>,
+    #[serde(default)]
+    pub pod: PodSettings,
+}
+
+impl Settings {
+    pub fn parse(json: &str) -> Result<Settings, Problem> {
+        read_strictly("values", &serde_json::from_str(json).map_err(|error| Problem::new("values", error))?)
+    }
+}
