@@ -1,0 +1,96 @@
+#!/usr/bin/env bash
+# Runs a command beside a fresh Kafka broker, MinIO and moto: services.sh ADDRESS COMMAND...
+# They listen on ADDRESS, and the command learns of them from CULVERT_E2E_* variables.
+set -euo pipefail
+host=$1
+shift
+work=$(mktemp -d)
+pids=()
+
+stop() {
+  local status=$?
+  kill -KILL "${pids[@]}" 2>/dev/null || true
+  wait 2>/dev/null
+  ((status == 0)) || tail -n 15 "$work"/*.log >&2
+  rm -rf "$work"
+}
+trap stop EXIT
+
+start() {
+  "${@:2}" </dev/null >"$work/$1.log" 2>&1 &
+  pids+=($!)
+}
+
+await() {
+  local deadline=$((SECONDS + 120))
+  until "$@" >"$work/await.out" 2>&1; do
+    if ((SECONDS > deadline)); then
+      echo "services: gave up on: $*" >&2
+      exit 1
+    fi
+    sleep 0.3
+  done
+}
+
+read -r secure plain controller s3 kms console < <(python3 -c '
+import socket, sys
+print(*(server.getsockname()[1] for server in [socket.create_server((sys.argv[1], 0)) for _ in range(6)]))' "$host")
+
+# No test may reach a real cloud account, or probe for one.
+unset "${!AWS_@}" {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
+export AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=test-access-key AWS_SECRET_ACCESS_KEY=test-secret-key
+export AWS_REGION=us-east-1 AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null
+export CULVERT_E2E_KAFKA=$host:$secure CULVERT_E2E_KAFKA_PLAIN=$host:$plain CULVERT_E2E_CA=$work/ca.crt
+export CULVERT_E2E_S3=http://$host:$s3 CULVERT_E2E_KMS=http://$host:$kms
+
+certificate=(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 7)
+"${certificate[@]}" -subj /CN=test-ca -keyout "$work/ca.key" -out "$work/ca.crt" 2>/dev/null
+"${certificate[@]}" -subj /CN=broker -CA "$work/ca.crt" -CAkey "$work/ca.key" -addext basicConstraints=CA:FALSE \
+  -addext "subjectAltName=IP:$host" -keyout "$work/broker.key" -out "$work/broker.crt" 2>/dev/null
+cat "$work/broker.key" "$work/broker.crt" >"$work/broker.pem"
+
+# The plain listener is the administrator's. On the secure one, a user has only what ACLs grant.
+cat >"$work/kafka.properties" <<END
+process.roles=broker,controller
+node.id=1
+controller.quorum.voters=1@$host:$controller
+controller.listener.names=CONTROLLER
+listeners=SECURE://$host:$secure,PLAIN://$host:$plain,CONTROLLER://$host:$controller
+advertised.listeners=SECURE://$host:$secure,PLAIN://$host:$plain
+listener.security.protocol.map=SECURE:SASL_SSL,PLAIN:PLAINTEXT,CONTROLLER:PLAINTEXT
+inter.broker.listener.name=PLAIN
+ssl.keystore.type=PEM
+ssl.keystore.location=$work/broker.pem
+sasl.enabled.mechanisms=SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.secure.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
+listener.name.secure.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS
+auto.create.topics.enable=false
+log.dirs=$work/kafka
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=3
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=3
+group.initial.rebalance.delay.ms=0
+END
+users=(--add-scram 'SCRAM-SHA-256=[name=tester,password=tester-password]')
+for user in payments spend; do users+=(--add-scram "SCRAM-SHA-512=[name=$user,password=$user-password]"); done
+java=(java -Xmx1g -XX:+UseSerialGC -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp "$CULVERT_KAFKA_CLASSPATH")
+
+start minio env MINIO_ROOT_USER=$AWS_ACCESS_KEY_ID MINIO_ROOT_PASSWORD=$AWS_SECRET_ACCESS_KEY MINIO_UPDATE=off MINIO_BROWSER=off \
+  minio server --quiet --certs-dir "$work/minio-certs" --address "$host:$s3" --console-address "$host:$console" "$work/minio"
+start moto moto_server -H "$host" -p "$kms"
+"${java[@]}" kafka.tools.StorageTool format -t culvert-test-cluster-0 -c "$work/kafka.properties" "${users[@]}" >"$work/format.log" 2>&1
+start kafka "${java[@]}" kafka.Kafka "$work/kafka.properties"
+
+aws() { curl -fsS --user "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" --aws-sigv4 "aws:amz:$AWS_REGION:$1" "${@:2}"; }
+call_kms() { aws kms -H "X-Amz-Target: TrentService.$1" -H 'Content-Type: application/x-amz-json-1.1' -d "$2" "$CULVERT_E2E_KMS/"; }
+await aws s3 -X PUT "$CULVERT_E2E_S3/stream-state"
+await call_kms CreateKey '{}'
+key=$(python3 -c 'import json, sys; print(json.load(sys.stdin)["KeyMetadata"]["KeyId"])' <"$work/await.out")
+await call_kms CreateAlias "{\"AliasName\": \"alias/stream-state\", \"TargetKeyId\": \"$key\"}"
+await bash -c ": </dev/tcp/$host/$plain"
+
+"$@"

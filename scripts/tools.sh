@@ -1,0 +1,110 @@
+# shellcheck shell=bash
+# Installs tools on first use, and puts them on PATH. Sourced from the root of the checkout.
+
+cache=${CULVERT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/culvert}
+mkdir -p "$cache"
+
+die() {
+  echo "dev: $*" >&2
+  exit 1
+}
+
+apt_install() {
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "dev: installing ${missing[*]}" >&2
+  [[ $EUID == 0 ]] || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -y -qq \
+      --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# conda_install NAME SPEC...: makes $cache/NAME hold these packages from conda-forge.
+conda_install() {
+  local prefix=$cache/$1
+  shift
+  [[ $(cat "$prefix/.specs" 2>/dev/null) != "$*" ]] || return 0
+  echo "dev: installing $*" >&2
+  rm -rf "$prefix"
+  if command -v micromamba >/dev/null; then
+    micromamba create -y -q -p "$prefix" --override-channels -c conda-forge "$@" >&2 || return
+  else
+    if ! "$cache/rattler/bin/python" -c 'import rattler' 2>/dev/null; then
+      apt_install python3-venv && python3 -m venv "$cache/rattler" &&
+        "$cache/rattler/bin/pip" install -q --disable-pip-version-check py-rattler==0.30.0 || return
+    fi
+    "$cache/rattler/bin/python" scripts/conda_install.py "$prefix" "$@" || return
+  fi
+  echo "$*" >"$prefix/.specs"
+}
+
+need_rust() {
+  local needed found
+  needed=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+  found=$(rustc --version 2>/dev/null | cut -d' ' -f2) || true
+  printf '%s\n' "$needed" "$found" | sort -VC && return
+  conda_install rust "rust $needed.*" || die "could not install Rust; install $needed or newer with rustup"
+  PATH=$cache/rust/bin:$PATH
+  # That build of Rust names conda's own linker by default.
+  export "CARGO_TARGET_$(uname -m | tr '[:lower:]' '[:upper:]')_UNKNOWN_LINUX_GNU_LINKER=cc"
+}
+
+need_build_tools() {
+  [[ -z ${build_tools_ready:-} ]] || return 0
+  build_tools_ready=1
+  apt_install build-essential pkg-config ca-certificates python3 libssl-dev zlib1g-dev libclang-dev
+  need_rust
+  export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$cache/target}
+  # Cargo goes by file times, which say nothing about another checkout's files.
+  mkdir -p "$CARGO_TARGET_DIR"
+  if [[ $(cat "$CARGO_TARGET_DIR/.checkout" 2>/dev/null) != "$PWD" ]]; then
+    rm -rf "$CARGO_TARGET_DIR"/*/.fingerprint/culvert-*
+    echo "$PWD" >"$CARGO_TARGET_DIR/.checkout"
+  fi
+  # The version must be the one that the librocksdb-sys crate binds.
+  if conda_install rocksdb-11.8.1 'rocksdb ==11.8.1 *default'; then
+    export ROCKSDB_LIB_DIR=$cache/rocksdb-11.8.1/lib
+    export RUSTFLAGS="-C link-arg=-Wl,-rpath,$ROCKSDB_LIB_DIR${RUSTFLAGS:+ $RUSTFLAGS}"
+    export RUSTDOCFLAGS=$RUSTFLAGS
+  else
+    echo "dev: no prebuilt RocksDB; compiling the bundled one, which takes about 30 CPU-minutes" >&2
+  fi
+}
+
+# Links only the named programs, so that the packages' other ones hide none of the machine's.
+expose() {
+  local package=$1 program
+  shift
+  mkdir -p "$cache/bin"
+  for program; do ln -sfn "$cache/$package/bin/$program" "$cache/bin/$program"; done
+  [[ $PATH == "$cache/bin":* ]] || PATH=$cache/bin:$PATH
+}
+
+need_linters() {
+  conda_install linters 'shellcheck 0.11.*' 'ruff 0.16.*' 'mypy 2.3.*' 'actionlint 1.7.*' 'kubernetes-helm 4.2.*'
+  expose linters shellcheck ruff mypy actionlint helm
+}
+
+need_kind() {
+  conda_install kind 'kubernetes-kind 0.31.*' 'kubernetes-client 1.34.*' 'kubernetes-helm 4.2.*'
+  expose kind kind kubectl helm
+}
+
+need_services() {
+  apt_install curl openssl python3 maven
+  if ! java -version 2>&1 | grep -qE 'version "(1[7-9]|[2-9][0-9])'; then apt_install openjdk-17-jre-headless; fi
+  if ! cmp -s e2e/kafka/pom.xml "$cache/kafka/pom.xml"; then
+    echo "dev: installing Apache Kafka" >&2
+    rm -rf "$cache/kafka"
+    mvn -q -B -f e2e/kafka/pom.xml dependency:copy-dependencies -DoutputDirectory="$cache/kafka" >&2
+    cp e2e/kafka/pom.xml "$cache/kafka"
+  fi
+  export CULVERT_KAFKA_CLASSPATH=$cache/kafka/\*
+  conda_install services 'minio-server 2025.*' 'python 3.12.*' pip
+  [[ -x $cache/services/bin/moto_server ]] ||
+    "$cache/services/bin/pip" install -q --root-user-action ignore 'moto[server]==5.2.7'
+  expose services minio moto_server
+}
