@@ -26,15 +26,14 @@ impl Dialect for Sql {
 fn parse(text: &str) -> Result<Expr, String> {
     if text.len() > LONGEST_EXPRESSION {
         return Err(format!("an expression may have at most {LONGEST_EXPRESSION} bytes"));
+    } else if text.starts_with('$') {
+        return Err(format!("`{text}` is a JSONPath; write the field as in `card.number`"));
     }
     let whole = Parser::new(&Sql).try_with_sql(text).and_then(|mut parser| {
         let expr = parser.parse_expr()?;
         parser.expect_token(&Token::EOF).map(|_| expr)
     });
-    whole.map_err(|error| match text.starts_with('$') {
-        true => format!("`{text}` is a JSONPath; write the field as in `card.number`"),
-        false => format!("`{text}`: {error}"),
-    })
+    whole.map_err(|error| format!("`{text}`: {error}"))
 }
 
 fn column(expr: &Expr) -> Option<Column> {

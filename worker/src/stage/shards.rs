@@ -79,6 +79,14 @@ impl ShardStage {
         }
     }
 
+    #[cfg(test)]
+    pub(super) fn waits_for_other_threads(&self) -> bool {
+        self.slots.values().any(|slot| match slot {
+            Slot::Recovering { task, .. } => !task.0.is_finished(),
+            Slot::Open(open) => open.checkpoint.as_ref().is_some_and(|(task, _)| !task.0.is_finished()),
+        })
+    }
+
     fn open(&self) -> impl Iterator<Item = &Open> {
         self.slots.values().filter_map(|slot| match slot {
             Slot::Open(open) => Some(&**open),

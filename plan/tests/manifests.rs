@@ -1,0 +1,106 @@
+//! What is accepted as a manifest, and what is said about the rest.
+
+use culvert_plan::Plan;
+use culvert_plan::manifest::Manifests;
+
+const PAYMENTS: &str = include_str!("../../examples/payments.yaml");
+const SPEND: &str = include_str!("../../examples/spend.yaml");
+const WORDS: &str = include_str!("../../examples/word-count.yaml");
+
+fn load(yaml: &str) -> Result<Plan, String> {
+    let mut manifests = Manifests::default();
+    if let Some(error) = manifests.add("job.yaml", yaml.as_bytes()).first() {
+        return Err(error.to_string());
+    }
+    let plan = manifests.jobs[0].plan().unwrap();
+    manifests.rules_of(&manifests.jobs[0], &plan).map(|_| plan).map_err(|error| error.to_string())
+}
+
+fn edited(yaml: &str, old: &str, new: &str) -> Result<Plan, String> {
+    assert!(yaml.contains(old), "{old}");
+    load(&yaml.replacen(old, new, 1))
+}
+
+#[test]
+fn the_examples_are_valid_however_an_editor_saved_them() {
+    for yaml in [PAYMENTS, SPEND, WORDS] {
+        let clean = format!("{:?}", load(yaml).unwrap());
+        for saved in
+            [format!("\u{feff}{yaml}"), yaml.replace('\n', "\r\n"), format!("---\n\n---\n{yaml}\n---\n")]
+        {
+            assert_eq!(format!("{:?}", load(&saved).unwrap()), clean);
+        }
+    }
+}
+
+#[test]
+fn a_mistake_is_named_by_its_field() {
+    let mistakes = [
+        (PAYMENTS, "required: true", "requierd: true", "spec.rules[0].requierd: unknown field"),
+        (PAYMENTS, "$.card.number", "card.number", "spec.rules[0].fields"),
+        (PAYMENTS, "$1****$2", "$1****$3", "no group 3"),
+        (PAYMENTS, r"\d{10}", r"(?=\d)", "look-around"),
+        (PAYMENTS, "name: phone", "name: card", "another rule is named `card`"),
+        (
+            PAYMENTS,
+            "rules: [payments-pii]",
+            "rules: [other]",
+            "none of the files has the MaskingRule `other`",
+        ),
+        (PAYMENTS, "        recordKey: Keep\n", "", "missing field `recordKey`"),
+        (PAYMENTS, "topic: payments.masked", "topic: payments", "names the topic `payments` twice"),
+        (PAYMENTS, "kafka-bootstrap:9093", "'SSL://kafka:9093'", "spec.kafka.bootstrapServers[0]"),
+        (PAYMENTS, "workers: 2", "workers: 0", "spec.parallelism.workers"),
+        (PAYMENTS, "v1alpha1", "v1", "apiVersion: must be culvert.dev/v1alpha1"),
+        (PAYMENTS, "  sink:", "  sink: {topic: x}\n  sink:", "not valid YAML"),
+        (SPEND, "size: 1m", "size: 1 minute", "window.tumbling.size"),
+        (SPEND, "        late:\n          topic: spend.late\n", "", "a window needs exactly one of"),
+        (SPEND, "cents: sum", "account: sum", "two fields named `account`"),
+        (SPEND, "groupBy: [account]", "groupBy: [$.account]", "is a JSONPath"),
+        (
+            SPEND,
+            "    encryption:\n      awsKms: {keyId: alias/stream-state}\n",
+            "",
+            "missing field `encryption`",
+        ),
+        (WORDS, "groupBy: [word]", "groupBy: [wrod]", "there is no field `wrod`"),
+        (WORDS, "format: Text", "format: Text\n    eventTime: {field: t, format: Rfc3339}", "has no use"),
+    ];
+    for (yaml, old, new, expected) in mistakes {
+        let error = edited(yaml, old, new).unwrap_err();
+        assert!(error.starts_with("job.yaml: ") && error.contains(expected), "{new}: {error}");
+    }
+}
+
+#[test]
+fn a_password_in_the_wrong_place_is_not_repeated() {
+    for error in [
+        edited(PAYMENTS, "{name: payments-kafka, key: password}", "hunter2"),
+        edited(PAYMENTS, "kafka-bootstrap:9093", "'user:hunter2@kafka:9093'"),
+        edited(SPEND, "s3://stream-state", "s3://user:hunter2@stream-state"),
+        edited(WORDS, "key: example-only", "key: 'hunter2"),
+    ] {
+        assert!(!error.as_ref().unwrap_err().contains("hunter2"), "{error:?}");
+    }
+}
+
+#[test]
+fn state_follows_a_change_only_if_its_totals_keep_their_meaning() {
+    let running = load(SPEND).unwrap();
+    let conflict = |old, new| edited(SPEND, old, new).unwrap().state_conflict(&running);
+    let (count, sum) = ("payments: count(*)", "cents: sum(amountCents)");
+    let (both, swapped) = (format!("{count}\n          {sum}"), format!("{sum}\n          {count}"));
+    for (old, new) in [(&*both, &*swapped), ("cents:", "total:"), ("5s", "9s"), ("workers: 2", "workers: 3")]
+    {
+        assert_eq!(conflict(old, new), None);
+    }
+    for (old, new) in [
+        ("size: 1m", "size: 2m"),
+        ("[account]", "[merchant]"),
+        ("sum(amountCents)", "sum(fee)"),
+        ("/culvert", "/elsewhere"),
+        ("alias/stream-state", "alias/other"),
+    ] {
+        assert!(conflict(old, new).is_some(), "{new}");
+    }
+}

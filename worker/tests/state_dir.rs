@@ -1,0 +1,82 @@
+//! State that `--state-dir` keeps between runs.
+
+mod common;
+
+use std::process::Command;
+
+use common::{Folder, Outcome};
+
+fn count(folder: &Folder, text: impl AsRef<[u8]>) -> Outcome {
+    folder.write("lines", text);
+    folder.culvert("run word-count.yaml --input lines --state-dir state")
+}
+
+fn row(word: &str, total: u32) -> String {
+    format!("{{\"word\":\"{word}\",\"total\":{total}}}\n")
+}
+
+/// Every name and byte in the state.
+fn archive(folder: &Folder) -> Vec<u8> {
+    Command::new("tar")
+        .args(["--sort=name", "-cC"])
+        .arg(folder.path("state"))
+        .arg(".")
+        .output()
+        .unwrap()
+        .stdout
+}
+
+#[test]
+fn counts_continue_and_a_wrong_key_is_refused_without_harm() {
+    let folder = Folder::new();
+    assert_eq!(
+        count(&folder, "hush-hush quiet\nhush-hush\n").output(),
+        row("hush-hush", 2) + &row("quiet", 1)
+    );
+    assert_eq!(count(&folder, "hush-hush\n").output(), row("hush-hush", 3));
+    let before = archive(&folder);
+    assert!(!before.is_empty() && !String::from_utf8_lossy(&before).contains("hush-hush"));
+
+    folder.edit("word-count.yaml", "0123456789", "9876543210");
+    count(&folder, "hush-hush\n").assert_fails(1, "the master key is not the one");
+    assert!(archive(&folder) == before);
+    folder.edit("word-count.yaml", "9876543210", "0123456789");
+    assert_eq!(count(&folder, "quiet\n").output(), row("quiet", 2));
+}
+
+#[test]
+fn a_run_that_fails_or_is_empty_counts_nothing() {
+    let folder = Folder::new();
+    assert_eq!(count(&folder, "").output(), "");
+    assert_eq!(count(&folder, "a\n").output(), row("a", 1));
+    count(&folder, b"a\n\xff\n").assert_fails(1, "line 2: the record is not UTF-8");
+    assert_eq!(count(&folder, "").output(), "");
+    assert_eq!(count(&folder, "a\n").output(), row("a", 2));
+}
+
+#[test]
+fn a_window_stays_open_for_the_next_run() {
+    let folder = Folder::new();
+    folder.edit(
+        "spend.yaml",
+        "awsKms: {keyId: alias/stream-state}",
+        "secret: {name: example-master-key, key: key}",
+    );
+    let run = |time: i64| {
+        folder.write("events", format!("{{\"ts\":{time},\"amountCents\":5}}\n"));
+        folder.culvert("run spend.yaml word-count.yaml --job spend --input events --state-dir state")
+    };
+    assert_eq!(run(1).output() + &run(2).output(), "");
+    assert!(run(65_000).output().ends_with("\"payments\":2,\"cents\":10}\n"));
+    run(3).assert_fails(1, "the record is late");
+}
+
+/// `stored/state-1.tar.gz` is the word count after one run on the line `kept kept`.
+#[test]
+fn state_of_format_version_1_opens() {
+    let folder = Folder::new();
+    let unpacked =
+        Command::new("tar").args(["-xzf", "tests/stored/state-1.tar.gz", "-C"]).arg(folder.path("")).status();
+    assert!(unpacked.unwrap().success());
+    assert_eq!(count(&folder, "kept\n").output(), row("kept", 3));
+}
