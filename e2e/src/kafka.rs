@@ -1,0 +1,123 @@
+//! The broker, as its administrator sees it.
+
+use std::process::Command;
+use std::time::Duration;
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+use crate::{Manifest, block_on, env, holds, output, wait_for};
+
+pub const PARTITIONS: i32 = 6;
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Broker {
+    admin: AdminClient<DefaultClientContext>,
+    producer: BaseProducer,
+}
+
+impl Broker {
+    pub fn config() -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", env("CULVERT_E2E_KAFKA_PLAIN")).set("partitioner", "murmur2_random");
+        config
+    }
+
+    pub fn connect() -> Broker {
+        let producer = Broker::config().set("enable.idempotence", "true").create().unwrap();
+        Broker { admin: Broker::config().create().unwrap(), producer }
+    }
+
+    pub fn create_topics(&self, names: &[impl AsRef<str>]) {
+        let new = |name| NewTopic::new(name, PARTITIONS, TopicReplication::Fixed(1));
+        let topics: Vec<_> = names.iter().map(AsRef::as_ref).map(new).collect();
+        for result in block_on(self.admin.create_topics(&topics, &AdminOptions::new())).unwrap() {
+            let name = result.unwrap();
+            wait_for("a new topic", || holds(self.partitions(&name) > 0, &name));
+        }
+    }
+
+    pub fn partitions(&self, topic: &str) -> i32 {
+        let metadata = self.admin.inner().fetch_metadata(Some(topic), TIMEOUT).unwrap();
+        metadata.topics()[0].partitions().len() as i32
+    }
+
+    /// The first offset of a partition, and the one after its last.
+    pub fn offsets(&self, topic: &str, partition: i32) -> (i64, i64) {
+        self.admin.inner().fetch_watermarks(topic, partition, TIMEOUT).unwrap()
+    }
+
+    /// The sum of a group's offsets in a topic.
+    pub fn committed(&self, group: &str, topic: &str) -> i64 {
+        let consumer: BaseConsumer = Broker::config()
+            .set("group.id", group)
+            .set("isolation.level", "read_uncommitted")
+            .create()
+            .unwrap();
+        let mut list = TopicPartitionList::new();
+        list.add_partition_range(topic, 0, PARTITIONS - 1);
+        let offsets = consumer.committed_offsets(list, TIMEOUT).unwrap();
+        offsets
+            .elements()
+            .iter()
+            .filter_map(|entry| entry.offset().to_raw())
+            .filter(|offset| *offset > 0)
+            .sum()
+    }
+
+    pub fn delete_records(&self, topic: &str, partition: i32) {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(topic, partition, Offset::End).unwrap();
+        block_on(self.admin.delete_records(&list, &AdminOptions::new())).unwrap();
+    }
+
+    pub fn delete_group(&self, group: &str) {
+        wait_for("the group to be empty", || {
+            let results = block_on(self.admin.delete_groups(&[group], &AdminOptions::new())).unwrap();
+            holds(results[0].is_ok(), results)
+        });
+    }
+
+    /// Returns once the broker has them all.
+    pub fn send<'a>(&self, records: impl IntoIterator<Item = BaseRecord<'a, str, str>>) {
+        for mut record in records {
+            while let Err((error, unsent)) = self.producer.send(record) {
+                assert_eq!(error, KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull));
+                record = unsent;
+                self.producer.poll(Duration::from_millis(5));
+            }
+        }
+        self.producer.flush(TIMEOUT).unwrap();
+    }
+
+    /// Grants the ACLs of docs/streamjob.md, and no more.
+    pub fn grant(&self, job: &Manifest, id: &str) {
+        let user = job.spec()["kafka"]["sasl"]["username"].as_str().unwrap();
+        let topics = job.topics();
+        std::thread::scope(|threads| {
+            let allow = |pattern, kind, names: Vec<String>, operations: &'static [&str]| {
+                threads.spawn(move || self.allow(user, pattern, kind, &names, operations));
+            };
+            allow("literal", "topic", topics[..1].to_vec(), &["Read"]);
+            allow("literal", "topic", topics[1..].to_vec(), &["Write"]);
+            let own = &["Create", "Read", "Write", "Delete", "DescribeConfigs"];
+            allow("prefixed", "topic", vec![format!("{id}.")], own);
+            allow("prefixed", "group", vec![id.to_owned()], &["Read"]);
+            allow("prefixed", "transactional-id", vec![format!("{id}.")], &["Write"]);
+        });
+    }
+
+    pub fn allow(&self, user: &str, pattern: &str, kind: &str, names: &[String], operations: &[&str]) {
+        let mut command = Command::new("java");
+        command.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", &env("CULVERT_KAFKA_CLASSPATH")]);
+        command.args(["org.apache.kafka.tools.AclCommand", "--add", "--resource-pattern-type", pattern]);
+        command.args(["--bootstrap-server", &env("CULVERT_E2E_KAFKA_PLAIN")]);
+        command.arg(format!("--allow-principal=User:{user}"));
+        command.args(names.iter().map(|name| format!("--{kind}={name}")));
+        output(command.args(operations.iter().map(|operation| format!("--operation={operation}"))));
+    }
+}

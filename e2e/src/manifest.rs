@@ -1,0 +1,100 @@
+//! The examples, pointed at the test services.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::{checkout, env};
+
+const TOPICS: [&str; 4] =
+    ["/source/topics/0", "/sink/topic", "/sink/deadLetterTopic", "/steps/0/aggregate/late/topic"];
+
+#[derive(Clone)]
+pub struct Manifest(pub Vec<Value>);
+
+impl Manifest {
+    /// Only addresses and credentials differ from the file in `examples/`.
+    pub fn example(name: &str) -> Manifest {
+        let yaml = std::fs::read_to_string(checkout().join(format!("examples/{name}.yaml"))).unwrap();
+        let mut manifest = Manifest(serde_saphyr::from_multiple(&yaml).unwrap());
+        let user = manifest.spec()["kafka"]["sasl"]["username"].as_str().map(str::to_owned);
+        let broker = env(if user.is_some() { "CULVERT_E2E_KAFKA" } else { "CULVERT_E2E_KAFKA_PLAIN" });
+        manifest.spec_mut()["kafka"]["bootstrapServers"] = json!([broker]);
+        if let Some(user) = user {
+            let ca = std::fs::read_to_string(env("CULVERT_E2E_CA")).unwrap();
+            manifest.set_secret("kafka-ca", json!({"ca.crt": ca}));
+            manifest.set_secret(&format!("{user}-kafka"), json!({"password": format!("{user}-password")}));
+        }
+        if manifest.spec()["state"]["encryption"]["awsKms"].is_object() {
+            manifest.set_secret(
+                "aws",
+                json!({"id": env("AWS_ACCESS_KEY_ID"), "secret": env("AWS_SECRET_ACCESS_KEY")}),
+            );
+            for (service, endpoint) in
+                [("/storage", "CULVERT_E2E_S3"), ("/encryption/awsKms", "CULVERT_E2E_KMS")]
+            {
+                let service = manifest.spec_mut()["state"].pointer_mut(service).unwrap();
+                service["endpoint"] = json!(env(endpoint));
+                service["region"] = json!(env("AWS_REGION"));
+                service["credentials"] = json!({
+                    "accessKeyId": {"name": "aws", "key": "id"},
+                    "secretAccessKey": {"name": "aws", "key": "secret"},
+                });
+            }
+        }
+        manifest
+    }
+
+    /// Uses the listener that needs no login and no ACLs.
+    pub fn as_administrator(mut self) -> Manifest {
+        let brokers = [env("CULVERT_E2E_KAFKA_PLAIN")];
+        self.spec_mut()["kafka"] = json!({"bootstrapServers": brokers, "tls": {"disabled": true}});
+        self
+    }
+
+    /// Gives the job topics of its own, so that tests can share a broker.
+    pub fn with_topic_prefix(mut self, prefix: &str) -> Manifest {
+        for pointer in TOPICS {
+            if let Some(Value::String(topic)) = self.spec_mut().pointer_mut(pointer) {
+                *topic = format!("{prefix}-{topic}");
+            }
+        }
+        self
+    }
+
+    /// The source, the sink, then the dead-letter or late topic.
+    pub fn topics(&self) -> Vec<String> {
+        TOPICS.iter().filter_map(|pointer| Some(self.spec().pointer(pointer)?.as_str()?.to_owned())).collect()
+    }
+
+    pub fn spec(&self) -> &Value {
+        &self.0.iter().find(|object| object["kind"] == "StreamJob").unwrap()["spec"]
+    }
+
+    pub fn spec_mut(&mut self) -> &mut Value {
+        self.spec_of("StreamJob")
+    }
+
+    pub fn spec_of(&mut self, kind: &str) -> &mut Value {
+        &mut self.0.iter_mut().find(|object| object["kind"] == kind).unwrap()["spec"]
+    }
+
+    pub fn only(&self, kind: &str) -> Manifest {
+        Manifest(self.0.iter().filter(|object| object["kind"] == kind).cloned().collect())
+    }
+
+    pub fn set_secret(&mut self, name: &str, data: Value) {
+        self.0.retain(|object| object["kind"] != "Secret" || object["metadata"]["name"] != name);
+        self.0.insert(
+            0,
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}),
+        );
+    }
+
+    pub fn write(&self, folder: &Path) -> PathBuf {
+        let path = folder.join("manifest.yaml");
+        std::fs::write(&path, self.0.iter().map(|object| format!("---\n{object}\n")).collect::<String>())
+            .unwrap();
+        path
+    }
+}

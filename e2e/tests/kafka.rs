@@ -1,0 +1,221 @@
+//! `culvert run` on a real broker, object store and key service.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use culvert_e2e::*;
+use nix::sys::signal::Signal;
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use serde_json::{Value, json};
+
+/// An example on new topics, which start with `name`. That is also the id to run it under.
+fn job(example: &str, name: &str) -> (Manifest, Broker, Vec<String>) {
+    let (manifest, broker) = (Manifest::example(example).with_topic_prefix(name), Broker::connect());
+    let topics = manifest.topics();
+    broker.create_topics(&topics);
+    (manifest, broker, topics)
+}
+
+fn open_job(example: &str, name: &str) -> (Manifest, Broker, Vec<String>) {
+    let (manifest, broker, topics) = job(example, name);
+    (manifest.as_administrator(), broker, topics)
+}
+
+#[test]
+fn windows_stay_exact_while_workers_die_with_their_disks_and_the_log_is_trimmed() {
+    let (mut manifest, broker, topics) = job("spend", "crash");
+    manifest.spec_mut()["state"]["checkpoint"] = json!({"interval": "1s"});
+    manifest.spec_mut()["kafka"]["sasl"]["mechanism"] = json!("SCRAM-SHA-256");
+    manifest.spec_mut()["kafka"]["sasl"]["username"] = json!("tester");
+    manifest.set_secret("spend-kafka", json!({"password": "tester-password\n"}));
+    broker.grant(&manifest, "crash");
+    let payments = Payments::generate(140_000);
+    let start = |worker| Process::start(&manifest, "crash", worker);
+    let mut workers = vec![start(0), start(1)];
+    workers.iter().for_each(|worker| worker.wait_for_log("rebalanced"));
+    for round in 0..140 {
+        payments.send(&broker, &topics[0], round * 1000..(round + 1) * 1000);
+        std::thread::sleep(Duration::from_millis(100));
+        match round {
+            // Each of the two windows closes just before a kill.
+            40 | 66 | 126 => {
+                drop(std::mem::replace(&mut workers[round / 60 % 2], start(round as u32 / 60 % 2)))
+            }
+            85 => workers.push(start(2)),
+            110 => workers.pop().unwrap().stop(),
+            _ => {}
+        }
+    }
+    let (windows, mut sink) = (payments.closed_windows(), Reader::new(&topics[1]));
+    sink.wait_for(windows.len());
+    let first_offsets = || (0..PARTITIONS).map(|shard| broker.offsets("crash.per-minute.1.shuffle", shard).0);
+    assert!(first_offsets().any(|first| first > 0), "the shuffle log was never trimmed");
+    assert!(workers.iter().any(|worker| worker.log().contains("restored from a checkpoint")));
+    workers.into_iter().for_each(Process::stop);
+    assert_same(&sink.catch_up().texts(), &windows);
+    assert_eq!(Reader::new(&topics[2]).catch_up().records.len(), 0);
+}
+
+#[test]
+fn a_frozen_worker_that_wakes_after_its_partitions_moved_repeats_nothing() {
+    let (manifest, broker, topics) = open_job("payments", "frozen");
+    let (payments, mut sink) = (Payments::generate(60_000), Reader::new(&topics[1]));
+    let workers = [0, 1].map(|worker| Process::start(&manifest, "frozen", worker));
+    workers.iter().for_each(|worker| worker.wait_for_log("partitions=3"));
+    std::thread::scope(|threads| {
+        threads.spawn(|| payments.send(&broker, &topics[0], 0..40_000));
+        wait_for("some output", || holds(broker.offsets(&topics[1], 0).1 > 0, "none"));
+        workers[0].signal(Signal::SIGSTOP);
+    });
+    payments.send(&broker, &topics[0], 40_000..50_000);
+    sink.wait_for(50_000);
+    workers[0].signal(Signal::SIGCONT);
+    wait_for("it to join again", || {
+        holds(workers[0].log().matches("partitions=3").count() > 1, "it has not")
+    });
+    payments.send(&broker, &topics[0], 50_000..60_000);
+    sink.wait_for(60_000);
+    workers.into_iter().for_each(Process::stop);
+    assert_same(&sink.catch_up().texts(), &payments.masked);
+}
+
+#[test]
+fn a_second_process_with_the_same_number_replaces_the_first() {
+    let (manifest, broker, topics) = open_job("payments", "twin");
+    let (payments, mut sink) = (Payments::generate(2000), Reader::new(&topics[1]));
+    let first = Process::start(&manifest, "twin", 0);
+    payments.send(&broker, &topics[0], 0..1000);
+    sink.wait_for(1000);
+    let second = Process::start(&manifest, "twin", 0);
+    assert!(first.error().contains("another process has joined `twin` as worker 0"));
+    payments.send(&broker, &topics[0], 1000..2000);
+    sink.wait_for(2000);
+    second.stop();
+    assert_same(&sink.catch_up().texts(), &payments.masked);
+}
+
+#[test]
+fn keys_times_and_tombstones_pass_but_headers_and_aborted_records_do_not() {
+    let (manifest, broker, topics) = open_job("payments", "shape");
+    let (source, payments) = (&topics[0], Payments::generate(3));
+    let aborted: BaseProducer = Broker::config().set("transactional.id", "aborted").create().unwrap();
+    let timeout = Duration::from_secs(60);
+    aborted.init_transactions(timeout).and_then(|()| aborted.begin_transaction()).unwrap();
+    aborted.send(BaseRecord::to(source).key("k").payload(&payments.events[2])).unwrap();
+    aborted.flush(timeout).and_then(|()| aborted.abort_transaction(timeout)).unwrap();
+    let time = 1000 * jiff::Timestamp::now().as_second();
+    let headers = OwnedHeaders::new().insert(Header { key: "card", value: Some("5555555555554444") });
+    broker.send([
+        BaseRecord::to(source).key("k").payload(payments.events[0].as_str()).timestamp(time).headers(headers),
+        BaseRecord::to(source).key("k"),
+        BaseRecord::to(source).partition(4).payload(payments.events[1].as_str()),
+    ]);
+    let (worker, mut sink) = (Process::start(&manifest, "shape", 0), Reader::new(&topics[1]));
+    sink.wait_for(3);
+    worker.stop();
+    sink.catch_up().records.sort_by_key(|record| record.key.is_none());
+    let [masked, tombstone, keyless] = &sink.records[..] else { panic!("{:?}", sink.records) };
+    assert_eq!(
+        (masked.text(), masked.key.as_deref(), masked.timestamp),
+        (&*payments.masked[0], Some("k"), Some(time))
+    );
+    assert!(
+        matches!(&masked.headers[..], [(name, value)] if name == "culvert.rules" && value.starts_with("payments-pii@"))
+    );
+    assert_eq!(
+        (&tombstone.value, &tombstone.key, tombstone.partition),
+        (&None, &masked.key, masked.partition)
+    );
+    assert_eq!((keyless.text(), keyless.partition), (&*payments.masked[1], 4));
+}
+
+#[test]
+fn without_a_dead_letter_topic_only_the_invalid_records_partition_waits() {
+    let (mut manifest, broker, topics) = open_job("payments", "waits");
+    let (payments, mut sink) = (Payments::generate(2), Reader::new(&topics[1]));
+    let record = |partition, value| BaseRecord::to(&topics[0]).partition(partition).payload(value);
+    broker.send([record(0, "{"), record(0, &payments.events[0]), record(1, &payments.events[1])]);
+    let dead_letter_topic = manifest.spec_mut()["sink"]["deadLetterTopic"].take();
+    let worker = Process::start(&manifest, "waits", 0);
+    worker.wait_for_log("waits-payments partition 0 waits at offset 0: the record is not valid JSON");
+    sink.wait_for(1);
+    worker.stop();
+    assert_eq!(sink.catch_up().texts(), [&payments.masked[1]]);
+
+    manifest.spec_mut()["sink"]["deadLetterTopic"] = dead_letter_topic;
+    let _worker = Process::start(&manifest, "waits", 0);
+    assert_same(&sink.wait_for(2).texts(), &payments.masked);
+    Reader::new(&topics[2]).wait_for(1);
+}
+
+#[test]
+fn a_lost_position_stops_the_job_and_is_never_guessed() {
+    let (manifest, broker, topics) = open_job("payments", "lost");
+    let payments = Payments::generate(200);
+    payments.send(&broker, &topics[0], 0..100);
+    let worker = Process::start(&manifest, "lost", 0);
+    Reader::new(&topics[1]).wait_for(100);
+    worker.stop();
+
+    payments.send(&broker, &topics[0], 100..200);
+    broker.delete_records(&topics[0], 2);
+    let error = Process::start(&manifest, "lost", 0).error();
+    assert!(error.contains("lost-payments partition 2") && error.contains("have been deleted"), "{error}");
+    broker.delete_group("lost");
+    let error = Process::start(&manifest, "lost", 0).error();
+    assert!(error.contains("is gone, though the job has read there before"), "{error}");
+}
+
+#[test]
+fn running_totals_carry_on_only_with_the_storage_and_key_that_they_began_with() {
+    let (mut manifest, broker, topics) = job("word-count", "words");
+    let storage = tempfile::tempdir().unwrap();
+    manifest.spec_mut()["state"]["storage"]["url"] = json!(format!("file://{}/a", storage.path().display()));
+    let mut sink = Reader::new(&topics[1]);
+    let mut count = |line: &str, totals: Value| {
+        broker.send([BaseRecord::to(&topics[0]).payload(line)]);
+        let worker = Process::start(&manifest, "words", 0);
+        wait_for("the totals", || {
+            let rows =
+                sink.catch_up().texts().into_iter().map(|row| serde_json::from_str::<Value>(row).unwrap());
+            let last: BTreeMap<_, _> =
+                rows.map(|row| (row["word"].as_str().unwrap().to_owned(), row["total"].clone())).collect();
+            holds(json!(last) == totals, last)
+        });
+        worker.stop();
+    };
+    count("to be or not to be", json!({"to": 2, "be": 2, "or": 1, "not": 1}));
+    count("be quick", json!({"to": 2, "be": 3, "or": 1, "not": 1, "quick": 1}));
+    assert_eq!(sink.catch_up().records.len(), 6);
+
+    let error_after = |change: &dyn Fn(&mut Manifest)| {
+        let mut changed = manifest.clone();
+        change(&mut changed);
+        Process::start(&changed, "words", 0).error()
+    };
+    let error = error_after(&|it| it.set_secret("example-master-key", json!({"key": "k".repeat(32)})));
+    assert!(error.contains("the master key is not the one"), "{error}");
+    let elsewhere = format!("file://{}/b", storage.path().display());
+    let error = error_after(&|it| it.spec_mut()["state"]["storage"]["url"] = json!(elsewhere));
+    assert!(error.contains("state.storage has no state for it"), "{error}");
+    let error = error_after(&|it| it.spec_mut()["steps"][1]["aggregate"]["groupBy"] = json!(["line"]));
+    assert!(error.contains("groupBy changed"), "{error}");
+}
+
+#[test]
+fn a_job_that_cannot_start_names_the_cause() {
+    let error_after = |change: &dyn Fn(&mut Manifest)| {
+        let mut manifest = Manifest::example("payments").with_topic_prefix("absent");
+        change(&mut manifest);
+        Process::start(&manifest, "absent", 0).error()
+    };
+    let error = error_after(&|it| it.set_secret("payments-kafka", json!({"password": "a-wrong-password"})));
+    assert!(error.contains("invalid credentials") && !error.contains("a-wrong-password"), "{error}");
+    let error = error_after(&|it| it.spec_mut()["kafka"]["tls"] = json!({}));
+    assert!(error.contains("certificate verify failed"), "{error}");
+    let error = error_after(&|_| {});
+    assert!(error.contains("`absent-payments`") && error.contains("grant the ACLs"), "{error}");
+    let error = error_after(&|it| *it = it.clone().as_administrator());
+    assert!(error.contains("the topic `absent-payments` does not exist"), "{error}");
+}

@@ -1,0 +1,195 @@
+//! What the operator does with manifests that are incomplete, wrong or edited.
+
+use culvert_e2e::*;
+use rdkafka::producer::BaseRecord;
+use serde_json::{Value, json};
+
+const JOB: &str = "streamjob/payments";
+const POD: &str = "pod/culvert-payments-0";
+
+/// `payments.yaml` with one worker, on new topics.
+fn payments(name: &'static str) -> (Namespace, Manifest, Broker, Vec<String>) {
+    let mut manifest = Manifest::example("payments").as_administrator().with_topic_prefix(name);
+    manifest.spec_mut()["parallelism"]["workers"] = json!(1);
+    let (broker, topics) = (Broker::connect(), manifest.topics());
+    broker.create_topics(&topics);
+    (Namespace::create(name), manifest, broker, topics)
+}
+
+/// It changes when the pod is replaced or its process restarts.
+fn container(cluster: &Namespace) -> Value {
+    cluster.get(POD)["status"]["containerStatuses"][0]["containerID"].take()
+}
+
+#[test]
+fn a_missing_or_invalid_rule_or_secret_starts_nothing_and_says_why() {
+    let (cluster, manifest) =
+        (Namespace::create("refusals"), Manifest::example("payments").with_topic_prefix("refusals"));
+    let refused = |reason: &str, cause: &str| {
+        let message = cluster.wait_for_reason(JOB, reason);
+        assert!(message.contains(cause), "{message}");
+        assert_eq!(cluster.get(JOB)["status"]["phase"], "Pending");
+        assert_eq!(cluster.get("statefulset/culvert-payments"), Value::Null);
+        wait_for("a warning", || {
+            let events = cluster.kubectl(&["events", "--for", JOB, "--types=Warning"])?;
+            holds(events.contains(reason) && events.contains(cause), events)
+        });
+    };
+    cluster.apply(&manifest.only("StreamJob"));
+    refused("RuleMissing", "`payments-pii` does not exist");
+
+    let mut misspelt = manifest.only("MaskingRule");
+    misspelt.spec_of("MaskingRule")["rules"][2]["requried"] = json!(true);
+    cluster.try_apply(&misspelt, &["--validate=false"]).unwrap();
+    refused("InvalidRule", "spec.rules[2].requried: unknown field");
+    cluster.wait_for_reason("maskingrule/payments-pii", "InvalidRule");
+
+    cluster.apply(&manifest.only("MaskingRule"));
+    refused("SecretMissing", "`kafka-ca` does not exist");
+    let mut secrets = manifest.only("Secret");
+    secrets.set_secret("kafka-ca", json!({"ca.crt": "not a certificate"}));
+    cluster.apply(&secrets);
+    refused("InvalidSecret", "holds no PEM certificate");
+
+    // What only a worker can find out reaches the status too.
+    cluster.apply(&manifest);
+    assert!(cluster.wait_for_reason(JOB, "KafkaAccessDenied").contains("refusals-payments"));
+    let broker = Broker::connect();
+    broker.grant(&manifest, &cluster.id("payments"));
+    assert!(cluster.wait_for_reason(JOB, "TopicMissing").contains("refusals-payments"));
+    broker.create_topics(&manifest.topics());
+    cluster.wait_for_reason(JOB, "Running");
+}
+
+#[test]
+fn an_edited_rule_reaches_a_running_worker_and_a_broken_edit_does_not() {
+    let (cluster, mut manifest, broker, topics) = payments("edits");
+    let (events, mut sink) = (Payments::generate(1), Reader::new(&topics[1]));
+    let mut mask_one = || {
+        events.send(&broker, &topics[0], 0..1);
+        let count = sink.records.len() + 1;
+        let record = sink.wait_for(count).records[count - 1].clone();
+        (serde_json::from_str::<Value>(record.text()).unwrap()["merchant"].take(), record.headers)
+    };
+    cluster.apply(&manifest);
+    cluster.wait_for_reason(JOB, "Running");
+    let (before, started) = (mask_one(), container(&cluster));
+    assert_ne!(before.0, "[REDACTED]");
+
+    manifest.spec_of("MaskingRule")["rules"][2] = json!({"name": "shop", "fields": ["$.merchant"]});
+    cluster.apply(&manifest);
+    cluster.kubectl(&["wait", JOB, "--for=jsonpath={.status.rulesGeneration}=2", "--timeout=60s"]).unwrap();
+    cluster.wait_for_reason(JOB, "Running");
+    let after = mask_one();
+    assert!(after.0 == "[REDACTED]" && after.1 != before.1, "{after:?}");
+
+    manifest.spec_of("MaskingRule")["rules"][2]["regex"] = json!("(");
+    cluster.apply(&manifest);
+    assert!(cluster.wait_for_reason(JOB, "InvalidRule").contains("keep the last accepted"));
+    assert_eq!(mask_one(), after);
+    assert_eq!(container(&cluster), started);
+}
+
+#[test]
+fn pod_settings_reach_the_pod_and_a_job_carries_on_through_changes_and_deletion() {
+    let (cluster, mut manifest, broker, topics) = payments("settings");
+    let (events, mut sink) = (Payments::generate(300), Reader::new(&topics[1]));
+    cluster.kubectl(&["create", "serviceaccount", "masker"]).unwrap();
+    let spec = manifest.spec_mut();
+    spec["image"] = json!("localhost/absent:test");
+    spec["serviceAccountName"] = json!("masker");
+    spec["resources"] = json!({"limits": {"memory": "300Mi"}});
+    spec["pod"] = json!({
+        "labels": {"team": "risk"},
+        "annotations": {"owner": "risk"},
+        "env": [{"name": "CULVERT_LOG", "value": "info"}],
+        "nodeSelector": {"disk": "none-such"},
+        "tolerations": [{"key": "busy", "operator": "Exists"}],
+    });
+    cluster.apply(&manifest);
+    cluster.wait_for_reason(JOB, "Unschedulable");
+    let pod = cluster.get(POD);
+    let (metadata, spec, worker) = (&pod["metadata"], &pod["spec"], &pod["spec"]["containers"][0]);
+    assert_eq!([&metadata["labels"]["team"], &metadata["annotations"]["owner"]], ["risk", "risk"]);
+    assert_eq!([&spec["serviceAccountName"], &spec["tolerations"][0]["key"]], ["masker", "busy"]);
+    assert_eq!(
+        [&worker["image"], &worker["resources"]["limits"]["memory"]],
+        ["localhost/absent:test", "300Mi"]
+    );
+    assert_eq!(
+        [&worker["env"][0]["name"], &worker["env"][1]["value"]],
+        ["AWS_EC2_METADATA_DISABLED", "info"]
+    );
+
+    // A StatefulSet alone would wait for ever on the pod that cannot run.
+    manifest.spec_mut()["image"] = json!(env("CULVERT_E2E_IMAGE"));
+    manifest.spec_mut()["pod"]["nodeSelector"] = json!({"kubernetes.io/os": "linux"});
+    cluster.apply(&manifest);
+    events.send(&broker, &topics[0], 0..100);
+    sink.wait_for(100);
+    let started = container(&cluster);
+    manifest.spec_mut()["parallelism"]["workers"] = json!(2);
+    cluster.apply(&manifest);
+    cluster.wait_for_reason(JOB, "Running");
+    assert_eq!((cluster.get(JOB)["status"]["readyWorkers"].take(), container(&cluster)), (json!(2), started));
+    events.send(&broker, &topics[0], 100..200);
+
+    let mut renamed = manifest.clone();
+    renamed.spec_mut()["id"] = json!("another");
+    assert!(cluster.try_apply(&renamed, &[]).unwrap_err().contains("id is immutable"));
+    cluster.kubectl(&["delete", JOB]).unwrap();
+    wait_for("its pods to go", || holds(cluster.get("pods")["items"][0].is_null(), "some remain"));
+    events.send(&broker, &topics[0], 200..300);
+    cluster.apply(&manifest);
+    cluster.wait_for_reason(JOB, "Running");
+    assert_same(&sink.wait_for(300).texts(), &events.masked);
+}
+
+#[test]
+fn the_word_count_keeps_its_state_on_a_claim_and_refuses_a_change_that_it_cannot_follow() {
+    let (cluster, broker, job) = (Namespace::create("words"), Broker::connect(), "streamjob/word-count");
+    let mut manifest = Manifest::example("word-count");
+    broker.create_topics(&manifest.topics());
+    manifest.0.push(json!({
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": {"name": "stream-state"},
+        "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "100Mi"}}},
+    }));
+    let mut sink = Reader::new("word-counts");
+    let mut count_one = |total: usize| {
+        broker.send([BaseRecord::to("lines").payload("again")]);
+        assert_eq!(
+            sink.wait_for(total).texts()[total - 1],
+            json!({"word": "again", "total": total}).to_string()
+        );
+    };
+    cluster.apply(&manifest);
+    count_one(1);
+    cluster.wait_for_reason(job, "Running");
+
+    let mut regrouped = manifest.clone();
+    regrouped.spec_mut()["steps"][1]["aggregate"]["groupBy"] = json!(["line"]);
+    cluster.apply(&regrouped);
+    assert!(cluster.wait_for_reason(job, "IncompatibleChange").contains("groupBy"));
+    count_one(2);
+
+    // The Secret with the wrapped key goes with the job, and storage has its own copy.
+    cluster.kubectl(&["delete", job]).unwrap();
+    wait_for("its pods to go", || holds(cluster.get("pods")["items"][0].is_null(), "some remain"));
+    cluster.apply(&manifest);
+    count_one(3);
+}
+
+#[test]
+fn the_operator_cannot_list_or_change_secrets_or_write_a_spec() {
+    let _installed = Namespace::create("rights");
+    let operator = "--as=system:serviceaccount:culvert-system:culvert-operator";
+    let can = |verb, kind| kubectl(&["auth", "can-i", "-n", "rights", operator, verb, kind]).is_ok();
+    assert!(can("get", "secrets"));
+    for (verb, kind) in
+        [("list", "secrets"), ("patch", "secrets"), ("patch", "streamjobs"), ("create", "pods")]
+    {
+        assert!(!can(verb, kind), "{verb} {kind}");
+    }
+}
