@@ -24,7 +24,7 @@ pub enum Invalid {
     )]
     NumberOutOfRange { field: Column },
     #[error("`{field}` is missing, or is not {expected}")]
-    InvalidTime { field: Column, expected: &'static str },
+    NoTime { field: Column, expected: &'static str },
     #[error("the groupBy values are larger than {} KiB", MAX_GROUP_BYTES >> 10)]
     GroupTooLarge,
     #[error("the record explodes into more than {} MiB", MAX_EXPANSION_BYTES >> 20)]
@@ -44,7 +44,7 @@ impl Invalid {
             Invalid::Unreadable(Rejection::RequiredRuleUnmatched { .. }) => "RequiredRuleUnmatched",
             Invalid::NotAnObject | Invalid::WrongType { .. } => "WrongType",
             Invalid::NumberOutOfRange { .. } => "NumberOutOfRange",
-            Invalid::InvalidTime { .. } => "InvalidTime",
+            Invalid::NoTime { .. } => "InvalidTime",
         }
     }
 }

@@ -29,10 +29,7 @@ fn archive(folder: &Folder) -> Vec<u8> {
 #[test]
 fn counts_continue_and_a_wrong_key_is_refused_without_harm() {
     let folder = Folder::new();
-    assert_eq!(
-        count(&folder, "hush-hush quiet\nhush-hush\n").output(),
-        row("hush-hush", 2) + &row("quiet", 1)
-    );
+    assert_eq!(count(&folder, "hush-hush quiet\nhush-hush").output(), row("hush-hush", 2) + &row("quiet", 1));
     assert_eq!(count(&folder, "hush-hush\n").output(), row("hush-hush", 3));
     let before = archive(&folder);
     assert!(!before.is_empty() && !String::from_utf8_lossy(&before).contains("hush-hush"));

@@ -19,7 +19,7 @@ pub fn event_time(window: &Window, value: &Value) -> Result<i64, Invalid> {
         TimeFormat::Rfc3339 => (rfc3339(value), "an RFC 3339 time with an offset"),
     };
     let millis = millis.filter(|millis| WRITABLE_MILLIS.contains(millis));
-    millis.ok_or_else(|| Invalid::InvalidTime { field: window.time_field.clone(), expected })
+    millis.ok_or_else(|| Invalid::NoTime { field: window.time_field.clone(), expected })
 }
 
 fn unix_millis(value: &Value) -> Option<i64> {

@@ -12,7 +12,7 @@ const LONGEST_KEPT: u64 = MAX_RECORD_BYTES as u64 + 8;
 pub(super) enum Event<'a> {
     /// Without its line break. A line too long for a record is cut, but is still too long.
     Line { number: i64, bytes: &'a [u8] },
-    /// The next read may have to wait. It also follows the last line.
+    /// The next read may have to wait.
     Drained,
 }
 

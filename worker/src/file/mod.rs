@@ -60,6 +60,8 @@ pub fn run(run: FileRun, runtime: &Handle) -> Result<Counts, Fault> {
     // A line has no Kafka timestamp, so the clock bounds the watermark in its place.
     let mut now = jiff::Timestamp::now().as_millisecond();
     let unreadable = |error| Fault::lasting("InputFailed", format!("{input_name}: {error}"));
+    // A file never makes us wait, so its running totals need not depend on how it was read.
+    let may_wait = !run.input.metadata().is_ok_and(|metadata| metadata.is_file());
     let read = lines::read(run.input, unreadable, |event| match event {
         Event::Line { bytes, .. } if plan.format == Format::Json && bytes.trim_ascii().is_empty() => Ok(()),
         Event::Line { number, bytes } => {
@@ -71,10 +73,10 @@ pub fn run(run: FileRun, runtime: &Handle) -> Result<Counts, Fault> {
         }
         Event::Drained => {
             now = jiff::Timestamp::now().as_millisecond();
-            commit(&mut source, &mut outputs)
+            if may_wait { commit(&mut source, &mut outputs) } else { Ok(()) }
         }
     });
-    if let Err(fault) = read {
+    if let Err(fault) = read.and_then(|()| commit(&mut source, &mut outputs)) {
         let kept = if run.kept_state.is_some() { ". The state is as it was before this run" } else { "" };
         return Err(Fault::lasting("RunFailed", format!("{fault}{kept}")));
     }
