@@ -65,7 +65,11 @@ impl AwsKms {
         error: &(impl ProvideErrorMetadata + std::error::Error),
     ) -> KeyError {
         let cause = match error.code() {
-            Some(code) => format!("{code}: {}", error.message().unwrap_or("no details")),
+            // The lines after the first can quote the request, with its session token.
+            Some(code) => format!(
+                "{code}: {}",
+                error.message().and_then(|it| it.lines().next()).unwrap_or("no details")
+            ),
             None => {
                 let causes = std::iter::successors(error.source(), |cause| cause.source());
                 causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))

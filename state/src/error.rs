@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 #[derive(Debug, thiserror::Error)]
 pub enum StateError {
     #[error("storage: {0}")]
-    Storage(#[from] object_store::Error),
+    Storage(String),
     #[error("{}: {cause}", path.display())]
     Disk { path: PathBuf, cause: std::io::Error },
     /// RocksDB's messages can quote keys, so only their kind is kept.
@@ -35,4 +35,33 @@ impl From<rocksdb::Error> for StateError {
             kind => format!("{kind:?}"),
         })
     }
+}
+
+/// S3's replies can quote the request with its credentials, so only their code is kept. The time
+/// that the request took goes too, as it would make each repeat of one error look new.
+impl From<object_store::Error> for StateError {
+    fn from(error: object_store::Error) -> StateError {
+        let text = error.to_string();
+        let before_reply = text.split(['<', '{', '\n']).next().unwrap_or_default();
+        let timed = before_reply
+            .split_once(" - ")
+            .and_then(|(request, cause)| Some((request.rsplit_once(" in ")?.0, cause)));
+        let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split('<').next()).unwrap_or_default();
+        StateError::Storage(match timed {
+            Some((request, cause)) => format!("{request}: {cause}{code}"),
+            None => format!("{before_reply}{code}"),
+        })
+    }
+}
+
+#[test]
+fn a_storage_error_keeps_its_code_but_not_the_reply() {
+    let reply =
+        "<Error><Code>SignatureDoesNotMatch</Code><CanonicalRequest>token:hunter2</CanonicalRequest></Error>";
+    let source =
+        format!("Error performing GET https://s3.example/b in 3.2ms - 403 Forbidden: {reply}").into();
+    assert_eq!(
+        StateError::from(object_store::Error::Generic { store: "S3", source }).to_string(),
+        "storage: Generic S3 error: Error performing GET https://s3.example/b: 403 Forbidden: SignatureDoesNotMatch"
+    );
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use culvert_keys::{DataKey, Purpose, WrappedKey};
 use futures::TryStreamExt;
-use object_store::aws::AmazonS3Builder;
+use object_store::aws::{AmazonS3Builder, AwsCredential};
 use object_store::local::LocalFileSystem;
 use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, RetryConfig, StaticCredentialProvider};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -44,7 +44,10 @@ impl Store {
             builder = builder.with_region(region);
         }
         if let Some((id, secret)) = location.access_key {
-            builder = builder.with_access_key_id(id).with_secret_access_key(secret);
+            // Whole, so that a session token in the environment is not sent along with it.
+            let credential =
+                AwsCredential { key_id: id.to_owned(), secret_key: secret.to_owned(), token: None };
+            builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(credential)));
         }
         let prefix = format!("{}/{job_id}", location.prefix);
         Ok(Store(Arc::new(PrefixStore::new(builder.build()?, prefix))))
