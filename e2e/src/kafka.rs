@@ -33,7 +33,20 @@ impl Broker {
     }
 
     pub fn create_topics(&self, names: &[impl AsRef<str>]) {
-        let new = |name| NewTopic::new(name, PARTITIONS, TopicReplication::Fixed(1));
+        self.create_with(names, &[]);
+    }
+
+    /// Deletes a topic, and makes it again with these settings.
+    pub fn replace_topic(&self, name: &str, settings: &[(&str, &str)]) {
+        block_on(self.admin.delete_topics(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        self.create_with(&[name], settings);
+    }
+
+    fn create_with(&self, names: &[impl AsRef<str>], settings: &[(&str, &str)]) {
+        let new = |name| NewTopic {
+            config: settings.to_vec(),
+            ..NewTopic::new(name, PARTITIONS, TopicReplication::Fixed(1))
+        };
         let topics: Vec<_> = names.iter().map(AsRef::as_ref).map(new).collect();
         for result in block_on(self.admin.create_topics(&topics, &AdminOptions::new())).unwrap() {
             let name = result.unwrap();
@@ -103,7 +116,7 @@ impl Broker {
                 threads.spawn(move || self.allow(user, pattern, kind, &names, operations));
             };
             allow("literal", "topic", topics[..1].to_vec(), &["Read"]);
-            allow("literal", "topic", topics[1..].to_vec(), &["Write"]);
+            allow("literal", "topic", topics[1..].to_vec(), &["Write", "DescribeConfigs"]);
             let own = &["Create", "Read", "Write", "Delete", "DescribeConfigs"];
             allow("prefixed", "topic", vec![format!("{id}.")], own);
             allow("prefixed", "group", vec![id.to_owned()], &["Read"]);

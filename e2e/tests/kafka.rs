@@ -201,6 +201,11 @@ fn running_totals_carry_on_only_with_the_storage_and_key_that_they_began_with() 
     assert!(error.contains("state.storage has no state for it"), "{error}");
     let error = error_after(&|it| it.spec_mut()["steps"][1]["aggregate"]["groupBy"] = json!(["line"]));
     assert!(error.contains("groupBy changed"), "{error}");
+
+    let mut on_file = std::process::Command::new(culvert());
+    on_file.arg("run").arg(manifest.write(storage.path())).args(["--input", "/dev/null", "--state-dir"]);
+    let error = on_file.arg(storage.path().join("a/words")).output().unwrap().stderr;
+    assert!(String::from_utf8(error).unwrap().contains("on a file and on Kafka cannot share state"));
 }
 
 #[test]
@@ -218,4 +223,52 @@ fn a_job_that_cannot_start_names_the_cause() {
     assert!(error.contains("`absent-payments`") && error.contains("grant the ACLs"), "{error}");
     let error = error_after(&|it| *it = it.clone().as_administrator());
     assert!(error.contains("the topic `absent-payments` does not exist"), "{error}");
+}
+
+#[test]
+fn a_source_whose_oldest_records_are_gone_is_read_on_without_a_hitch() {
+    let (manifest, broker, topics) = open_job("payments", "trimmed");
+    let (payments, mut sink) = (Payments::generate(500), Reader::new(&topics[1]));
+    for start in (0..500).step_by(100) {
+        payments.send(&broker, &topics[0], start..start + 100);
+        let worker = Process::start(&manifest, "trimmed", 0);
+        sink.wait_for(start + 100);
+        assert!(!worker.log().contains("AutoOffsetReset") && !worker.log().contains("recovering"));
+        worker.stop();
+        (0..PARTITIONS).for_each(|partition| broker.delete_records(&topics[0], partition));
+    }
+    assert_same(&sink.catch_up().texts(), &payments.masked);
+}
+
+#[test]
+fn a_source_that_is_deleted_and_made_again_stops_the_job() {
+    let (manifest, broker, topics) = open_job("payments", "again");
+    let (payments, worker) = (Payments::generate(400), Process::start(&manifest, "again", 0));
+    payments.send(&broker, &topics[0], 0..100);
+    Reader::new(&topics[1]).wait_for(100);
+    worker.signal(Signal::SIGSTOP);
+    broker.replace_topic(&topics[0], &[]);
+    payments.send(&Broker::connect(), &topics[0], 100..400);
+    worker.signal(Signal::SIGCONT);
+    for error in [worker.error(), Process::start(&manifest, "again", 0).error()] {
+        assert!(error.contains("deleted and made again") || error.contains("is gone"), "{error}");
+    }
+}
+
+#[test]
+fn a_sink_with_a_small_limit_gets_what_fits_and_the_rest_are_dead_letters() {
+    let (manifest, broker, topics) = open_job("payments", "small");
+    broker.replace_topic(&topics[1], &[("max.message.bytes", "20000")]);
+    let payments = Payments::generate(5000);
+    let padded =
+        |padding: String| payments.events[0].replacen('{', &format!(r#"{{"pad":{},"#, json!(padding)), 1);
+    let (compressible, random) = (padded("a".repeat(500_000)), padded(payments.masked[..1000].concat()));
+    broker.send(
+        [&compressible, &random].map(|value| BaseRecord::to(&topics[0]).partition(0).payload(value.as_str())),
+    );
+    payments.send(&broker, &topics[0], 0..5000);
+    let _worker = Process::start(&manifest, "small", 0);
+    assert_eq!(Reader::new(&topics[1]).wait_for(5001).records.len(), 5001);
+    let letter: Value = serde_json::from_str(Reader::new(&topics[2]).wait_for(1).texts()[0]).unwrap();
+    assert_eq!(json!([letter["offset"], letter["reason"]]), json!([1, "TooLarge"]));
 }

@@ -7,6 +7,7 @@ use crate::store::Envelope;
 use crate::{StateError, Store};
 
 const FIRST_EPOCH: u32 = 1;
+pub const FIRST_EPOCH_FILE: &str = "0000000001.json";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,7 +31,7 @@ pub struct Lineage {
 }
 
 fn record_path() -> String {
-    format!("epochs/{FIRST_EPOCH:010}.json")
+    format!("epochs/{FIRST_EPOCH_FILE}")
 }
 
 impl Lineage {

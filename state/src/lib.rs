@@ -9,7 +9,7 @@ mod shards;
 mod store;
 
 pub use db::{Changes, Db};
-pub use epoch::{Epoch, Lineage};
+pub use epoch::{Epoch, FIRST_EPOCH_FILE, Lineage};
 pub use error::StateError;
 pub use shards::{ShardState, Shards};
 pub use store::{S3Location, Store};

@@ -29,15 +29,18 @@ pub enum Invalid {
     GroupTooLarge,
     #[error("the record explodes into more than {} MiB", MAX_EXPANSION_BYTES >> 20)]
     ExpandsTooMuch,
+    #[error("the record is larger than the max.message.bytes of the topic that it goes to")]
+    TooLargeForTopic,
 }
 
 impl Invalid {
     /// The word that dead letters carry, for programs to match on.
     pub fn reason(&self) -> &'static str {
         match self {
-            Invalid::Unreadable(Rejection::TooLarge) | Invalid::GroupTooLarge | Invalid::ExpandsTooMuch => {
-                "TooLarge"
-            }
+            Invalid::Unreadable(Rejection::TooLarge)
+            | Invalid::GroupTooLarge
+            | Invalid::ExpandsTooMuch
+            | Invalid::TooLargeForTopic => "TooLarge",
             Invalid::Unreadable(Rejection::TooDeep) => "TooDeep",
             Invalid::Unreadable(Rejection::InvalidUtf8 { .. } | Rejection::Binary { .. }) => "NotText",
             Invalid::Unreadable(Rejection::InvalidJson { .. }) => "InvalidJson",

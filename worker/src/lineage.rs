@@ -24,14 +24,18 @@ pub struct FirstStart {
     pub key: Option<WrappedKey>,
 }
 
-/// `first_start` is `None` for a job that is known to have run before.
+/// `first_start` is `None` for a job that is known to have run before. A run `on_file` has no log,
+/// so its positions and a Kafka run's mean nothing to each other.
 pub async fn open_lineage(
     plan: &Plan,
     state: &State,
     secrets: &SecretValues,
     store: &Store,
     first_start: Option<FirstStart>,
+    on_file: bool,
 ) -> Result<Lineage, Fault> {
+    let mut shape = plan.state_shape();
+    shape["onFile"] = on_file.into();
     let keys = KeyService::new(&plan.job, &state.master_key, secrets).await?;
     let lineage = match (Lineage::load(store, &keys).await?, first_start) {
         (Some(lineage), _) => lineage,
@@ -40,7 +44,7 @@ pub async fn open_lineage(
                 Some(key) => key,
                 None => keys.generate().await?,
             };
-            Lineage::start(store, &keys, key, shards, plan.state_shape()).await?
+            Lineage::start(store, &keys, key, shards, shape).await?
         }
         (None, None) => {
             let message = format!(
@@ -51,7 +55,9 @@ pub async fn open_lineage(
             return Err(Fault::lasting("StateLost", message));
         }
     };
-    match plan.shape_change(&lineage.epoch.shape) {
+    let other_kind = (lineage.epoch.shape["onFile"] != on_file)
+        .then(|| "runs on a file and on Kafka cannot share state".to_owned());
+    match other_kind.or_else(|| plan.shape_change(&lineage.epoch.shape)) {
         None => Ok(lineage),
         Some(change) => {
             let message = format!(

@@ -77,3 +77,15 @@ fn state_of_format_version_1_opens() {
     assert!(unpacked.unwrap().success());
     assert_eq!(count(&folder, "kept\n").output(), row("kept", 3));
 }
+
+#[test]
+fn state_that_has_lost_a_part_is_refused_and_never_starts_from_zero() {
+    for part in ["epochs", "1-"] {
+        let folder = Folder::new();
+        count(&folder, "a\n").output();
+        let mut entries = std::fs::read_dir(folder.path("state")).unwrap().map(Result::unwrap);
+        let lost = entries.find(|entry| entry.file_name().to_str().unwrap().starts_with(part));
+        std::fs::remove_dir_all(lost.unwrap().path()).unwrap();
+        count(&folder, "a\n").assert_fails(1, "damaged or incomplete");
+    }
+}

@@ -97,7 +97,7 @@ fn write_canonical(field: &Column, value: &Value, out: &mut String) -> Result<()
         Value::Null => out.push_str("null"),
         Value::Bool(value) => out.push_str(if *value { "true" } else { "false" }),
         Value::Text(text) => quote(text, out),
-        Value::Number(digits) if digits.bytes().all(|byte| byte.is_ascii_digit()) => out.push_str(digits),
+        Value::Number(digits) if !digits.contains(['.', 'e', 'E']) && *digits != "-0" => out.push_str(digits),
         Value::Number(number) => drop(write!(out, "{}", decimal(field, number)?.shortest())),
         Value::Nested(_) => {
             return Err(Invalid::WrongType {

@@ -9,6 +9,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use culvert_plan::protocol::{MOUNT_ROOT, STATUS_PORT};
+use tracing::Level;
 
 use crate::fault::Fault;
 use crate::kafka::Stop;
@@ -24,9 +25,9 @@ use crate::status::Board;
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// How much to log to standard error: error, warn, info or debug
-    #[arg(long, global = true, env = "CULVERT_LOG", default_value = "info", value_name = "LEVEL")]
-    log: tracing::Level,
+    /// How much to log to standard error: error, warn, info or debug [default: info on Kafka, else warn]
+    #[arg(long, global = true, env = "CULVERT_LOG", value_name = "LEVEL")]
+    log: Option<Level>,
 }
 
 #[derive(Subcommand)]
@@ -70,7 +71,9 @@ impl From<Fault> for Failure {
 
 pub fn main() -> ExitCode {
     let Cli { command, log } = Cli::parse();
-    process::start_logging(log, matches!(command, Command::Worker { .. }));
+    let in_pod = matches!(command, Command::Worker { .. });
+    let on_kafka = in_pod || matches!(&command, Command::Run(run) if run.id.is_some());
+    process::start_logging(log.unwrap_or(if on_kafka { Level::INFO } else { Level::WARN }), in_pod);
     let result = match command {
         Command::Run(run) => run.run(),
         Command::Validate { files } => manifests::validate(&files),

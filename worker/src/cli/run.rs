@@ -46,7 +46,7 @@ pub(super) struct Run {
 
     /// Runs against the job's Kafka, under this id in place of the job's own
     #[arg(long, help_heading = "On Kafka")]
-    id: Option<String>,
+    pub id: Option<String>,
     /// This process's number, where several share an id [default: 0]
     #[arg(long, value_name = "N", conflicts_with = "input", help_heading = "On Kafka")]
     worker: Option<u32>,

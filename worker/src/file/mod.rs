@@ -20,7 +20,7 @@ use outputs::Outputs;
 use state::FileState;
 
 use crate::fault::Fault;
-use crate::stage::{Bookmark, Fold, Input, Record, SourceStage, Stage};
+use crate::stage::{ANNOUNCE_EVERY, Bookmark, Fold, Input, Record, SourceStage, Stage};
 use crate::steps::Steps;
 
 pub struct FileRun<'a> {
@@ -50,15 +50,16 @@ pub fn run(run: FileRun, runtime: &Handle) -> Result<Counts, Fault> {
     let watermark = state.as_mut().and_then(|state| state.shard.watermark_of(input));
     source.assign(input, Bookmark { watermark, ..Bookmark::default() });
 
+    let mut now = Instant::now();
     let mut commit = |source: &mut SourceStage, outputs: &mut Outputs| {
-        source.flush(Instant::now(), outputs)?;
+        // Any commit may be the last, so none holds a watermark back.
+        now += ANNOUNCE_EVERY;
+        source.flush(now, outputs)?;
         if let Some(state) = &mut state {
             state.apply_frames(&mut source.outbox().counts, outputs)?;
         }
         outputs.flush()
     };
-    // A line has no Kafka timestamp, so the clock bounds the watermark in its place.
-    let mut now = jiff::Timestamp::now().as_millisecond();
     let unreadable = |error| Fault::lasting("InputFailed", format!("{input_name}: {error}"));
     // A file never makes us wait, so its running totals need not depend on how it was read.
     let may_wait = !run.input.metadata().is_ok_and(|metadata| metadata.is_file());
@@ -66,15 +67,12 @@ pub fn run(run: FileRun, runtime: &Handle) -> Result<Counts, Fault> {
         Event::Line { bytes, .. } if plan.format == Format::Json && bytes.trim_ascii().is_empty() => Ok(()),
         Event::Line { number, bytes } => {
             outputs.line = number;
-            let record =
-                Record { input, offset: number, key: None, value: Some(bytes), timestamp: Some(now) };
+            let record = Record { input, offset: number, key: None, value: Some(bytes), timestamp: None };
             source.accept(&record, &mut outputs)?;
             if source.is_full() { commit(&mut source, &mut outputs) } else { Ok(()) }
         }
-        Event::Drained => {
-            now = jiff::Timestamp::now().as_millisecond();
-            if may_wait { commit(&mut source, &mut outputs) } else { Ok(()) }
-        }
+        Event::Drained if may_wait => commit(&mut source, &mut outputs),
+        Event::Drained => Ok(()),
     });
     if let Err(fault) = read.and_then(|()| commit(&mut source, &mut outputs)) {
         let kept = if run.kept_state.is_some() { ". The state is as it was before this run" } else { "" };

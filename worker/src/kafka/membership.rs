@@ -12,6 +12,7 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use super::client::{Connection, Diagnosis, TIMEOUT};
+use super::native;
 use super::topics::Topic;
 use crate::fault::Fault;
 use crate::stage::Input;
@@ -76,9 +77,12 @@ fn answer(
     }
     // Never a logical offset: the library's lookup of one can overtake a later seek.
     partitions.set_all_offsets(Offset::Offset(0))?;
+    // Paused first: a fetch at an offset that has been deleted would stop the partition for good.
+    for entry in partitions.elements() {
+        native::introduce(consumer.client(), entry.topic(), entry.partition());
+    }
     consumer.pause(&partitions)?;
-    consumer.incremental_assign(&partitions)?;
-    consumer.pause(&partitions)
+    consumer.incremental_assign(&partitions)
 }
 
 pub(super) struct Membership<'a> {

@@ -3,6 +3,7 @@
 
 mod client;
 mod membership;
+mod native;
 mod offsets;
 mod positions;
 mod session;
@@ -81,6 +82,8 @@ struct Job<'a> {
 
 /// The part of the board that speaks for the worker as a whole.
 pub const WORKER_PART: &str = "worker";
+/// A fault stays reported until the next try has run for this long, so that status does not flicker.
+const PROBATION: Duration = Duration::from_secs(8);
 
 impl Worker<'_> {
     /// Runs until asked to stop. It returns a fault that keeps it from starting or that lasts,
@@ -125,8 +128,13 @@ impl Worker<'_> {
         for setup in shard_stage.iter().map(|(_, setup)| setup).chain([&source_setup]) {
             self.board.report(&setup.group, Report::default());
         }
-        self.board.withdraw(WORKER_PART);
         std::thread::scope(|threads| {
+            threads.spawn(|| {
+                job.ended.sleep(PROBATION);
+                if !job.is_stopping() {
+                    self.board.withdraw(WORKER_PART);
+                }
+            });
             let second = shard_stage.map(|(stage, setup)| threads.spawn(|| job.run_stage(stage, setup)));
             let first = job.run_stage(source, source_setup);
             first.and(second.and_then(|thread| thread.join().ok()).unwrap_or(Ok(())))
@@ -146,8 +154,14 @@ impl Worker<'_> {
             shards: sources.iter().map(|topic| topic.partitions).max().unwrap_or(1),
             key: self.offered_key.clone(),
         });
-        let lineage =
-            self.runtime.block_on(open_lineage(self.plan, &step.state, self.secrets, &store, first_start))?;
+        let lineage = self.runtime.block_on(open_lineage(
+            self.plan,
+            &step.state,
+            self.secrets,
+            &store,
+            first_start,
+            false,
+        ))?;
         Ok(Shards::new(store, lineage, self.state_dir)?)
     }
 }

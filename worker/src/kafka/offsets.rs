@@ -9,6 +9,8 @@ const VERSION: u32 = 1;
 #[derive(Serialize, Deserialize)]
 struct Metadata {
     version: u32,
+    #[serde(rename = "topicId")]
+    topic_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     epoch: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -24,18 +26,21 @@ pub(super) enum Unusable {
     OtherEpoch,
     #[error("was set by hand, which state cannot follow")]
     SetByHand,
+    #[error("belongs to a topic that has been deleted and made again")]
+    OtherTopic,
 }
 
-pub(super) fn metadata(bookmark: Bookmark, epoch: Option<&str>) -> String {
+pub(super) fn metadata(bookmark: Bookmark, topic_id: &str, epoch: Option<&str>) -> String {
     let Bookmark { watermark, fired, .. } = bookmark;
-    serde_json::json!(Metadata { version: VERSION, epoch: epoch.map(str::to_owned), watermark, fired })
-        .to_string()
+    let (topic_id, epoch) = (topic_id.to_owned(), epoch.map(str::to_owned));
+    serde_json::json!(Metadata { version: VERSION, topic_id, epoch, watermark, fired }).to_string()
 }
 
 /// An offset that a person has set has no metadata. That is how a source is moved on purpose.
 pub(super) fn bookmark(
     offset: i64,
     metadata: &str,
+    topic_id: &str,
     epoch: Option<&str>,
     is_shard: bool,
 ) -> Result<Bookmark, Unusable> {
@@ -50,6 +55,8 @@ pub(super) fn bookmark(
     let stored = stored.ok_or(Unusable::Foreign)?;
     if stored.epoch.as_deref() != epoch {
         return Err(Unusable::OtherEpoch);
+    } else if stored.topic_id != topic_id {
+        return Err(Unusable::OtherTopic);
     }
     Ok(Bookmark { offset, watermark: stored.watermark, fired: stored.fired })
 }
@@ -60,18 +67,19 @@ mod tests {
 
     #[test]
     fn a_bookmark_is_used_only_in_the_epoch_that_committed_it() {
-        let stored = r#"{"version":1,"epoch":"1-aa","watermark":-5,"fired":3}"#;
+        let stored = r#"{"version":1,"topicId":"t","epoch":"1-aa","watermark":-5,"fired":3}"#;
         let saved = Bookmark { offset: 7, watermark: Some(-5), fired: 3 };
-        assert_eq!(metadata(saved, Some("1-aa")), stored);
-        assert_eq!(bookmark(7, stored, Some("1-aa"), true), Ok(saved));
-        assert_eq!(bookmark(7, stored, Some("1-bb"), true), Err(Unusable::OtherEpoch));
-        assert_eq!(bookmark(7, stored, None, false), Err(Unusable::OtherEpoch));
-        assert_eq!(bookmark(7, "AgAAAYx", None, false), Err(Unusable::Foreign));
+        assert_eq!(metadata(saved, "t", Some("1-aa")), stored);
+        assert_eq!(bookmark(7, stored, "t", Some("1-aa"), true), Ok(saved));
+        assert_eq!(bookmark(7, stored, "t", Some("1-bb"), true), Err(Unusable::OtherEpoch));
+        assert_eq!(bookmark(7, stored, "t", None, false), Err(Unusable::OtherEpoch));
+        assert_eq!(bookmark(7, stored, "u", Some("1-aa"), true), Err(Unusable::OtherTopic));
+        assert_eq!(bookmark(7, "AgAAAYx", "t", None, false), Err(Unusable::Foreign));
     }
 
     #[test]
     fn only_a_source_can_be_moved_by_hand() {
-        assert_eq!(bookmark(7, "", Some("1-aa"), false).unwrap().offset, 7);
-        assert_eq!(bookmark(7, "", Some("1-aa"), true), Err(Unusable::SetByHand));
+        assert_eq!(bookmark(7, "", "t", Some("1-aa"), false).unwrap().offset, 7);
+        assert_eq!(bookmark(7, "", "t", Some("1-aa"), true), Err(Unusable::SetByHand));
     }
 }

@@ -23,7 +23,7 @@ const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a poll waits, and so how soon finished background work is noticed.
 const POLL_WAIT: Duration = Duration::from_millis(20);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
-const GROUP_CHECK_INTERVAL: Duration = Duration::from_secs(5);
+const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct StageSetup {
     pub group: String,
@@ -57,6 +57,7 @@ pub(super) struct Session<'a, S> {
     owned: BTreeMap<Input, Owned>,
     committed: Vec<(Input, Bookmark)>,
     next_commit: Instant,
+    next_topic_check: Instant,
     joined: bool,
     /// When to look next whether every partition has an owner, and whether one lacked it last time.
     group_check: Option<(Instant, bool)>,
@@ -77,8 +78,9 @@ impl<'a, S: Stage> Session<'a, S> {
             owned: BTreeMap::new(),
             committed: Vec::new(),
             next_commit: Instant::now(),
+            next_topic_check: Instant::now(),
             joined: false,
-            group_check: Some((Instant::now() + GROUP_CHECK_INTERVAL, false)),
+            group_check: Some((Instant::now() + CHECK_INTERVAL, false)),
             spent: false,
             failures: 0,
         };
@@ -86,13 +88,11 @@ impl<'a, S: Stage> Session<'a, S> {
         while result.is_ok() && !session.spent && !job.is_stopping() {
             // Whatever went wrong, the way back is the same: a new producer settles the last
             // transaction, and the stage starts again from what the broker has committed.
-            result = Transactions::start(&job.connection, &id, &job.destinations, &setup.topics).and_then(
-                |mut out| {
-                    let result = session.serve(&mut out);
-                    out.abandon();
-                    result
-                },
-            );
+            result = Transactions::start(job, &id, &setup.topics).and_then(|mut out| {
+                let result = session.serve(&mut out);
+                out.abandon();
+                result
+            });
             session.forget();
             result = result.or_else(|fault| session.ride_out(fault));
         }
@@ -149,6 +149,10 @@ impl<'a, S: Stage> Session<'a, S> {
                     self.failures = 0;
                 }
                 self.check_group();
+                if Instant::now() >= self.next_topic_check {
+                    self.start().check_topics()?;
+                    self.next_topic_check = Instant::now() + CHECK_INTERVAL;
+                }
             }
         }
         self.commit(out)
@@ -348,7 +352,11 @@ impl<'a, S: Stage> Session<'a, S> {
         for (input, bookmark) in bookmarks {
             let mut entry = list.add_partition(self.membership.topic(*input), input.partition);
             self.membership.checked("commit offsets", entry.set_offset(Offset::Offset(bookmark.offset)))?;
-            entry.set_metadata(offsets::metadata(*bookmark, self.setup.epoch.as_deref()));
+            entry.set_metadata(offsets::metadata(
+                *bookmark,
+                &self.setup.topics[input.topic].id,
+                self.setup.epoch.as_deref(),
+            ));
         }
         let group = self.membership.consumer.group_metadata().filter(|_| !bookmarks.is_empty());
         out.commit(
@@ -372,6 +380,6 @@ impl<'a, S: Stage> Session<'a, S> {
         let complete = self.membership.is_complete();
         self.spent |= lacked && complete == Some(false);
         self.group_check =
-            (complete != Some(true)).then(|| (Instant::now() + GROUP_CHECK_INTERVAL, complete.is_some()));
+            (complete != Some(true)).then(|| (Instant::now() + CHECK_INTERVAL, complete.is_some()));
     }
 }

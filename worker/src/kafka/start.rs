@@ -65,6 +65,7 @@ impl Start<'_> {
                 let bookmark = offsets::bookmark(
                     offset,
                     entry.metadata(),
+                    &setup.topics[input.topic].id,
                     setup.epoch.as_deref(),
                     setup.shards.is_some(),
                 );
@@ -106,6 +107,16 @@ impl Start<'_> {
                 Err(self.lost(input, &format!("is {offset}, but the partition ends at {end}")))
             }
             _ => Ok(()),
+        }
+    }
+
+    /// The client library would read on in a new topic, from its offsets in the old one.
+    pub fn check_topics(&self) -> Result<(), Fault> {
+        match self.setup.topics.iter().position(|topic| self.job.admin.was_replaced(topic)) {
+            Some(topic) => {
+                Err(self.lost(Input { topic, partition: 0 }, &offsets::Unusable::OtherTopic.to_string()))
+            }
+            None => Ok(()),
         }
     }
 

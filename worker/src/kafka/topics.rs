@@ -2,19 +2,24 @@
 
 use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, ConfigResource, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::runtime::Handle;
 
 use super::client::{Connection, Diagnosis, TIMEOUT};
+use super::native;
 use crate::fault::Fault;
 
 #[derive(Clone, Debug)]
 pub(super) struct Topic {
     pub name: String,
     pub partitions: u32,
+    /// It changes when the topic is deleted and made again.
+    pub id: String,
 }
 
 #[derive(Clone, Copy)]
@@ -81,7 +86,11 @@ impl Admin {
         let metadata = self.client.inner().fetch_metadata(Some(name), TIMEOUT).map_err(failed)?;
         let Some(topic) = metadata.topics().first() else { return Ok(None) };
         match topic.error().map(Code::from) {
-            None => Ok(Some(Topic { name: name.to_owned(), partitions: topic.partitions().len() as u32 })),
+            None => {
+                let id = native::topic_id(self.client.inner(), name, TIMEOUT);
+                let id = id.ok_or_else(|| failed(KafkaError::MetadataFetch(Code::OperationTimedOut)))?;
+                Ok(Some(Topic { name: name.to_owned(), partitions: topic.partitions().len() as u32, id }))
+            }
             Some(Code::UnknownTopicOrPartition) => Ok(None),
             Some(code) => Err(failed(KafkaError::MetadataFetch(code))),
         }
@@ -103,21 +112,37 @@ impl Admin {
         if topic.partitions != kind.partitions() {
             return Err(unfit(format!("{} partitions, but has {}", kind.partitions(), topic.partitions)));
         }
-        let failed = |error| self.fault(format!("read the settings of the topic `{name}`"), &error);
-        let resources = [ResourceSpecifier::Topic(name)];
-        let described = self.client.describe_configs(&resources, &options());
-        for resource in self.runtime.block_on(described).map_err(failed)? {
-            let resource = resource.map_err(|code| failed(KafkaError::AdminOp(code)))?;
-            for (setting, needed) in kind.settings() {
-                match resource.get(setting).and_then(|entry| entry.value.as_deref()) {
-                    Some(actual) if actual == *needed => {}
-                    Some(actual) => return Err(unfit(format!("{setting}={needed}, but has {actual}"))),
-                    // The client library drops the error of a refused request, and gives no entries.
-                    None => return Err(failed(KafkaError::AdminOp(Code::TopicAuthorizationFailed))),
-                }
+        let settings = self.settings(name)?;
+        for (setting, needed) in kind.settings() {
+            let actual = settings.get(setting).and_then(|entry| entry.value.as_deref()).unwrap_or_default();
+            if actual != *needed {
+                return Err(unfit(format!("{setting}={needed}, but has {actual}")));
             }
         }
         Ok(topic)
+    }
+
+    fn settings(&self, name: &str) -> Result<ConfigResource, Fault> {
+        let failed = |error| self.fault(format!("read the settings of the topic `{name}`"), &error);
+        let resources = [ResourceSpecifier::Topic(name)];
+        let described = self.runtime.block_on(self.client.describe_configs(&resources, &options()));
+        match described.map_err(failed)?.pop() {
+            Some(Ok(settings)) if !settings.entries.is_empty() => Ok(settings),
+            Some(Err(code)) => Err(failed(KafkaError::AdminOp(code))),
+            // The client library drops the error of a refused request, and gives no entries.
+            _ => self.require(name).and(Err(failed(KafkaError::AdminOp(Code::TopicAuthorizationFailed)))),
+        }
+    }
+
+    /// The most that a batch of records may take there, once it is compressed.
+    pub fn largest_batch(&self, topic: &Topic) -> Result<usize, Fault> {
+        let settings = self.settings(&topic.name)?;
+        let limit = settings.get("max.message.bytes").and_then(|entry| entry.value.as_ref()?.parse().ok());
+        Ok(limit.unwrap_or(usize::MAX))
+    }
+
+    pub fn was_replaced(&self, topic: &Topic) -> bool {
+        native::topic_id(self.client.inner(), &topic.name, TIMEOUT / 10).is_some_and(|id| id != topic.id)
     }
 
     fn create(&self, name: &str, kind: Internal) -> Result<Topic, Fault> {

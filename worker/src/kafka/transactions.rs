@@ -9,7 +9,8 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientContext, Message, TopicPartitionList};
 
-use super::client::{Connection, Diagnosis, TIMEOUT};
+use super::Job;
+use super::client::{Diagnosis, TIMEOUT};
 use super::topics::Topic;
 use crate::fault::Fault;
 use crate::invalid::Invalid;
@@ -18,6 +19,13 @@ use crate::stage::{Input, Outgoing, Output, Route};
 const RULES_HEADER: &str = "culvert.rules";
 /// The library's own flush waits in slices of 100 ms, as long as a whole commit interval.
 const POLL_SLICE: Duration = Duration::from_millis(1);
+const LARGEST_BATCH_BYTES: usize = 1 << 20;
+/// The library refuses a larger record, however well it compresses.
+const LARGEST_RECORD_BYTES: usize = 4 * culvert_masking::MAX_RECORD_BYTES;
+/// More than the framing of a batch and its one record.
+const FRAMING_BYTES: usize = 200;
+/// The library compresses in blocks of this size.
+const LZ4_BLOCK_BYTES: usize = 64 << 10;
 
 pub(super) struct Destinations {
     pub sink: Topic,
@@ -57,19 +65,24 @@ pub(super) struct Transactions<'a> {
     producer: BaseProducer<Deliveries>,
     destinations: &'a Destinations,
     sources: &'a [Topic],
+    /// What the sink, and the late topic, take in one batch.
+    largest: [usize; 2],
     open: bool,
 }
 
 impl<'a> Transactions<'a> {
     /// Fences every earlier producer with this `id`, and settles the transaction it left open.
-    pub fn start(
-        connection: &Connection,
-        id: &str,
-        destinations: &'a Destinations,
-        sources: &'a [Topic],
-    ) -> Result<Self, Fault> {
-        let mut config = connection.config();
+    pub fn start(job: &'a Job, id: &str, sources: &'a [Topic]) -> Result<Self, Fault> {
+        let destinations @ Destinations { sink, late, dead_letter, shuffle, .. } = &job.destinations;
+        let limit =
+            |topic: Option<&Topic>| topic.map_or(Ok(usize::MAX), |topic| job.admin.largest_batch(topic));
+        let largest = [limit(Some(sink))?, limit(late.as_ref())?];
+        let smallest =
+            largest[0].min(largest[1]).min(limit(dead_letter.as_ref())?).min(limit(shuffle.as_ref())?);
+        let mut config = job.connection.config();
         config
+            // The library does not split a batch that a topic refuses.
+            .set("batch.size", (smallest.min(LARGEST_BATCH_BYTES) / 10 * 9).max(1).to_string())
             .set("transactional.id", id)
             // A dead worker's open transaction holds readers up for this long.
             .set("transaction.timeout.ms", TIMEOUT.as_millis().to_string())
@@ -78,12 +91,11 @@ impl<'a> Transactions<'a> {
             .set("linger.ms", "5")
             .set("retry.backoff.ms", "10")
             .set("queue.buffering.max.kbytes", "65536")
-            // The topic's own limit is the one that counts.
-            .set("message.max.bytes", (2 * culvert_masking::MAX_RECORD_BYTES).to_string())
+            .set("message.max.bytes", LARGEST_RECORD_BYTES.to_string())
             .set("delivery.report.only.error", "true");
         let producer = config.create_with_context(Deliveries::default());
         let producer = producer.map_err(|error| Diagnosis::default().fault("make a producer", &error))?;
-        let transactions = Transactions { producer, destinations, sources, open: false };
+        let transactions = Transactions { producer, destinations, sources, largest, open: false };
         transactions.checked(
             &format!("start transactions as `{id}`"),
             transactions.producer.init_transactions(TIMEOUT),
@@ -166,6 +178,22 @@ fn beside(origin: i32, topic: &Topic) -> i32 {
 }
 
 impl Output for Transactions<'_> {
+    fn fits(&self, record: &Outgoing) -> bool {
+        let (limit, value) =
+            (self.largest[usize::from(record.route == Route::Late)], record.value.unwrap_or_default());
+        let rest =
+            FRAMING_BYTES + record.key.map_or(0, <[u8]>::len) + record.rules_header.map_or(0, str::len);
+        // Another implementation of LZ4 compresses it, hence the margin.
+        let compressed = || {
+            value
+                .chunks(LZ4_BLOCK_BYTES)
+                .map(|block| lz4_flex::block::compress(block).len() * 11 / 10 + 8)
+                .sum::<usize>()
+        };
+        rest + value.len() <= LARGEST_RECORD_BYTES
+            && (rest + value.len() <= limit || rest + compressed() <= limit)
+    }
+
     fn send(&mut self, record: Outgoing) -> Result<(), Fault> {
         let Destinations { sink, late, shuffle, .. } = self.destinations;
         let (topic, shard) = match record.route {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use culvert_masking::Format;
 use culvert_plan::Aggregate;
 use culvert_plan::expr::{Column, read_columns};
+use jiff::Timestamp;
 
 use super::{Input, Outgoing, Output, Route};
 use crate::aggregate::{Contribution, Partials, event_time};
@@ -18,7 +19,7 @@ const FRAME_BYTES: usize = 512 << 10;
 /// The most that one total takes in a frame.
 const TOTAL_BYTES: usize = 40;
 /// How soon a shard that gets no data hears that a watermark has moved.
-const ANNOUNCE_EVERY: Duration = Duration::from_secs(1);
+pub const ANNOUNCE_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Fold {
     step: Aggregate,
@@ -34,6 +35,8 @@ pub struct Fold {
     /// What each shard was last told.
     announced: Vec<Vec<(Input, i64)>>,
     announced_to_all: Option<Instant>,
+    /// The highest watermark that our own clock allowed, when it was last read.
+    clock_bound: i64,
 }
 
 impl Fold {
@@ -50,6 +53,7 @@ impl Fold {
             partitions,
             announced: vec![Vec::new(); shuffle.shards],
             announced_to_all: None,
+            clock_bound: i64::MIN,
             shuffle,
         }
     }
@@ -112,9 +116,13 @@ impl Fold {
             if Some(window_start + window.size_millis) <= *watermark {
                 return false;
             }
-            // The cap keeps one record from a fast clock from making all the others late.
+            // The caps keep one record from a fast clock from making all the others late. Its
+            // Kafka timestamp may come from that same clock.
             let raised = (time - window.out_of_order_millis).min(stamped.unwrap_or(i64::MAX));
-            *watermark = (*watermark).max(Some(raised));
+            if raised > self.clock_bound {
+                self.clock_bound = Timestamp::now().as_millisecond() - window.out_of_order_millis;
+            }
+            *watermark = (*watermark).max(Some(raised.min(self.clock_bound)));
         }
         for contribution in &mut self.contributions[..self.pending] {
             contribution.group.window_start = window_start;

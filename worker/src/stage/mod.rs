@@ -11,7 +11,7 @@ use std::time::Instant;
 use culvert_plan::protocol::{Counts, Trouble};
 use serde::{Deserialize, Serialize};
 
-pub use fold::Fold;
+pub use fold::{ANNOUNCE_EVERY, Fold};
 pub use shards::{CACHE_BYTES, ShardStage};
 pub use source::SourceStage;
 
@@ -69,6 +69,11 @@ impl<'a> Outgoing<'a> {
 }
 
 pub trait Output {
+    /// Whether its destination takes a record of that size.
+    fn fits(&self, _record: &Outgoing) -> bool {
+        true
+    }
+
     fn send(&mut self, record: Outgoing) -> Result<(), Fault>;
 
     /// Reports an invalid record by its coordinates. Returns false if there is nowhere to.

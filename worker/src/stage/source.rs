@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use culvert_masking::Format;
 use culvert_plan::Plan;
-use culvert_plan::protocol::Trouble;
+use culvert_plan::protocol::{Counts, Trouble};
 use tokio::sync::watch;
 
 use super::{Bookmark, Fold, Input, Outbox, Outgoing, Output, Record, Request, Route, Stage};
@@ -45,6 +45,71 @@ impl SourceStage {
     }
 }
 
+/// One record's way through the stage.
+struct Passage<'a> {
+    format: Format,
+    steps: &'a mut Steps,
+    fold: Option<&'a mut Fold>,
+    counts: &'a mut Counts,
+}
+
+impl Passage<'_> {
+    /// Nothing is sent or counted for a record that is invalid.
+    fn carry(
+        mut self,
+        record: &Record,
+        watermark: &mut Option<i64>,
+        out: &mut impl Output,
+    ) -> Result<Result<(), Invalid>, Fault> {
+        let (text, route) = match self.route(record, watermark) {
+            Ok(Some(routed)) => routed,
+            other => return Ok(other.map(drop)),
+        };
+        let outgoing = |value| Outgoing {
+            route,
+            key: record.key.filter(|_| self.steps.keeps_key),
+            value,
+            timestamp: record.timestamp,
+            origin: record.input.partition,
+            rules_header: self.steps.rules_header.as_deref(),
+        };
+        // A tombstone has nothing to mask.
+        let values = || {
+            text.into_iter()
+                .flat_map(|text| self.steps.results(text))
+                .map(|it| Some(it.as_bytes()))
+                .chain(text.is_none().then_some(None))
+        };
+        if !values().all(|value| out.fits(&outgoing(value))) {
+            return Ok(Err(Invalid::TooLargeForTopic));
+        }
+        for value in values() {
+            out.send(outgoing(value))?;
+            self.counts.written += u64::from(route == Route::Sink);
+        }
+        self.counts.late += u64::from(route == Route::Late);
+        Ok(Ok(()))
+    }
+
+    /// Runs the steps, and says where their results go, unless an aggregate has taken them.
+    fn route<'r>(
+        &mut self,
+        record: &Record<'r>,
+        watermark: &mut Option<i64>,
+    ) -> Result<Option<(Option<&'r str>, Route)>, Invalid> {
+        let text = record.value.map(|value| self.format.decode(value)).transpose()?;
+        text.map(|text| self.steps.run(text)).transpose()?;
+        Ok(match (&mut self.fold, text) {
+            (None, _) => Some((text, Route::Sink)),
+            (Some(_), None) => None,
+            (Some(fold), Some(text)) => {
+                let time = fold.read(self.steps, text)?;
+                (!fold.count(time, record.timestamp, watermark)).then_some((Some(text), Route::Late))
+            }
+        })
+    }
+}
+
 impl Stage for SourceStage {
     fn assign(&mut self, input: Input, bookmark: Bookmark) {
         self.partitions.insert(input, Partition { bookmark, blocked: None });
@@ -68,51 +133,19 @@ impl Stage for SourceStage {
         else {
             return Ok(());
         };
-        let counts = &mut self.outbox.counts;
-        let read = record.value.map(|value| {
-            let text = self.format.decode(value)?;
-            self.steps.run(text)?;
-            let time = self.fold.as_mut().map(|fold| fold.read(&self.steps, text)).transpose()?;
-            Ok((text, time.flatten()))
-        });
-        let outgoing = |route, value| Outgoing {
-            route,
-            key: record.key.filter(|_| self.steps.keeps_key),
-            value,
-            timestamp: record.timestamp,
-            origin: record.input.partition,
-            rules_header: self.steps.rules_header.as_deref(),
-        };
-        match (read, &mut self.fold) {
-            (Some(Ok((text, _))), None) => {
-                for result in self.steps.results(text) {
-                    out.send(outgoing(Route::Sink, Some(result.as_bytes())))?;
-                    counts.written += 1;
-                }
-            }
-            (Some(Ok((text, time))), Some(fold)) => {
-                if !fold.count(time, record.timestamp, &mut partition.bookmark.watermark) {
-                    for result in self.steps.results(text) {
-                        out.send(outgoing(Route::Late, Some(result.as_bytes())))?;
-                    }
-                    counts.late += 1;
-                }
-            }
-            // A tombstone has nothing to mask, and nothing to count.
-            (None, None) => {
-                out.send(outgoing(Route::Sink, None))?;
-                counts.written += 1;
-            }
-            (None, Some(_)) => {}
-            (Some(Err(why)), _) if out.dead_letter(record.input, record.offset, &why)? => counts.invalid += 1,
-            (Some(Err(why)), _) => {
+        let (counts, watermark) = (&mut self.outbox.counts, &mut partition.bookmark.watermark);
+        let passage =
+            Passage { format: self.format, steps: &mut self.steps, fold: self.fold.as_mut(), counts };
+        if let Err(why) = passage.carry(record, watermark, out)? {
+            if !out.dead_letter(record.input, record.offset, &why)? {
                 partition.bookmark.offset = record.offset;
                 partition.blocked = Some(why);
                 self.outbox.requests.push((record.input, Request::Pause));
                 return Ok(());
             }
+            self.outbox.counts.invalid += 1;
         }
-        counts.read += 1;
+        self.outbox.counts.read += 1;
         partition.bookmark.offset = record.offset + 1;
         Ok(())
     }

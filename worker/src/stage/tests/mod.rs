@@ -57,7 +57,8 @@ fn run(plan: &Plan, source: &Log, dice: &mut Dice) -> Written {
     secrets.insert(step.state.master_key.secrets()[0], vec![1; 32]);
     let shard_count = 1 + dice.below(3);
     let first_start = Some(FirstStart { shards: shard_count as u32, key: None });
-    let lineage = runtime.block_on(open_lineage(plan, &step.state, &secrets, &store, first_start)).unwrap();
+    let lineage =
+        runtime.block_on(open_lineage(plan, &step.state, &secrets, &store, first_start, false)).unwrap();
     let shuffle = Shuffle::new(plan, &lineage);
     let on_new_disk = |disk: usize| {
         let shards =
