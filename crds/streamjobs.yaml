@@ -697,6 +697,29 @@ spec:
               source:
                 description: The topics to read. A new job starts at their earliest records.
                 properties:
+                  csv:
+                    description: For the format `Csv`, in which a record is one row.
+                    nullable: true
+                    properties:
+                      columns:
+                        description: The columns' names, in order. Only a file with a header can do without them.
+                        items:
+                          type: string
+                        nullable: true
+                        type: array
+                      delimiter:
+                        description: >-
+                          One character. The default is a comma or, in a file, what its header has in
+                          place of commas.
+                        nullable: true
+                        type: string
+                      encoding:
+                        description: >-
+                          Such as `GB18030` or `windows-1252`. The default is `UTF-8`. Masked rows are
+                          written in it too.
+                        nullable: true
+                        type: string
+                    type: object
                   eventTime:
                     description: When each record happened. Required by a window.
                     nullable: true
@@ -724,6 +747,7 @@ spec:
                     enum:
                     - Json
                     - Text
+                    - Csv
                     - null
                     nullable: true
                     type: string
@@ -939,15 +963,22 @@ spec:
                       type: object
                     mask:
                       description: >-
-                        Masks each record's value, drops its headers and adds the header
+                        Masks each record's value, drops other headers and adds the header
                         `culvert.rules`.
                       nullable: true
                       properties:
+                        keepHeaders:
+                          description: The headers that pass on, unmasked.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
                         recordKey:
                           description: What becomes of the Kafka key, which rules do not see.
                           enum:
                           - Keep
                           - Drop
+                          - Token
                           type: string
                         rules:
                           description: Names of MaskingRules in the same namespace.
@@ -974,7 +1005,7 @@ spec:
             properties:
               conditions:
                 default: []
-                description: "`Ready`, `Reconciling` and `Stalled`. Their messages say what to do."
+                description: "`Ready`, `Reconciling`, `Stalled` and `RulesMatch`. Their messages say what to do."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1045,6 +1076,42 @@ spec:
                 description: Workers that run the current spec and have joined the job.
                 format: int32
                 type: integer
+              rules:
+                default: []
+                items:
+                  description: How often a rule has matched, since the workers last started.
+                  properties:
+                    maskingRule:
+                      default: ""
+                      type: string
+                    matches:
+                      default: 0
+                      description: Those in which it masked something.
+                      format: int64
+                      type: integer
+                    name:
+                      default: ""
+                      type: string
+                    neverMatched:
+                      default: false
+                      description: It has not matched once, before a restart either.
+                      type: boolean
+                    records:
+                      default: 0
+                      description: The records that it has seen.
+                      format: int64
+                      type: integer
+                    revision:
+                      default: ""
+                      description: A digest of this one rule. An edit of it starts its counts again.
+                      type: string
+                  type: object
+                type: array
+              rulesCountedAt:
+                description: When `rules` last changed.
+                format: date-time
+                nullable: true
+                type: string
               rulesGeneration:
                 default: 0
                 description: Rises each time that the operator gives the workers other rules.

@@ -53,6 +53,7 @@ pub struct Source {
     pub topics: Vec<String>,
     /// The default is `Json`. A `Text` record has one field, `line`.
     pub format: Option<Format>,
+    pub csv: Option<Csv>,
     pub event_time: Option<EventTime>,
 }
 
@@ -60,6 +61,18 @@ pub struct Source {
 pub enum Format {
     Json,
     Text,
+    Csv,
+}
+
+/// For the format `Csv`, in which a record is one row.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Csv {
+    /// The columns' names, in order. Only a file with a header can do without them.
+    pub columns: Option<Vec<String>>,
+    /// One character. The default is a comma or, in a file, what its header has in place of commas.
+    pub delimiter: Option<String>,
+    /// Such as `GB18030` or `windows-1252`. The default is `UTF-8`. Masked rows are written in it too.
+    pub encoding: Option<String>,
 }
 
 /// When each record happened. Required by a window.

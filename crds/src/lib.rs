@@ -15,7 +15,7 @@ pub use job::*;
 pub use kafka::*;
 pub use pod::*;
 pub use rule::*;
-pub use schema::definitions;
+pub use schema::{Spec, definitions};
 pub use state::*;
 pub use status::*;
 pub use steps::*;

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::MaskingRuleStatus;
+use crate::{Empty, Format, MaskingRuleStatus, SecretRef};
 
 /// Says what is sensitive in a record, and what replaces it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,7 +22,14 @@ use crate::MaskingRuleStatus;
 #[serde(rename_all = "camelCase")]
 pub struct MaskingRuleSpec {
     /// All rules see the original record.
+    #[serde(default)]
     pub rules: Vec<Rule>,
+    /// JSONPaths, matched exactly. Every other field is removed, unless a rule masks its whole value.
+    pub keep_only: Option<Vec<String>>,
+    /// The key of `token` and `encrypt`: at least 32 bytes.
+    pub token_key: Option<SecretRef>,
+    /// The rules are accepted only if these pass.
+    pub tests: Option<Vec<RuleTest>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,10 +39,13 @@ pub struct Rule {
     pub name: String,
     /// JSONPaths of the fields that the rule covers. The default is the whole record.
     pub fields: Option<Vec<String>>,
-    /// Masks what these detectors find. Without this or `regex`, the whole value is masked.
+    /// JSONPaths, matched exactly, that this rule skips.
+    pub except: Option<Vec<String>>,
+    /// Masks what these detectors find. Without this, `regex` or `dictionary`, the whole value is masked.
     pub detect: Option<Vec<Detector>>,
     /// Masks what this regular expression matches.
     pub regex: Option<String>,
+    pub dictionary: Option<Dictionary>,
     pub action: Option<Action>,
     /// Makes a record invalid if this rule masks nothing in it.
     pub required: Option<bool>,
@@ -46,7 +56,20 @@ pub enum Detector {
     ChinaResidentId,
     ChinaMobile,
     PaymentCard,
+    Iban,
     Email,
+    Phone,
+    UsSsn,
+    IpAddress,
+}
+
+/// Masks the words of a list, which has one on each line. Exactly one of these fields.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Dictionary {
+    pub secret: Option<SecretRef>,
+    /// One value of a ConfigMap in the same namespace.
+    pub config_map: Option<SecretRef>,
 }
 
 /// Exactly one of these fields. The default is `replace: "[REDACTED]"`.
@@ -56,6 +79,13 @@ pub struct Action {
     /// The text to put in its place. With `regex`, `$1` and `${name}` insert groups.
     pub replace: Option<String>,
     pub partial: Option<Partial>,
+    /// A keyed token that cannot be reversed.
+    pub token: Option<Keyed>,
+    /// A ciphertext that `culvert reveal` reverses.
+    pub encrypt: Option<Keyed>,
+    pub generalize: Option<Generalize>,
+    /// Removes the field, or cuts the match out of its text. Written as `remove: {}`.
+    pub remove: Option<Empty>,
 }
 
 /// Turns the letters and digits in between into `*`. If fewer than three would be hidden, all are.
@@ -66,4 +96,50 @@ pub struct Partial {
     pub keep_first: Option<i32>,
     #[schemars(range(min = 0))]
     pub keep_last: Option<i32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Keyed {
+    /// Equal values give equal results wherever `tokenKey` and this are equal. The default is `default`.
+    pub domain: Option<String>,
+}
+
+/// Exactly one of these fields. A value of another kind becomes `[REDACTED]`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Generalize {
+    /// A date becomes its year or month.
+    pub date: Option<DateUnit>,
+    /// A number is rounded down to a multiple of this.
+    #[schemars(range(min = 1))]
+    pub bucket: Option<i64>,
+    pub network: Option<Network>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DateUnit {
+    Year,
+    Month,
+}
+
+/// An IP address becomes its network, which has a prefix of this many bits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Network {
+    /// The default is 24.
+    pub ipv4: Option<i32>,
+    /// The default is 48.
+    pub ipv6: Option<i32>,
+}
+
+/// A made-up record, and what the rules must make of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RuleTest {
+    pub name: String,
+    /// For `Csv`, a header and its rows.
+    pub input: String,
+    /// The default is `Json`.
+    pub format: Option<Format>,
+    /// The exact result.
+    pub output: Option<String>,
+    /// In place of `output`: the record must be refused.
+    pub invalid: Option<bool>,
 }

@@ -3,9 +3,33 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use crate::{MaskingRule, StreamJob};
+use crate::{MaskingRule, MaskingRuleSpec, StreamJob, StreamJobSpec};
 
 const PROPERTIES: &str = "/spec/versions/0/schema/openAPIV3Schema/properties";
+
+/// The `spec` of one of the resources.
+pub trait Spec: serde::de::DeserializeOwned {
+    type Resource: CustomResourceExt;
+
+    /// The fields that the object at a path such as `spec.rules[0]` may have.
+    fn fields_at(path: &str) -> Vec<String> {
+        let steps = path.split('.').map(|step| match step.split_once('[') {
+            Some((name, _)) => format!("/{name}/items/properties"),
+            None => format!("/{step}/properties"),
+        });
+        let definition = json!(Self::Resource::crd());
+        let fields = definition.pointer(&(PROPERTIES.to_owned() + &steps.collect::<String>()));
+        fields.and_then(Value::as_object).into_iter().flat_map(|fields| fields.keys().cloned()).collect()
+    }
+}
+
+impl Spec for StreamJobSpec {
+    type Resource = StreamJob;
+}
+
+impl Spec for MaskingRuleSpec {
+    type Resource = MaskingRule;
+}
 
 /// Each definition, with the name of its file.
 pub fn definitions() -> [(&'static str, Value); 2] {

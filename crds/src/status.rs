@@ -1,6 +1,6 @@
 //! What the operator reports.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -16,8 +16,27 @@ pub struct StreamJobStatus {
     pub has_run: bool,
     /// Rises each time that the operator gives the workers other rules.
     pub rules_generation: i64,
-    /// `Ready`, `Reconciling` and `Stalled`. Their messages say what to do.
+    pub rules: Vec<RuleStatus>,
+    /// When `rules` last changed.
+    pub rules_counted_at: Option<Time>,
+    /// `Ready`, `Reconciling`, `Stalled` and `RulesMatch`. Their messages say what to do.
     pub conditions: Vec<Condition>,
+}
+
+/// How often a rule has matched, since the workers last started.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RuleStatus {
+    pub masking_rule: String,
+    pub name: String,
+    /// A digest of this one rule. An edit of it starts its counts again.
+    pub revision: String,
+    /// The records that it has seen.
+    pub records: i64,
+    /// Those in which it masked something.
+    pub matches: i64,
+    /// It has not matched once, before a restart either.
+    pub never_matched: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +51,8 @@ pub enum Phase {
 #[serde(rename_all = "camelCase", default)]
 pub struct MaskingRuleStatus {
     pub observed_generation: i64,
+    /// The sums over all jobs that use it.
+    pub rules: Vec<RuleStatus>,
     /// `Ready`, `Reconciling` and `Stalled`. Their messages say what to do.
     pub conditions: Vec<Condition>,
 }

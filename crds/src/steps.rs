@@ -13,7 +13,7 @@ pub struct Step {
     pub aggregate: Option<Aggregate>,
 }
 
-/// Masks each record's value, drops its headers and adds the header `culvert.rules`.
+/// Masks each record's value, drops other headers and adds the header `culvert.rules`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Mask {
@@ -21,12 +21,15 @@ pub struct Mask {
     pub rules: Vec<String>,
     /// What becomes of the Kafka key, which rules do not see.
     pub record_key: RecordKey,
+    /// The headers that pass on, unmasked.
+    pub keep_headers: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum RecordKey {
     Keep,
     Drop,
+    Token,
 }
 
 /// Makes one record for each element of an array.

@@ -5,13 +5,19 @@ use std::ops::Range;
 use regex_automata::PatternID;
 use regex_automata::meta::Regex;
 
+use crate::{Cipher, Generalization, Tokenizer};
+
 /// Hiding fewer characters than this leaves a value easy to guess, so all are hidden instead.
 const FEWEST_HIDDEN: usize = 3;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) enum Effect {
     Replace(Template),
     Partial { keep_first: usize, keep_last: usize },
+    Token(Box<Tokenizer>),
+    Encrypt(Cipher),
+    Generalize(Generalization),
+    Remove,
 }
 
 impl Effect {
@@ -22,7 +28,7 @@ impl Effect {
                 [Piece::Text(text)] => Some(text),
                 _ => None,
             },
-            Effect::Partial { .. } => None,
+            _ => None,
         }
     }
 }

@@ -29,6 +29,32 @@ impl Edits {
         self.list.len()
     }
 
+    /// Whether the edits from `first` on begin by cutting the start off their text.
+    pub fn cuts_start(&self, first: usize) -> bool {
+        self.list.get(first).is_some_and(|edit| edit.span.start == 0 && edit.text.is_empty())
+    }
+
+    /// Moves the edits from `first` on out of a part of a text, which is at `start`.
+    pub fn shift(&mut self, first: usize, start: usize) {
+        for Edit { span, .. } in &mut self.list[first..] {
+            *span = start + span.start..start + span.end;
+        }
+    }
+
+    /// Puts in order the edits of two passes over one text, which start at `first` and `second`.
+    /// Returns false if they conflict: an edit of the first pass gives way only to one that covers it.
+    pub fn merge(&mut self, first: usize, second: usize) -> bool {
+        let later = self.list.split_off(second);
+        let mut earlier = self.list.split_off(first);
+        earlier.retain(|edit| {
+            let covering = later.get(later.partition_point(|other| other.span.end < edit.span.end));
+            covering.is_none_or(|other| other.span.start > edit.span.start)
+        });
+        self.list.extend(earlier.into_iter().chain(later));
+        self.list[first..].sort_by_key(|edit| (edit.span.start, edit.span.end));
+        self.list[first..].windows(2).all(|pair| pair[0].span.end <= pair[1].span.start)
+    }
+
     pub fn truncate(&mut self, len: usize) {
         self.list.truncate(len);
     }
@@ -63,6 +89,16 @@ impl Edits {
                 edit.text = start..self.texts.len();
             }
         }
+    }
+
+    /// Drops the edits from `first` on and, if there were any, gives `text` with them made to it.
+    pub fn take_applied(&mut self, first: usize, text: &str) -> Option<String> {
+        (self.len() > first).then(|| {
+            let mut masked = String::new();
+            self.apply(first, text, &mut masked);
+            self.truncate(first);
+            masked
+        })
     }
 
     /// Appends `text` with the edits from `first` on made to it.

@@ -4,9 +4,14 @@
 //! edits, and every byte outside them is copied as it came.
 
 mod action;
+pub mod csv;
 mod detect;
+mod dictionary;
 mod edits;
+mod filter;
+mod generalize;
 pub mod json;
+mod keyed;
 mod masker;
 mod matches;
 mod path;
@@ -14,9 +19,13 @@ mod pattern;
 mod record;
 mod rule;
 mod scope;
+pub mod survey;
 mod walk;
 
 pub use detect::Detector;
+pub use dictionary::Dictionary;
+pub use generalize::Generalization;
+pub use keyed::{Cipher, TokenKey, Tokenizer};
 pub use masker::Masker;
 pub use record::{Format, MAX_DEPTH, MAX_RECORD_BYTES, Rejection, TEXT_FIELD};
-pub use rule::{Action, DEFAULT_REPLACEMENT, Find, Rule, RuleError, RuleSpec};
+pub use rule::{Action, AllowList, DEFAULT_REPLACEMENT, Find, Rule, RuleError, RuleSpec};

@@ -3,49 +3,63 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use regex_automata::Input;
-use regex_automata::meta::{Cache, Regex};
 use regex_automata::util::captures::Captures;
+use regex_automata::{Input, hybrid, meta};
 
 use crate::action::{Effect, Piece, Template, is_ascii_alphanumeric, is_hideable, partial_range};
-use crate::detect;
 use crate::edits::Edits;
+use crate::pattern::Pattern;
 use crate::rule::{Finder, Rule};
+use crate::{DEFAULT_REPLACEMENT, Detector, detect};
+
+/// One search is linear, but each may read on to the end of a value. So once a value has had this
+/// many matches, what further searches read is counted, and may be this many times its length.
+const MOST_READINGS: usize = 32;
+/// What they may read beyond that, so that no short value is refused.
+const SPARE_READING_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug)]
 struct Match {
     span: Range<usize>,
     rule: usize,
+    detector: Option<Detector>,
     /// The groups that its replacement inserts, in order, within [`Matcher::groups`].
     groups: Range<usize>,
 }
 
 /// Working memory that is kept between values, so that a value costs no allocation.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Matcher {
+    /// A rule whose regex was given up on, which leaves the record unmasked.
+    pub too_costly: Option<usize>,
     matches: Vec<Match>,
     groups: Vec<Range<usize>>,
-    searchers: Vec<Option<(Cache, Captures)>>,
+    searchers: Vec<Option<(meta::Cache, Captures, Option<hybrid::dfa::Cache>)>>,
 }
 
 impl Matcher {
-    /// Applies the rules numbered in `active` to `text`, and notes in `hits` each match's rule.
+    /// Applies the rules numbered in `active` to `text`, the value of a field called `name`, and
+    /// notes in `hits` each match's rule.
     pub fn mask(
         &mut self,
         rules: &[Rule],
         active: &[usize],
         text: &str,
+        name: &str,
         edits: &mut Edits,
         hits: &mut Vec<usize>,
     ) {
         self.matches.clear();
         self.groups.clear();
         for &index in active {
-            self.find(index, &rules[index], text);
+            self.find(index, &rules[index], text, name);
+        }
+        if self.matches.is_empty() {
+            return;
         }
         self.matches.retain(|found| match rules[found.rule].effect {
             Effect::Partial { .. } => text[found.span.clone()].contains(is_hideable),
-            Effect::Replace(_) => true,
+            _ => true,
         });
         hits.extend(self.matches.iter().map(|found| found.rule));
         self.matches.sort_unstable_by_key(|found| found.span.start);
@@ -68,23 +82,32 @@ impl Matcher {
         }
     }
 
-    fn find(&mut self, index: usize, rule: &Rule, text: &str) {
-        let mut add = |span| self.matches.push(Match { span, rule: index, groups: 0..0 });
+    fn find(&mut self, index: usize, rule: &Rule, text: &str, name: &str) {
+        let mut add = |detector, span| self.matches.push(Match { span, rule: index, detector, groups: 0..0 });
         match &rule.finder {
-            Finder::WholeValue => add(0..text.len()),
-            Finder::Detect(detectors) => detect::find(detectors, text, &mut add),
-            Finder::Regex(regex) => self.find_regex(index, regex, &rule.effect, text),
+            Finder::WholeValue => add(None, 0..text.len()),
+            Finder::Detect(detectors) => {
+                detect::find(*detectors, text, name, &mut |by, span| add(Some(by), span))
+            }
+            Finder::Dictionary(words) => words.find(text, |span| add(None, span)),
+            Finder::Regex(pattern) => self.find_regex(index, pattern, &rule.effect, text),
         }
     }
 
-    fn find_regex(&mut self, rule: usize, regex: &Regex, effect: &Effect, text: &str) {
+    fn find_regex(&mut self, rule: usize, pattern: &Pattern, effect: &Effect, text: &str) {
+        let regex = &pattern.regex;
         if self.searchers.len() <= rule {
             self.searchers.resize(rule + 1, None);
         }
-        let (cache, captures) =
-            self.searchers[rule].get_or_insert_with(|| (regex.create_cache(), regex.create_captures()));
-        let mut input = Input::new(text);
-        while !input.get_span().is_empty() {
+        let (cache, captures, stepping) =
+            self.searchers[rule].get_or_insert_with(|| (regex.create_cache(), regex.create_captures(), None));
+        let (mut input, mut searches, mut read) = (Input::new(text), 0, 0);
+        while !input.get_span().is_empty() && self.too_costly.is_none() {
+            searches += 1;
+            if searches > MOST_READINGS {
+                read += pattern.reach(stepping.get_or_insert_with(|| pattern.stepper.create_cache()), &input);
+                self.too_costly = (read > MOST_READINGS * text.len() + SPARE_READING_BYTES).then_some(rule);
+            }
             regex.search_captures_with(cache, &input, captures);
             let Some(found) = captures.get_match() else {
                 return;
@@ -99,12 +122,13 @@ impl Matcher {
                 self.groups.extend(template.groups().map(span));
             }
             let groups = first..self.groups.len();
-            self.matches.push(Match { span: found.range(), rule, groups });
+            self.matches.push(Match { span: found.range(), rule, detector: None, groups });
             input.set_start(found.end());
         }
     }
 
     fn edit_one(&self, found: &Match, effect: &Effect, text: &str, edits: &mut Edits) {
+        let value = &text[found.span.clone()];
         match effect {
             Effect::Replace(template) => edits.push(found.span.clone(), |out| {
                 self.expand(found, template, out, |group, out| out.push_str(&text[group]));
@@ -118,6 +142,15 @@ impl Matcher {
                     star(text, hidden, |_| true, edits);
                 }
             }
+            Effect::Token(tokenizer) => edits.push(found.span.clone(), |out| match found.detector {
+                Some(detector) => tokenizer.write(detector.normal_form(value).as_bytes(), out),
+                None => tokenizer.write(value.as_bytes(), out),
+            }),
+            Effect::Encrypt(cipher) => edits.push(found.span.clone(), |out| cipher.write(value, out)),
+            Effect::Generalize(how) => edits.push(found.span.clone(), |out| {
+                out.push_str(how.apply(value).as_deref().unwrap_or(DEFAULT_REPLACEMENT));
+            }),
+            Effect::Remove => edits.push(found.span.clone(), |_| {}),
         }
     }
 
@@ -140,8 +173,8 @@ impl Matcher {
                 Effect::Partial { keep_first, keep_last } => {
                     hide(partial_span(found, *keep_first, *keep_last, text));
                 }
-                Effect::Replace(template) => {
-                    replacements.push((found, template));
+                _ => {
+                    replacements.push(found);
                     let mut shown = self.groups[found.groups.clone()].to_vec();
                     shown.sort_by_key(|group| group.start);
                     let mut at = found.span.start;
@@ -154,16 +187,24 @@ impl Matcher {
             }
         }
         let is_hidden = |at: usize| hidden[at - span.start];
-        let rank = |(found, _): &(&Match, _)| (Reverse(found.span.len()), found.rule);
-        let Some((winner, template)) = replacements.into_iter().min_by_key(rank) else {
+        let rank = |found: &&Match| (Reverse(found.span.len()), found.rule, found.detector);
+        let Some(winner) = replacements.into_iter().min_by_key(rank) else {
             return star(text, span.clone(), is_hidden, edits);
         };
-        edits.push(span.clone(), |out| {
-            self.expand(winner, template, out, |group, out| {
-                let characters = text[group.clone()].char_indices();
-                out.extend(characters.map(|(at, c)| if is_hidden(group.start + at) { '*' } else { c }));
-            });
-        });
+        match &rules[winner.rule].effect {
+            Effect::Replace(template) => edits.push(span.clone(), |out| {
+                self.expand(winner, template, out, |group, out| {
+                    let characters = text[group.clone()].char_indices();
+                    out.extend(characters.map(|(at, c)| if is_hidden(group.start + at) { '*' } else { c }));
+                });
+            }),
+            // It would show a part of what the other match hides.
+            Effect::Generalize(_) => edits.push(span, |out| out.push_str(DEFAULT_REPLACEMENT)),
+            effect => {
+                let detector = winner.detector.filter(|_| winner.span == span);
+                self.edit_one(&Match { span, detector, ..winner.clone() }, effect, text, edits);
+            }
+        }
     }
 
     fn expand(

@@ -1,10 +1,17 @@
-//! The JSONPath syntax of `fields`.
+//! The JSONPath syntax of `fields`, `except` and `keepOnly`.
+
+use crate::filter::Filter;
+
+/// Each filter doubles a path that errs towards masking.
+const MOST_FILTERS: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Selector {
     Name(String),
     Index(usize),
     Any,
+    /// Stays on the object in hand, if that passes the filter.
+    Test(Filter),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,7 +21,43 @@ pub(crate) struct Step {
     pub descendant: bool,
 }
 
-pub(crate) fn parse(path: &str) -> Result<Vec<Step>, &'static str> {
+pub(crate) type Path = Vec<Step>;
+
+/// The paths that together mean `path`. A filter tests each child of a value, as RFC 9535 has it.
+/// Java's JsonPath tests an object itself, so a path that is not `exact` does both.
+pub(crate) fn compile(path: &str, exact: bool) -> Result<Vec<Path>, String> {
+    let steps = parse(path).map_err(|problem| format!("`{path}`: {problem}"))?;
+    let is_test = |step: &Step| matches!(step.selector, Selector::Test(_));
+    if steps.iter().filter(|step| is_test(step)).count() > MOST_FILTERS {
+        return Err(format!("`{path}`: a path may have at most {MOST_FILTERS} filters"));
+    } else if steps.windows(2).any(|pair| pair.iter().all(is_test)) {
+        return Err(format!("`{path}`: join two filters in a row with `&&`"));
+    }
+    let mut paths = vec![Path::new()];
+    for mut step in steps {
+        if is_test(&step) {
+            let on_itself = if exact { Vec::new() } else { paths.clone() };
+            let to_child = Step { selector: Selector::Any, descendant: std::mem::take(&mut step.descendant) };
+            paths.iter_mut().for_each(|path| path.push(to_child.clone()));
+            paths.extend(on_itself);
+        }
+        paths.iter_mut().for_each(|path| path.push(step.clone()));
+    }
+    Ok(paths)
+}
+
+/// The path step for a member, in the shortest form that [`parse`] reads back.
+pub(crate) fn step_for(name: &str) -> String {
+    let mut quoted = String::new();
+    crate::json::quote(name, &mut quoted);
+    if !name.is_empty() && name.chars().all(is_plain) { format!(".{name}") } else { format!("[{quoted}]") }
+}
+
+pub(crate) fn is_plain(character: char) -> bool {
+    character.is_alphanumeric() || matches!(character, '_' | '-' | '$' | '@')
+}
+
+fn parse(path: &str) -> Result<Path, &'static str> {
     let mut rest = path.strip_prefix('$').ok_or("a path starts with `$`, as in `$.card.number`")?;
     let mut steps = Vec::new();
     while !rest.is_empty() {
@@ -33,11 +76,10 @@ pub(crate) fn parse(path: &str) -> Result<Vec<Step>, &'static str> {
 
 fn bare(text: &str) -> Result<(Selector, &str), &'static str> {
     let (name, rest) = text.split_at(text.find(['.', '[']).unwrap_or(text.len()));
-    let plain = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '$' | '@');
     match name {
         "" => Err("a name is missing after `.`"),
         "*" => Ok((Selector::Any, rest)),
-        _ if name.chars().all(plain) => Ok((Selector::Name(name.to_owned()), rest)),
+        _ if name.chars().all(is_plain) => Ok((Selector::Name(name.to_owned()), rest)),
         _ => Err("write a name with spaces or punctuation in brackets, as in `$['card no']`"),
     }
 }
@@ -46,8 +88,10 @@ fn bracketed(text: &str) -> Result<(Selector, &str), &'static str> {
     let text = text.trim_start();
     let (selector, rest) = match text.chars().next() {
         Some('*') => (Selector::Any, &text[1..]),
-        Some(quote @ ('\'' | '"')) => quoted(&text[1..], quote)?,
-        Some('?') => return Err("filters are not supported"),
+        Some(quote @ ('\'' | '"')) => {
+            quoted(&text[1..], quote).map(|(name, rest)| (Selector::Name(name), rest))?
+        }
+        Some('?') => Filter::parse(&text[1..]).map(|(filter, rest)| (Selector::Test(filter), rest))?,
         _ => {
             let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
             let index =
@@ -60,12 +104,12 @@ fn bracketed(text: &str) -> Result<(Selector, &str), &'static str> {
     Ok((selector, rest))
 }
 
-fn quoted(text: &str, quote: char) -> Result<(Selector, &str), &'static str> {
+pub(crate) fn quoted(text: &str, quote: char) -> Result<(String, &str), &'static str> {
     let mut escaped = false;
     for (at, character) in text.char_indices() {
         if character == quote && !escaped {
             let name = crate::json::unescape(&text[..at].replace("\\'", "'"));
-            return Ok((Selector::Name(name), &text[at + 1..]));
+            return Ok((name, &text[at + 1..]));
         }
         escaped = character == '\\' && !escaped;
     }
@@ -108,6 +152,10 @@ mod tests {
             "$['a','b']",
             "$['a",
             "$[?(@.a)]",
+            "$[?(@.a > 1)]",
+            "$[?(@.a.b == 1)]",
+            "$[?(@.a == b)]",
+            "$[?(@.a == 1]",
             "$[",
         ] {
             assert!(parse(path).is_err(), "{path}");

@@ -2,10 +2,40 @@
 
 use std::convert::Infallible;
 
+use regex_automata::Input;
+use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::meta::Regex;
 use regex_syntax::ast::{self, AssertionKind, Ast, ClassPerl, ClassPerlKind, ClassSetItem};
 
-pub(crate) fn compile(pattern: &str) -> Result<Regex, String> {
+const LONGEST_PATTERN: usize = 64 << 10;
+
+#[derive(Clone)]
+pub(crate) struct Pattern {
+    pub regex: Regex,
+    /// The same pattern, in a form that can be stepped through.
+    pub stepper: DFA,
+}
+
+impl Pattern {
+    /// How many bytes a search reads before it is sure of its match.
+    pub fn reach(&self, cache: &mut Cache, input: &Input) -> usize {
+        let rest = &input.haystack()[input.start()..];
+        let mut state = self.stepper.start_state_forward(cache, input).ok();
+        let sure = rest.iter().position(|&byte| {
+            state = state.and_then(|state| self.stepper.next_state(cache, state, byte).ok());
+            state.is_some_and(|state| state.is_dead())
+        });
+        sure.unwrap_or(rest.len())
+    }
+}
+
+pub(crate) fn compile(pattern: &str) -> Result<Pattern, String> {
+    if pattern.len() > LONGEST_PATTERN {
+        return Err(format!(
+            "it is longer than {} KiB; put a list of words in a dictionary",
+            LONGEST_PATTERN >> 10
+        ));
+    }
     let ast = ast::parse::Parser::new().parse(pattern).map_err(|error| {
         let hint = match error.kind() {
             ast::ErrorKind::UnsupportedLookAround => {
@@ -22,11 +52,16 @@ pub(crate) fn compile(pattern: &str) -> Result<Regex, String> {
     for (span, text) in rewrites {
         pattern.replace_range(span.start.offset..span.end.offset, &text);
     }
-    Regex::new(&pattern).map_err(|error| match error.syntax_error() {
+    let regex = Regex::new(&pattern).map_err(|error| match error.syntax_error() {
         Some(regex_syntax::Error::Translate(error)) => error.kind().to_string(),
-        _ if error.size_limit().is_some() => "it is too large to compile".to_owned(),
+        _ if error.size_limit().is_some() => {
+            "it is too large to compile; use smaller counts in `{}`".to_owned()
+        }
         _ => error.to_string(),
-    })
+    })?;
+    let config = DFA::config().skip_cache_capacity_check(true).unicode_word_boundary(true);
+    let stepper = DFA::builder().configure(config).build(&pattern).map_err(|error| error.to_string())?;
+    Ok(Pattern { regex, stepper })
 }
 
 /// Collects the pieces whose default meaning here differs from Java's, each with its replacement.

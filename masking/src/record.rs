@@ -1,33 +1,59 @@
 //! What counts as a record, and why one is refused.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use crate::csv::Csv;
+
 /// The largest record that is read.
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
 /// The deepest nesting that is read. JSON inside a string adds to the depth of its string.
 pub const MAX_DEPTH: usize = 128;
+/// The most that a string and the strings inside it, all decoded, may take at once.
+pub(crate) const MAX_DECODED_BYTES: usize = 8 * MAX_RECORD_BYTES;
 /// The one field of a [`Format::Text`] record.
 pub const TEXT_FIELD: &str = "line";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Format {
     Json,
     Text,
+    Csv(Arc<Csv>),
 }
 
 impl Format {
-    /// The record as text. JSON syntax is checked later, by the pass that reads it.
-    pub fn decode(self, record: &[u8]) -> Result<&str, Rejection> {
+    /// The record as text. Its syntax is checked later, by the pass that reads it.
+    pub fn decode<'a>(&self, record: &'a [u8]) -> Result<Cow<'a, str>, Rejection> {
         if record.len() > MAX_RECORD_BYTES {
             return Err(Rejection::TooLarge);
         }
-        let text = simdutf8::compat::from_utf8(record)
-            .map_err(|error| Rejection::InvalidUtf8 { at: error.valid_up_to() })?;
-        // UTF-16 and most binary formats can be valid UTF-8, but no rule would see their values.
-        if self == Format::Text
-            && let Some(at) = memchr::memchr(0, record)
-        {
-            return Err(Rejection::Binary { at });
+        match self {
+            Format::Json => Ok(utf8(record)?.into()),
+            Format::Text => refuse_binary(record, b'\t').and(utf8(record)).map(Cow::from),
+            Format::Csv(csv) => refuse_binary(record, csv.delimiter).and_then(|()| csv.decode(record)),
         }
-        Ok(text)
+    }
+
+    /// The reverse of [`Format::decode`].
+    pub fn encode<'a>(&self, record: &'a str) -> Result<Cow<'a, [u8]>, Rejection> {
+        match self {
+            Format::Csv(csv) => csv.encode(record),
+            Format::Json | Format::Text => Ok(record.as_bytes().into()),
+        }
+    }
+}
+
+fn utf8(record: &[u8]) -> Result<&str, Rejection> {
+    simdutf8::compat::from_utf8(record).map_err(|error| Rejection::InvalidUtf8 { at: error.valid_up_to() })
+}
+
+/// UTF-16, Avro and Protobuf can be valid UTF-8, but rules would miss their values. They give
+/// themselves away by control characters other than white space and a terminal's escape.
+fn refuse_binary(record: &[u8], delimiter: u8) -> Result<(), Rejection> {
+    let is_binary = |byte: &u8| matches!(byte, 0..=8 | 0x0e..=0x1a | 0x1c..=0x1f) & (*byte != delimiter);
+    match record.iter().fold(false, |any, byte| any | is_binary(byte)) {
+        true => Err(Rejection::Binary { at: record.iter().position(is_binary).unwrap_or_default() }),
+        false => Ok(()),
     }
 }
 
@@ -38,12 +64,28 @@ pub enum Rejection {
     TooLarge,
     #[error("the record is nested more than {MAX_DEPTH} levels deep")]
     TooDeep,
+    #[error("the record's layers of JSON inside strings add up to more than {} MiB", MAX_DECODED_BYTES >> 20)]
+    TooOftenEncoded,
+    #[error("the regex of the rule `{rule}` would read the record too many times; bound its `*` and `+`")]
+    TooCostly { rule: String },
     #[error("the record is not UTF-8 at byte {at}")]
     InvalidUtf8 { at: usize },
-    #[error("the record has a zero at byte {at}, so it is binary or UTF-16 and not UTF-8 text")]
+    #[error("the row is not in {encoding}; set source.csv.encoding to its encoding")]
+    WrongEncoding { encoding: &'static str },
+    #[error("the masked row has a character that cannot be written in {encoding}")]
+    NotEncodable { encoding: &'static str },
+    #[error("the record has a control character at byte {at}, so it is binary or UTF-16 and not text")]
     Binary { at: usize },
     #[error("the record is not valid JSON at byte {at}")]
     InvalidJson { at: usize },
+    #[error(
+        "the row has a quote that is not closed, text after a closing quote, or a line break outside quotes, at byte {at}"
+    )]
+    InvalidCsv { at: usize },
+    #[error(
+        "the row does not have one cell for each of the {columns} columns; check the delimiter, and that no title stands above the header"
+    )]
+    WrongCellCount { columns: usize },
     #[error("the required rule `{rule}` masked nothing")]
     RequiredRuleUnmatched { rule: String },
 }

@@ -1,81 +1,114 @@
 //! One rule, as it is written and as it is compiled.
 
-use regex_automata::meta::Regex;
-
 use crate::action::{Effect, Template};
-use crate::{Detector, path, pattern};
+use crate::detect::Detectors;
+use crate::path::{self, Path};
+use crate::pattern::{self, Pattern};
+use crate::{Cipher, Detector, Dictionary, Generalization, Tokenizer};
 
 pub const DEFAULT_REPLACEMENT: &str = "[REDACTED]";
 
-#[derive(Clone, Debug)]
 pub struct RuleSpec {
     pub name: String,
     /// JSONPaths. None at all means the whole record.
     pub fields: Vec<String>,
+    pub except: Vec<String>,
     pub find: Find,
     pub action: Action,
     pub required: bool,
 }
 
-#[derive(Clone, Debug)]
 pub enum Find {
     WholeValue,
     Detect(Vec<Detector>),
     Regex(String),
+    Dictionary(Dictionary),
 }
 
-#[derive(Clone, Debug)]
 pub enum Action {
     Replace(String),
     Partial { keep_first: usize, keep_last: usize },
+    Token(Box<Tokenizer>),
+    Encrypt(Cipher),
+    Generalize(Generalization),
+    Remove,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("{field}: {problem}")]
 pub struct RuleError {
-    pub field: &'static str,
+    pub field: String,
     pub problem: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) enum Finder {
     WholeValue,
-    Detect(Vec<Detector>),
-    Regex(Regex),
+    Detect(Detectors),
+    Regex(Box<Pattern>),
+    Dictionary(Dictionary),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Rule {
     pub(crate) name: String,
-    pub(crate) paths: Vec<Vec<path::Step>>,
+    pub(crate) paths: Vec<Path>,
+    pub(crate) except: Vec<Path>,
     pub(crate) finder: Finder,
     pub(crate) effect: Effect,
     pub(crate) required: bool,
 }
 
+/// The paths of a `keepOnly`.
+#[derive(Clone)]
+pub struct AllowList(pub(crate) Vec<Path>);
+
+impl AllowList {
+    pub fn compile(paths: &[String]) -> Result<AllowList, RuleError> {
+        compile_paths("keepOnly", paths, true).map(AllowList)
+    }
+}
+
+fn compile_paths(field: &str, texts: &[String], exact: bool) -> Result<Vec<Path>, RuleError> {
+    let mut paths = Vec::new();
+    for (index, text) in texts.iter().enumerate() {
+        let wrong = |problem| RuleError { field: format!("{field}[{index}]"), problem };
+        paths.extend(path::compile(text, exact).map_err(wrong)?);
+    }
+    Ok(paths)
+}
+
 impl Rule {
     pub fn compile(spec: RuleSpec) -> Result<Rule, RuleError> {
-        let wrong = |field| move |problem| RuleError { field, problem };
-        let parse = |path: String| {
-            path::parse(&path).map_err(|problem| wrong("fields")(format!("`{path}`: {problem}")))
-        };
-        let mut paths = spec.fields.into_iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+        let wrong = |field: &'static str| move |problem| RuleError { field: field.to_owned(), problem };
+        let mut paths = compile_paths("fields", &spec.fields, false)?;
         if paths.is_empty() {
-            paths.push(Vec::new());
+            paths.push(Path::new());
+        }
+        let except = compile_paths("except", &spec.except, true)?;
+        if except.iter().any(Path::is_empty) {
+            return Err(wrong("except")(
+                "`$` exempts the whole record, so nothing would be masked".to_owned(),
+            ));
         }
         let finder = match spec.find {
             Find::WholeValue => Finder::WholeValue,
-            Find::Detect(detectors) => Finder::Detect(detectors),
-            Find::Regex(text) => Finder::Regex(pattern::compile(&text).map_err(wrong("regex"))?),
+            Find::Detect(detectors) => Finder::Detect(Detectors::of(&detectors)),
+            Find::Regex(text) => Finder::Regex(Box::new(pattern::compile(&text).map_err(wrong("regex"))?)),
+            Find::Dictionary(words) => Finder::Dictionary(words),
         };
         let effect = match (spec.action, &finder) {
-            (Action::Replace(text), Finder::Regex(regex)) => {
-                Effect::Replace(Template::parse(&text, regex).map_err(wrong("action.replace"))?)
+            (Action::Replace(text), Finder::Regex(pattern)) => {
+                Effect::Replace(Template::parse(&text, &pattern.regex).map_err(wrong("action.replace"))?)
             }
             (Action::Replace(text), _) => Effect::Replace(Template::literal(text)),
             (Action::Partial { keep_first, keep_last }, _) => Effect::Partial { keep_first, keep_last },
+            (Action::Token(tokenizer), _) => Effect::Token(tokenizer),
+            (Action::Encrypt(cipher), _) => Effect::Encrypt(cipher),
+            (Action::Generalize(how), _) => Effect::Generalize(how),
+            (Action::Remove, _) => Effect::Remove,
         };
-        Ok(Rule { name: spec.name, paths, finder, effect, required: spec.required })
+        Ok(Rule { name: spec.name, paths, except, finder, effect, required: spec.required })
     }
 
     pub(crate) fn masks_whole_value(&self) -> bool {

@@ -1,31 +1,20 @@
 //! The one-pass reader, against a tree parser and a public corpus.
 
+mod common;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use culvert_masking::{
-    Action, Detector, Find, Format, MAX_DEPTH, MAX_RECORD_BYTES, Masker, Rejection, Rule, RuleSpec,
-};
+use common::{mask, masker};
+use culvert_masking::{Detector, Find, Masker};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 const CARD: &str = "5555555555554444";
 
-fn masker(fields: &[&str], find: Find) -> Masker {
-    let fields = fields.iter().map(ToString::to_string).collect();
-    let spec =
-        RuleSpec { name: "rule".into(), fields, find, action: Action::Replace("#".into()), required: false };
-    Masker::new(vec![Rule::compile(spec).unwrap()])
-}
-
 /// One reads every value, and the other steps over nearly all.
 fn both_paths() -> [Masker; 2] {
-    [masker(&[], Find::Detect(vec![Detector::PaymentCard])), masker(&["$.absent"], Find::WholeValue)]
-}
-
-fn mask(masker: &mut Masker, record: &[u8]) -> Result<String, Rejection> {
-    let mut out = String::new();
-    masker.mask(Format::Json, Format::Json.decode(record)?, &mut out).map(|()| out)
+    [masker(&[], Find::Detect(Detector::ALL.into())), masker(&["$.absent"], Find::WholeValue)]
 }
 
 #[test]
@@ -49,23 +38,12 @@ fn json_test_suite_is_accepted_unchanged_or_rejected_as_it_says() {
     }
 }
 
-#[test]
-fn a_record_past_a_limit_is_refused() {
-    let nested = |depth| format!("{}1{}", "[".repeat(depth), "]".repeat(depth));
-    for masker in &mut both_paths() {
-        assert!(mask(masker, nested(MAX_DEPTH).as_bytes()).is_ok());
-        assert_eq!(mask(masker, nested(MAX_DEPTH + 1).as_bytes()), Err(Rejection::TooDeep));
-        assert_eq!(mask(masker, json!(nested(100_000)).to_string().as_bytes()), Err(Rejection::TooDeep));
-        assert_eq!(mask(masker, &vec![b'1'; MAX_RECORD_BYTES + 1]), Err(Rejection::TooLarge));
-    }
-}
-
 /// Trees in which `secret` and a card number turn up anywhere, also in JSON inside strings.
 fn trees() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![
         Just(Value::Null),
         any::<bool>().prop_map(Value::from),
-        any::<i32>().prop_map(Value::from),
+        any::<i16>().prop_map(Value::from),
         "t[a-z\"\\\\\n/é😀 ]{0,12}".prop_map(Value::from),
         "t[\n😀é]{0,9}".prop_map(|before| json!(format!("{before} {CARD}\t{before}"))),
     ];

@@ -1,8 +1,12 @@
 //! The operator's access to Kubernetes and to workers.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Context;
+use culvert_plan::rules::Source;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::runtime::events::{Event, EventType, Recorder};
@@ -10,6 +14,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::acceptance::Verdicts;
 use crate::conditions;
 use crate::settings::Settings;
 
@@ -22,6 +27,7 @@ pub struct Cluster {
     pub client: Client,
     pub http: reqwest::Client,
     pub settings: Settings,
+    pub verdicts: Verdicts,
     recorder: Recorder,
 }
 
@@ -47,6 +53,7 @@ impl Cluster {
             http: http.build()?,
             client,
             settings,
+            verdicts: Verdicts::default(),
         })
     }
 
@@ -54,7 +61,7 @@ impl Cluster {
         Api::namespaced_with(self.client.clone(), namespace, kind)
     }
 
-    /// Writes a changed status, and an Event if its `Ready` condition has news.
+    /// Writes a changed status, and an Event for each condition that has news.
     pub async fn report<S: Serialize + PartialEq>(
         &self,
         kind: &ApiResource,
@@ -68,20 +75,43 @@ impl Cluster {
         let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
         let patch = Patch::Merge(serde_json::json!({"status": after}));
         self.api(kind, &namespace).patch_status(&name, &PatchParams::default(), &patch).await?;
-        let Some((ready, stalled)) = conditions::news(conditions_of(before), conditions_of(after)) else {
-            return Ok(());
-        };
-        tracing::info!(kind = kind.kind, namespace, name, reason = ready.reason, "{}", ready.message);
-        let event = Event {
-            type_: if stalled { EventType::Warning } else { EventType::Normal },
-            reason: ready.reason.clone(),
-            note: Some(ready.message[..ready.message.floor_char_boundary(LONGEST_NOTE)].to_owned()),
-            action: "Reconcile".to_owned(),
-            secondary: None,
-        };
-        if let Err(error) = self.recorder.publish(&event, &object.object_ref(kind)).await {
-            tracing::warn!(namespace, name, %error, "could not record an Event");
+        for (news, is_warning) in conditions::news(conditions_of(before), conditions_of(after)) {
+            tracing::info!(kind = kind.kind, namespace, name, reason = news.reason, "{}", news.message);
+            let event = Event {
+                type_: if is_warning { EventType::Warning } else { EventType::Normal },
+                reason: news.reason.clone(),
+                note: Some(news.message[..news.message.floor_char_boundary(LONGEST_NOTE)].to_owned()),
+                action: "Reconcile".to_owned(),
+                secondary: None,
+            };
+            if let Err(error) = self.recorder.publish(&event, &object.object_ref(kind)).await {
+                tracing::warn!(namespace, name, %error, "could not record an Event");
+            }
         }
         Ok(())
+    }
+
+    /// The values of a Secret or ConfigMap, if it exists.
+    pub async fn values(
+        &self,
+        namespace: &str,
+        source: &Source,
+    ) -> kube::Result<Option<BTreeMap<String, Vec<u8>>>> {
+        let bytes = |values: Option<BTreeMap<String, ByteString>>| {
+            values.into_iter().flatten().map(|(key, value)| (key, value.0))
+        };
+        let (client, name) = (self.client.clone(), &source.reference().name);
+        Ok(match source {
+            Source::Secret(_) => Api::<Secret>::namespaced(client, namespace)
+                .get_opt(name)
+                .await?
+                .map(|it| bytes(it.data).collect()),
+            Source::ConfigMap(_) => {
+                Api::<ConfigMap>::namespaced(client, namespace).get_opt(name).await?.map(|it| {
+                    let texts = it.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
+                    texts.chain(bytes(it.binary_data)).collect()
+                })
+            }
+        })
     }
 }

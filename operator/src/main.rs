@@ -1,5 +1,6 @@
 //! The `culvert-operator` binary. It turns StreamJobs into workers, and never connects to Kafka.
 
+mod acceptance;
 mod cluster;
 mod conditions;
 mod job;
@@ -56,6 +57,7 @@ async fn main() -> anyhow::Result<()> {
         .context("could not open the health port")?;
     tokio::spawn(axum::serve(listener, Router::new().route("/healthz", get(async || "ok"))).into_future());
     tracing::info!("started");
-    tokio::join!(job::run(cluster.clone()), rule::run(cluster));
+    let (jobs, job_controller) = job::start(cluster.clone());
+    tokio::join!(job_controller, rule::run(cluster, jobs));
     Ok(())
 }

@@ -7,7 +7,11 @@ use sha2::{Digest, Sha256};
 pub fn digest(value: &impl serde::Serialize) -> String {
     let mut value = serde_json::json!(value);
     drop_nulls(&mut value);
-    hex::encode(&Sha256::digest(value.to_string())[..8])
+    digest_of_bytes(value.to_string().as_bytes())
+}
+
+pub(crate) fn digest_of_bytes(bytes: &[u8]) -> String {
+    hex::encode(&Sha256::digest(bytes)[..8])
 }
 
 pub fn drop_nulls(value: &mut Value) {

@@ -10,12 +10,11 @@ pub mod manifest;
 mod plan;
 mod problem;
 pub mod protocol;
-mod rules;
+pub mod rules;
 mod secrets;
 
-pub use check::check_job;
+pub use check::{check_job, format};
 pub use digest::{digest, drop_nulls};
 pub use plan::*;
-pub use problem::{Problem, read_strictly};
-pub use rules::{RuleSpecs, compile_masker, compile_rules};
+pub use problem::{Problem, read_spec, read_strictly};
 pub use secrets::{SecretError, SecretValues};

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use culvert_crds::{AwsCredentials, AwsKms, Kafka, RecordKey, SecretRef, TimeFormat};
+use culvert_crds::{AwsCredentials, AwsKms, Kafka, Mask, SecretRef, TimeFormat};
 use culvert_masking::Format;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::expr::{ArrayExpr, Column, Function};
+use crate::problem::{Problem, ensure};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobName {
@@ -36,7 +37,7 @@ pub struct Plan {
 
 #[derive(Clone, Debug)]
 pub enum Step {
-    Mask { rules: Vec<String>, record_key: RecordKey },
+    Mask(Mask),
     Explode(Explode),
 }
 
@@ -142,13 +143,39 @@ impl Plan {
         self.window()?.late_topic.as_deref()
     }
 
+    pub fn masks(&self) -> impl Iterator<Item = &Mask> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Mask(mask) => Some(mask),
+            Step::Explode(_) => None,
+        })
+    }
+
     /// The MaskingRules that the job names.
     pub fn rule_names(&self) -> BTreeSet<&str> {
-        let names = self.steps.iter().flat_map(|step| match step {
-            Step::Mask { rules, .. } => rules.as_slice(),
-            Step::Explode(_) => &[],
+        self.masks().flat_map(|mask| &mask.rules).map(String::as_str).collect()
+    }
+
+    /// The headers that every mask lets pass.
+    pub fn kept_headers(&self) -> BTreeSet<&String> {
+        let lists = self.masks().map(|mask| mask.keep_headers.iter().flatten().collect::<BTreeSet<_>>());
+        lists.reduce(|all, next| &all & &next).unwrap_or_default()
+    }
+
+    /// The fields that steps other than masks read.
+    pub fn field_names(&self) -> impl Iterator<Item = &str> {
+        let exploded = self.steps.iter().filter_map(|step| match step {
+            Step::Explode(explode) => Some(explode.values.column()),
+            Step::Mask(_) => None,
         });
-        names.map(String::as_str).collect()
+        let aggregated =
+            self.aggregate.iter().flat_map(Aggregate::columns).chain(self.window().map(|it| &it.time_field));
+        exploded.chain(aggregated).map(|column| column.path()[0].as_str())
+    }
+
+    /// What a run on Kafka needs beyond a run on a file.
+    pub fn check_for_kafka(&self) -> Result<(), Problem> {
+        let unnamed = matches!(&self.format, Format::Csv(csv) if csv.columns.is_empty());
+        ensure(!unnamed, "spec.source.csv.columns", "a topic has no header, so name its columns here")
     }
 
     /// Every Secret value that a worker reads.

@@ -1,6 +1,11 @@
 //! What is wrong with a manifest, and where.
 
+use culvert_crds::Spec;
 use serde::de::DeserializeOwned;
+
+const UNKNOWN_FIELD: &str = "unknown field";
+/// How alike two names must be, from 0 to 1, for one to be offered for the other.
+const LEAST_LIKENESS: f64 = 0.75;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{field}: {message}")]
@@ -34,13 +39,34 @@ pub fn read_strictly<T: DeserializeOwned>(name: &str, value: &serde_json::Value)
     let result = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut note));
     // A misspelt field also shows as a missing one, and the misspelling is the cause.
     if let Some(field) = unknown {
-        return Err(Problem::new(field, "unknown field"));
+        return Err(Problem::new(field, UNKNOWN_FIELD));
     }
     result.map_err(|error| {
         let field = error.path().to_string();
         let field = if field == "." { "" } else { &field };
         Problem::new(field, without_value(&error.inner().to_string())).under(name)
     })
+}
+
+/// As [`read_strictly`], with a suggestion for a misspelt field.
+pub fn read_spec<T: Spec>(spec: &serde_json::Value) -> Result<T, Problem> {
+    read_strictly("spec", spec).map_err(|problem| match problem.field.rsplit_once('.') {
+        Some((parent, name)) if problem.message == UNKNOWN_FIELD => {
+            unknown_field(&problem.field, name, &T::fields_at(parent))
+        }
+        _ => problem,
+    })
+}
+
+pub(crate) fn unknown_field(path: &str, name: &str, known: &[impl AsRef<str>]) -> Problem {
+    let known: Vec<_> = known.iter().map(AsRef::as_ref).collect();
+    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
+    let hint = match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if likeness(nearest) >= LEAST_LIKENESS => format!("; did you mean `{nearest}`?"),
+        Some(_) => format!("; the fields here are {}", known.join(", ")),
+        None => String::new(),
+    };
+    Problem::new(path, format!("{UNKNOWN_FIELD}{hint}"))
 }
 
 fn field_path(root: &str, path: &serde_ignored::Path) -> String {
@@ -60,7 +86,7 @@ fn without_value(message: &str) -> String {
     match message.rsplit_once(", expected ").filter(|_| message.starts_with("invalid type")) {
         Some((_, "struct SecretRef")) => "expected a reference to a Secret: {name, key}".to_owned(),
         Some((_, "a sequence")) => "expected a list".to_owned(),
-        Some((_, "i32")) => "expected a whole number".to_owned(),
+        Some((_, "i32" | "i64")) => "expected a whole number".to_owned(),
         Some((_, expected)) if expected.starts_with("struct") => "expected a mapping".to_owned(),
         Some((_, expected)) => format!("expected {expected}"),
         None => message.to_owned(),

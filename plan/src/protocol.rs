@@ -2,10 +2,13 @@
 //!
 //! The operator speaks through mounted files. A worker answers on a read-only HTTP port.
 
+use std::collections::BTreeMap;
+
 use culvert_crds::StreamJobSpec;
 use serde::{Deserialize, Serialize};
 
-use crate::{JobName, RuleSpecs};
+use crate::JobName;
+use crate::rules::RuleSpecs;
 
 /// Everything that the operator mounts into a worker lies under this folder.
 pub const MOUNT_ROOT: &str = "/culvert";
@@ -13,6 +16,8 @@ pub const MOUNT_ROOT: &str = "/culvert";
 pub const CONFIG_DIR: &str = "config";
 /// Holds each Secret value as `<name>/<key>`.
 pub const SECRETS_DIR: &str = "secrets";
+/// Holds the dictionaries and token keys, each at its [`crate::rules::Source::path`].
+pub const MATERIALS_DIR: &str = "materials";
 pub const STATE_DIR: &str = "state";
 pub const CONFIG_FILE: &str = "job.json";
 pub const KEY_FILE: &str = "key.json";
@@ -31,7 +36,9 @@ pub struct WorkerConfig {
     /// Names `spec`. A pod is told its own, as its mounted files can be older or newer than it.
     pub revision: String,
     pub rules: RuleSpecs,
-    /// Rises with each change of `rules`. A worker never goes back to a lower one.
+    /// The digest of each dictionary and key, by its path. The rules passed their tests with these.
+    pub materials: BTreeMap<String, String>,
+    /// Rises with each change of `rules` or `materials`. A worker never goes back to a lower one.
     pub rules_generation: i64,
 }
 
@@ -45,6 +52,39 @@ pub struct WorkerStatus {
     pub ready: bool,
     pub troubles: Vec<Trouble>,
     pub counts: Counts,
+    pub rules: Vec<RuleCounts>,
+}
+
+/// What one rule did in committed transactions, since the process started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RuleCounts {
+    pub masking_rule: String,
+    pub name: String,
+    pub revision: String,
+    pub records: u64,
+    pub matches: u64,
+}
+
+impl RuleCounts {
+    pub fn of(masking_rule: &str, rule: &culvert_crds::Rule) -> RuleCounts {
+        let (masking_rule, name) = (masking_rule.to_owned(), rule.name.clone());
+        RuleCounts { masking_rule, name, revision: crate::digest(rule), records: 0, matches: 0 }
+    }
+
+    pub fn is_same_rule(&self, other: &RuleCounts) -> bool {
+        (&self.masking_rule, &self.revision) == (&other.masking_rule, &other.revision)
+    }
+
+    pub fn add_to(self, sums: &mut Vec<RuleCounts>) {
+        match sums.iter_mut().find(|sum| sum.is_same_rule(&self)) {
+            Some(sum) => {
+                sum.records = sum.records.saturating_add(self.records);
+                sum.matches = sum.matches.saturating_add(self.matches);
+            }
+            None => sums.push(self),
+        }
+    }
 }
 
 /// Something that holds the job up, until it passes or a person acts.

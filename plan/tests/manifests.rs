@@ -36,7 +36,40 @@ fn the_examples_are_valid_however_an_editor_saved_them() {
 #[test]
 fn a_mistake_is_named_by_its_field() {
     let mistakes = [
-        (PAYMENTS, "required: true", "requierd: true", "spec.rules[0].requierd: unknown field"),
+        (
+            PAYMENTS,
+            "required: true",
+            "requierd: true",
+            "job.yaml:10: MaskingRule payments-pii: spec.rules[0].requierd: unknown field; did you mean `required`?",
+        ),
+        (
+            PAYMENTS,
+            "keepLast: 4}",
+            "keep_last: 4}",
+            "job.yaml:12: MaskingRule payments-pii: spec.rules[0].action.partial.keep_last: unknown field; did you mean `keepLast`?",
+        ),
+        (
+            PAYMENTS,
+            "  sink:",
+            "  output: 1\n  sink:",
+            "job.yaml:46: StreamJob payments: spec.output: unknown field; the fields here are",
+        ),
+        (
+            PAYMENTS,
+            "replace: '$1****$2'",
+            "token: {}",
+            "job.yaml:18: MaskingRule payments-pii: spec.rules[1].action.token: needs spec.tokenKey",
+        ),
+        (PAYMENTS, "replace: '$1****$2'", "remove:", "set exactly one of"),
+        (PAYMENTS, "replace: '$1****$2'", "generalize: {bucket: 0}", "generalize.bucket: must be above zero"),
+        (
+            PAYMENTS,
+            "recordKey: Keep",
+            "recordKey: Token",
+            "needs a tokenKey in the MaskingRule `payments-pii`",
+        ),
+        (PAYMENTS, r"\d{10}", r"(\pL{999}){999}", "too large to compile"),
+        (PAYMENTS, "[payments]", "[payments]\n    csv: {}", "has no use without `format: Csv`"),
         (PAYMENTS, "$.card.number", "card.number", "spec.rules[0].fields"),
         (PAYMENTS, "$1****$2", "$1****$3", "no group 3"),
         (PAYMENTS, r"\d{10}", r"(?=\d)", "look-around"),
@@ -68,7 +101,7 @@ fn a_mistake_is_named_by_its_field() {
     ];
     for (yaml, old, new, expected) in mistakes {
         let error = edited(yaml, old, new).unwrap_err();
-        assert!(error.starts_with("job.yaml: ") && error.contains(expected), "{new}: {error}");
+        assert!(error.starts_with("job.yaml:") && error.contains(expected), "{new}: {error}");
     }
 }
 

@@ -37,14 +37,19 @@ impl Invalid {
     /// The word that dead letters carry, for programs to match on.
     pub fn reason(&self) -> &'static str {
         match self {
-            Invalid::Unreadable(Rejection::TooLarge)
-            | Invalid::GroupTooLarge
-            | Invalid::ExpandsTooMuch
-            | Invalid::TooLargeForTopic => "TooLarge",
-            Invalid::Unreadable(Rejection::TooDeep) => "TooDeep",
-            Invalid::Unreadable(Rejection::InvalidUtf8 { .. } | Rejection::Binary { .. }) => "NotText",
-            Invalid::Unreadable(Rejection::InvalidJson { .. }) => "InvalidJson",
-            Invalid::Unreadable(Rejection::RequiredRuleUnmatched { .. }) => "RequiredRuleUnmatched",
+            Invalid::Unreadable(rejection) => match rejection {
+                Rejection::TooLarge | Rejection::TooOftenEncoded => "TooLarge",
+                Rejection::TooDeep => "TooDeep",
+                Rejection::TooCostly { .. } => "TooCostly",
+                Rejection::InvalidUtf8 { .. }
+                | Rejection::Binary { .. }
+                | Rejection::WrongEncoding { .. } => "NotText",
+                Rejection::NotEncodable { .. } => "NotEncodable",
+                Rejection::InvalidJson { .. } => "InvalidJson",
+                Rejection::InvalidCsv { .. } | Rejection::WrongCellCount { .. } => "InvalidCsv",
+                Rejection::RequiredRuleUnmatched { .. } => "RequiredRuleUnmatched",
+            },
+            Invalid::GroupTooLarge | Invalid::ExpandsTooMuch | Invalid::TooLargeForTopic => "TooLarge",
             Invalid::NotAnObject | Invalid::WrongType { .. } => "WrongType",
             Invalid::NumberOutOfRange { .. } => "NumberOutOfRange",
             Invalid::NoTime { .. } => "InvalidTime",

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use culvert_plan::protocol::{
-    CONFIG_DIR, CONFIG_FILE, CONFIG_VERSION, KEY_FILE, SECRETS_DIR, STATE_DIR, WorkerConfig,
+    CONFIG_DIR, CONFIG_FILE, CONFIG_VERSION, KEY_FILE, MATERIALS_DIR, SECRETS_DIR, STATE_DIR, WorkerConfig,
 };
+use culvert_plan::rules::{Materials, sources};
 use culvert_plan::{Plan, SecretError, SecretValues, check_job, drop_nulls, read_strictly};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -51,8 +52,11 @@ impl Pod {
 
     fn attempt(&self, config: WorkerConfig, config_path: PathBuf) -> Result<(), Fault> {
         let plan = check_job(&config.job, &config.spec).map_err(unusable(&config_path))?;
-        let steps =
-            Steps::compile(&plan, &config.rules, config.rules_generation).map_err(unusable(&config_path))?;
+        let materials_dir = self.root.join(MATERIALS_DIR);
+        let steps = compile(&plan, &config, &materials_dir)?.ok_or_else(|| {
+            let message = "a dictionary or tokenKey is not the one that the rules were accepted with; put it back, or mend the MaskingRule";
+            Fault::lasting("RulesUnavailable", message)
+        })?;
         let key_path = self.root.join(CONFIG_DIR).join(KEY_FILE);
         let offered_key = plan.state().map(|_| read_json(&key_path)).transpose()?;
         let mut secrets = SecretValues::default();
@@ -67,6 +71,7 @@ impl Pod {
         let (newest_steps, steps) = watch::channel(steps);
         let watcher = RuleWatcher {
             path: config_path,
+            materials_dir,
             config,
             plan: plan.clone(),
             newest_steps,
@@ -95,6 +100,7 @@ impl Pod {
 
 struct RuleWatcher {
     path: PathBuf,
+    materials_dir: PathBuf,
     config: WorkerConfig,
     plan: Plan,
     newest_steps: watch::Sender<Steps>,
@@ -105,7 +111,7 @@ impl RuleWatcher {
     async fn run(mut self) {
         loop {
             tokio::time::sleep(WATCH_INTERVAL).await;
-            match self.take_newer_rules() {
+            match tokio::task::block_in_place(|| self.take_newer_rules()) {
                 Ok(()) => self.board.withdraw(RULES_PART),
                 Err(fault) => self
                     .board
@@ -117,15 +123,29 @@ impl RuleWatcher {
     fn take_newer_rules(&mut self) -> Result<(), Fault> {
         let config = read_config(&self.path)?;
         // Rules for another revision are meant for the pod that is about to replace this one.
-        if config.rules_generation > self.config.rules_generation && config.revision == self.config.revision {
-            let steps = Steps::compile(&self.plan, &config.rules, config.rules_generation)
-                .map_err(unusable(&self.path))?;
+        if config.rules_generation > self.config.rules_generation
+            && config.revision == self.config.revision
+            && let Some(steps) = compile(&self.plan, &config, &self.materials_dir)?
+        {
             tracing::info!(generation = config.rules_generation, "took new rules");
             self.newest_steps.send_replace(steps);
             self.config = config;
         }
         Ok(())
     }
+}
+
+/// `None` while the mounted dictionaries and keys are not those that the rules passed their tests with.
+fn compile(plan: &Plan, config: &WorkerConfig, folder: &Path) -> Result<Option<Steps>, Fault> {
+    let mut materials = Materials::default();
+    for source in config.rules.values().flat_map(sources) {
+        let Ok(content) = std::fs::read(folder.join(source.path())) else { return Ok(None) };
+        materials.insert(source, content);
+    }
+    let mut digests = config.rules.values().flat_map(|spec| materials.digests(spec));
+    let accepted = digests.all(|(path, digest)| config.materials.get(&path) == Some(&digest));
+    let steps = accepted.then(|| Steps::compile(plan, &config.rules, &materials, config.rules_generation));
+    steps.transpose().map_err(|problem| Fault::lasting("InvalidConfiguration", problem))
 }
 
 /// A worker older than its operator must refuse what it does not know, never mask without it.

@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
-use culvert_plan::protocol::{Counts, READY_PATH, STATUS_PATH, Trouble, WorkerStatus};
+use culvert_plan::protocol::{Counts, READY_PATH, RuleCounts, STATUS_PATH, Trouble, WorkerStatus};
 
 /// The news from one part of the worker, such as a stage.
 #[derive(Default)]
@@ -27,6 +27,7 @@ impl Report {
 struct Parts {
     reports: BTreeMap<String, Report>,
     counts: Counts,
+    rules: Vec<RuleCounts>,
 }
 
 #[derive(Clone, Default)]
@@ -51,8 +52,10 @@ impl Board {
         self.parts().reports.remove(part);
     }
 
-    pub fn count(&self, committed: Counts) {
-        self.parts().counts += committed;
+    pub fn count(&self, committed: Counts, rules: Vec<RuleCounts>) {
+        let mut parts = self.parts();
+        parts.counts += committed;
+        rules.into_iter().for_each(|counts| counts.add_to(&mut parts.rules));
     }
 
     pub fn status(&self) -> WorkerStatus {
@@ -63,6 +66,7 @@ impl Board {
             ready: !parts.reports.is_empty() && reports().all(|report| report.ready),
             troubles: reports().flat_map(|report| report.troubles.clone()).collect(),
             counts: parts.counts,
+            rules: parts.rules.clone(),
         }
     }
 

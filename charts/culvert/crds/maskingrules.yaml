@@ -28,7 +28,16 @@ spec:
           spec:
             description: Says what is sensitive in a record, and what replaces it.
             properties:
+              keepOnly:
+                description: >-
+                  JSONPaths, matched exactly. Every other field is removed, unless a rule masks
+                  its whole value.
+                items:
+                  type: string
+                nullable: true
+                type: array
               rules:
+                default: []
                 description: All rules see the original record.
                 items:
                   properties:
@@ -36,6 +45,54 @@ spec:
                       description: "Exactly one of these fields. The default is `replace: \"[REDACTED]\"`."
                       nullable: true
                       properties:
+                        encrypt:
+                          description: A ciphertext that `culvert reveal` reverses.
+                          nullable: true
+                          properties:
+                            domain:
+                              description: >-
+                                Equal values give equal results wherever `tokenKey` and this are equal. The
+                                default is `default`.
+                              nullable: true
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        generalize:
+                          description: Exactly one of these fields. A value of another kind becomes `[REDACTED]`.
+                          nullable: true
+                          properties:
+                            bucket:
+                              description: A number is rounded down to a multiple of this.
+                              format: int64
+                              minimum: 1.0
+                              nullable: true
+                              type: integer
+                            date:
+                              description: A date becomes its year or month.
+                              enum:
+                              - Year
+                              - Month
+                              - null
+                              nullable: true
+                              type: string
+                            network:
+                              description: An IP address becomes its network, which has a prefix of this many bits.
+                              nullable: true
+                              properties:
+                                ipv4:
+                                  description: The default is 24.
+                                  format: int32
+                                  nullable: true
+                                  type: integer
+                                ipv6:
+                                  description: The default is 48.
+                                  format: int32
+                                  nullable: true
+                                  type: integer
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         partial:
                           description: >-
                             Turns the letters and digits in between into `*`. If fewer than three would be
@@ -54,22 +111,83 @@ spec:
                               type: integer
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                        remove:
+                          description: "Removes the field, or cuts the match out of its text. Written as `remove: {}`."
+                          nullable: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         replace:
                           description: The text to put in its place. With `regex`, `$1` and `${name}` insert groups.
                           nullable: true
                           type: string
+                        token:
+                          description: A keyed token that cannot be reversed.
+                          nullable: true
+                          properties:
+                            domain:
+                              description: >-
+                                Equal values give equal results wherever `tokenKey` and this are equal. The
+                                default is `default`.
+                              nullable: true
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     detect:
                       description: >-
-                        Masks what these detectors find. Without this or `regex`, the whole value is
-                        masked.
+                        Masks what these detectors find. Without this, `regex` or `dictionary`, the
+                        whole value is masked.
                       items:
                         enum:
                         - ChinaResidentId
                         - ChinaMobile
                         - PaymentCard
+                        - Iban
                         - Email
+                        - Phone
+                        - UsSsn
+                        - IpAddress
+                        type: string
+                      nullable: true
+                      type: array
+                    dictionary:
+                      description: >-
+                        Masks the words of a list, which has one on each line. Exactly one of these
+                        fields.
+                      nullable: true
+                      properties:
+                        configMap:
+                          description: One value of a ConfigMap in the same namespace.
+                          nullable: true
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        secret:
+                          description: One value of a Secret in the same namespace.
+                          nullable: true
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    except:
+                      description: JSONPaths, matched exactly, that this rule skips.
+                      items:
                         type: string
                       nullable: true
                       type: array
@@ -95,8 +213,53 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
-            required:
-            - rules
+              tests:
+                description: The rules are accepted only if these pass.
+                items:
+                  description: A made-up record, and what the rules must make of it.
+                  properties:
+                    format:
+                      description: The default is `Json`.
+                      enum:
+                      - Json
+                      - Text
+                      - Csv
+                      - null
+                      nullable: true
+                      type: string
+                    input:
+                      description: For `Csv`, a header and its rows.
+                      type: string
+                    invalid:
+                      description: "In place of `output`: the record must be refused."
+                      nullable: true
+                      type: boolean
+                    name:
+                      type: string
+                    output:
+                      description: The exact result.
+                      nullable: true
+                      type: string
+                  required:
+                  - input
+                  - name
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                nullable: true
+                type: array
+              tokenKey:
+                description: "The key of `token` and `encrypt`: at least 32 bytes."
+                nullable: true
+                properties:
+                  key:
+                    type: string
+                  name:
+                    type: string
+                required:
+                - key
+                - name
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
@@ -155,6 +318,38 @@ spec:
                 default: 0
                 format: int64
                 type: integer
+              rules:
+                default: []
+                description: The sums over all jobs that use it.
+                items:
+                  description: How often a rule has matched, since the workers last started.
+                  properties:
+                    maskingRule:
+                      default: ""
+                      type: string
+                    matches:
+                      default: 0
+                      description: Those in which it masked something.
+                      format: int64
+                      type: integer
+                    name:
+                      default: ""
+                      type: string
+                    neverMatched:
+                      default: false
+                      description: It has not matched once, before a restart either.
+                      type: boolean
+                    records:
+                      default: 0
+                      description: The records that it has seen.
+                      format: int64
+                      type: integer
+                    revision:
+                      default: ""
+                      description: A digest of this one rule. An edit of it starts its counts again.
+                      type: string
+                  type: object
+                type: array
             type: object
             default:
               observedGeneration: -1

@@ -5,16 +5,20 @@ use std::ops::Range;
 use super::digits::Number;
 
 pub(super) fn payment_card(number: &Number) -> Option<Range<usize>> {
-    let found = is_grouped_like_a_card(number.groups)
+    let found = is_written_like_a_card(number)
         && is_issued(number.value(0..4), number.digits.len())
         && passes_luhn(number.digits);
     found.then(|| number.span.clone())
 }
 
-/// Cards are printed in groups of four or more, with a shorter one only at the end. Asking for
-/// that keeps dates and lists of small numbers out.
-fn is_grouped_like_a_card(groups: &[u8]) -> bool {
-    groups[..groups.len() - 1].iter().all(|&length| length >= 4)
+/// Other text has rows of numbers, dates and waybills, of which one in ten passes the Luhn check.
+fn is_written_like_a_card(number @ Number { text, digits, groups, span }: &Number) -> bool {
+    let leading = &groups[..groups.len() - 1];
+    let as_printed = leading.iter().all(|length| length % 4 == 0)
+        || matches!(groups, [4, 6, _] | [6, 6, 4] | [6, 10..=13]);
+    let dashed = leading.iter().all(|length| *length >= 4) && !text[span.clone()].contains(' ');
+    let is_code = digits.len() < 15 && number.follows_a_code();
+    (as_printed || dashed || text.trim().len() == span.len()) && !is_code
 }
 
 fn is_issued(prefix: u32, length: usize) -> bool {

@@ -14,14 +14,13 @@ pub(super) fn resident_id(number: &Number) -> Option<Range<usize>> {
     }
     let mut span = number.span.clone();
     let check = match number.digits.len() {
-        // The first generation has a two-digit year and no check digit.
-        15 => {
+        // The first generation has a two-digit year and no check digit, so its grouping counts for more.
+        15 if matches!(number.groups[0], 6 | 15) => {
             let born = is_date(1900 + number.value(6..8), number.value(8..10), number.value(10..12));
             return born.then_some(span);
         }
         17 => {
-            let next = number.text[span.end..].chars().next();
-            span.end += next.filter(|c| matches!(c, 'X' | 'x' | 'Ｘ' | 'ｘ'))?.len_utf8();
+            span.end += number.text[span.end..].starts_with(['X', 'x']).then_some(1)?;
             10
         }
         18 => u32::from(number.digits[17]),
@@ -33,7 +32,7 @@ pub(super) fn resident_id(number: &Number) -> Option<Range<usize>> {
     (born && (sum + check) % 11 == 1).then_some(span)
 }
 
-fn is_date(year: u32, month: u32, day: u32) -> bool {
+pub(crate) fn is_date(year: u32, month: u32, day: u32) -> bool {
     let leap = year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
     let days = match month {
         1 | 3 | 5 | 7 | 8 | 10 | 12 => 31,
@@ -48,7 +47,7 @@ fn is_date(year: u32, month: u32, day: u32) -> bool {
 pub(super) fn mobile(number: &Number) -> Option<Range<usize>> {
     let (national, code) = match number.digits {
         [0, 0, 8, 6, national @ ..] => (national, 4),
-        [8, 6, national @ ..] => (national, 2),
+        [8, 6, national @ ..] if !number.follows_a_code() => (national, 2),
         national => (national, 0),
     };
     let grouped =
@@ -56,6 +55,5 @@ pub(super) fn mobile(number: &Number) -> Option<Range<usize>> {
     if !grouped || national.len() != 11 || !matches!(national, [1, 3..=9, ..]) {
         return None;
     }
-    let (start, _) = number.text[number.span.clone()].char_indices().nth(code)?;
-    Some(number.span.start + start..number.span.end)
+    Some(number.span.start + code..number.span.end)
 }

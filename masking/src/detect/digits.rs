@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-/// The shortest and longest numbers that any detector accepts.
-const FEWEST_DIGITS: usize = 11;
+/// The shortest and longest [`Number`].
+pub(super) const FEWEST_DIGITS: usize = 11;
 const MOST_DIGITS: usize = 19;
 /// Hexadecimal words of this length and more are hashes and object ids.
 const SHORTEST_HASH: usize = 24;
@@ -21,86 +21,74 @@ pub(super) struct Number<'a> {
 }
 
 impl Number<'_> {
+    /// Whether capitals touch it, as they do a waybill's number.
+    pub fn follows_a_code(&self) -> bool {
+        matches!(self.text.as_bytes()[..self.span.start], [.., b'A'..=b'Z', b'A'..=b'Z'])
+    }
+
     pub fn value(&self, digits: Range<usize>) -> u32 {
         self.digits[digits].iter().fold(0, |value, &digit| value * 10 + u32::from(digit))
     }
 }
 
-/// Visits every sequence of whole groups that has a plausible count of digits. A group is never
-/// split, so a piece of a longer number is not a candidate.
-pub(super) fn candidates(text: &str, mut visit: impl FnMut(&Number)) {
-    let bytes = text.as_bytes();
-    // 0xEF starts every full-width digit. Most text has too few digits to look any closer.
-    let could_be_digit = |byte: &u8| byte.is_ascii_digit() | (*byte == 0xEF);
-    if bytes.len() < FEWEST_DIGITS || bytes.iter().filter(|byte| could_be_digit(byte)).count() < FEWEST_DIGITS
-    {
-        return;
-    }
+/// Where each run of digits starts. In a URL, one also starts after an escape such as `%20`.
+pub(super) fn starts(bytes: &[u8]) -> impl Iterator<Item = usize> {
     let mut at = 0;
-    while at < bytes.len() {
-        if digit_at(bytes, at).is_none() {
-            at += 1;
-            continue;
-        }
-        candidates_from(text, at, &mut visit);
-        while let Some((_, width)) = digit_at(bytes, at) {
-            at += width;
-        }
-    }
+    std::iter::from_fn(move || {
+        let start = at + bytes[at..].iter().position(u8::is_ascii_digit)?;
+        let length = run(bytes, start);
+        at = start + if length > 2 && bytes[..start].ends_with(b"%") { 2 } else { length };
+        Some(start)
+    })
 }
 
-fn candidates_from(text: &str, start: usize, visit: &mut impl FnMut(&Number)) {
-    let (mut digits, mut groups) = ([0; MOST_DIGITS], [0; MOST_DIGITS]);
+/// How many digits stand in a row at `at`.
+pub(super) fn run(bytes: &[u8], at: usize) -> usize {
+    bytes.get(at..).unwrap_or_default().iter().take_while(|byte| byte.is_ascii_digit()).count()
+}
+
+/// Visits every sequence of whole groups from `start` that has a plausible count of digits. A group
+/// is never split, so a piece of a longer number is not a candidate.
+pub(super) fn candidates(text: &str, start: usize, mut visit: impl FnMut(&Number)) {
+    let (bytes, mut digits, mut groups) = (text.as_bytes(), [0; MOST_DIGITS], [0; MOST_DIGITS]);
     let (mut count, mut at) = (0, start);
     for group in 0..MOST_DIGITS {
-        while let Some((digit, width)) = digit_at(text.as_bytes(), at) {
-            if count == MOST_DIGITS {
-                return;
-            }
-            digits[count] = digit;
-            groups[group] += 1;
-            count += 1;
-            at += width;
-        }
-        if groups[group] == 0 {
+        let length = run(bytes, at);
+        if length == 0 || count + length > MOST_DIGITS {
             return;
         }
+        digits[count..]
+            .iter_mut()
+            .zip(&bytes[at..at + length])
+            .for_each(|(digit, byte)| *digit = byte - b'0');
+        (groups[group], count, at) = (length as u8, count + length, at + length);
         if count >= FEWEST_DIGITS {
             visit(&Number { text, digits: &digits[..count], groups: &groups[..=group], span: start..at });
         }
-        match text[at..].chars().next() {
-            Some(separator) if is_separator(separator) => at += separator.len_utf8(),
+        at += match bytes[at..] {
+            [b' ', b'-', b' ', ..] | [b'%', b'2', b'0', ..] => 3,
+            [b' ' | b'-', ..] => 1,
             _ => return,
-        }
+        };
     }
 }
 
-/// The value and width of the ASCII or full-width digit at `at`.
-#[inline]
-fn digit_at(bytes: &[u8], at: usize) -> Option<(u8, usize)> {
-    match bytes[at..] {
-        [digit @ b'0'..=b'9', ..] => Some((digit - b'0', 1)),
-        [0xEF, 0xBC, digit @ 0x90..=0x99, ..] => Some((digit - 0x90, 3)),
-        _ => None,
-    }
-}
-
-/// Spaces and dashes, in the forms that keyboards and word processors produce.
-fn is_separator(character: char) -> bool {
-    matches!(
-        character,
-        ' ' | '-' | '\u{a0}' | '\u{2009}' | '\u{202f}' | '\u{3000}' | '\u{2010}'..='\u{2014}' | '\u{ff0d}'
-    )
+/// Whether a dash, a point or a colon ties `span` to further digits.
+pub(super) fn is_joined_to_more(bytes: &[u8], span: &Range<usize>) -> bool {
+    matches!(bytes[..span.start], [.., b'0'..=b'9', b'-' | b'.' | b':'])
+        || matches!(bytes[span.end..], [b'-' | b'.' | b':', b'0'..=b'9', ..])
 }
 
 /// Whether the digits at `span` belong to a decimal, a hash or a UUID.
 pub(super) fn is_part_of_something_else(text: &str, span: &Range<usize>) -> bool {
     let bytes = text.as_bytes();
     let hex_word = widen(bytes, span, |byte| byte.is_ascii_alphanumeric());
-    let is_hash = hex_word.iter().all(u8::is_ascii_hexdigit)
-        && hex_word.len() > span.len()
-        && (hex_word.len() >= SHORTEST_HASH
-            || hex_word.len() == TRACE_ID_LENGTH && span.len() == FEWEST_DIGITS);
+    let is_hex = |word: &[u8]| word.iter().all(u8::is_ascii_hexdigit);
+    let is_hash = hex_word.len() > span.len()
+        && match hex_word {
+            [b'0', b'x', address @ ..] => is_hex(address),
+            word => is_hex(word) && (word.len() >= SHORTEST_HASH || word.len() == TRACE_ID_LENGTH),
+        };
     is_hash || is_in_decimal(bytes, span) || is_in_uuid(bytes, span)
 }
 
@@ -113,7 +101,8 @@ fn widen<'a>(bytes: &'a [u8], span: &Range<usize>, belong: impl Fn(&u8) -> bool)
 
 fn is_in_decimal(bytes: &[u8], span: &Range<usize>) -> bool {
     if !bytes[span.clone()].iter().all(u8::is_ascii_digit) {
-        return false;
+        // A point before a grouped number may be a list's, unless it ends the seconds of a time.
+        return matches!(bytes[..span.start], [.., b':', _, b'0'..=b'9', b'.' | b',']);
     }
     let is_fraction = matches!(bytes[..span.start], [.., b'0'..=b'9', b'.']);
     // `.0` is what a spreadsheet or a data frame makes of an identifier, so it is no decimal.

@@ -2,26 +2,25 @@
 
 use std::ops::Range;
 
-const FULL_WIDTH_AT: &str = "＠";
-/// Scripts from here up are written without spaces, so their letters end an address.
-const FIRST_UNSPACED: char = '\u{2e80}';
+use super::is_spaced_letter;
 
 pub(super) fn find(text: &str, found: &mut impl FnMut(Range<usize>)) {
-    for at in memchr::memchr2_iter(b'@', FULL_WIDTH_AT.as_bytes()[0], text.as_bytes()) {
-        let rest = &text[at..];
-        let Some(rest) = rest.strip_prefix('@').or(rest.strip_prefix(FULL_WIDTH_AT)) else {
+    let mut floor = 0;
+    for at in memchr::memchr2_iter(b'@', b'%', text.as_bytes()) {
+        // The second is how a URL writes it.
+        let Some(rest) = text[at..].strip_prefix('@').or(text[at..].strip_prefix("%40")) else {
             continue;
         };
-        let local = local_part(&text[..at]);
+        let local = local_part(&text[floor..at]);
+        floor = text.len() - rest.len();
         if let Some(domain) = domain(rest).filter(|_| !local.is_empty()) {
-            found(at - local.len()..text.len() - rest.len() + domain.len());
+            found(at - local.len()..floor + domain.len());
         }
     }
 }
 
 fn is_letter_or_digit(character: char) -> bool {
-    character < FIRST_UNSPACED && character.is_alphanumeric()
-        || matches!(character, '０'..='９' | 'Ａ'..='Ｚ' | 'ａ'..='ｚ')
+    character.is_ascii_digit() || is_spaced_letter(character) || matches!(character, '\u{300}'..='\u{36f}')
 }
 
 fn local_part(before: &str) -> &str {

@@ -8,6 +8,7 @@ use crate::{MAX_DEPTH, Rejection};
 pub(crate) enum Malformed {
     Syntax { at: usize },
     TooDeep,
+    TooOftenEncoded,
 }
 
 impl From<Malformed> for Rejection {
@@ -15,6 +16,7 @@ impl From<Malformed> for Rejection {
         match malformed {
             Malformed::Syntax { at } => Rejection::InvalidJson { at },
             Malformed::TooDeep => Rejection::TooDeep,
+            Malformed::TooOftenEncoded => Rejection::TooOftenEncoded,
         }
     }
 }
@@ -34,6 +36,7 @@ impl Token {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Cursor<'a> {
     pub text: &'a str,
     pub at: usize,

@@ -17,6 +17,12 @@ pub struct RawStr<'a> {
 }
 
 impl<'a> RawStr<'a> {
+    /// The string that the valid value `json` is, if it is one.
+    pub fn of(json: &'a str) -> Option<RawStr<'a>> {
+        let raw = json.strip_prefix('"')?.strip_suffix('"')?;
+        Some(RawStr { raw, escaped: raw.contains('\\') })
+    }
+
     #[inline]
     pub fn decode(self) -> std::borrow::Cow<'a, str> {
         if self.escaped { unescape(self.raw).into() } else { self.raw.into() }
@@ -31,6 +37,11 @@ pub fn members<'a>(text: &'a str, mut visit: impl FnMut(RawStr<'a>, &'a str)) ->
         visit(name.as_raw(text), cursor.take_value(1)?);
         Ok(())
     })
+}
+
+pub fn is_number(text: &str) -> bool {
+    let mut cursor = Cursor::new(text);
+    cursor.scalar(b'0').is_ok() && cursor.at == text.len()
 }
 
 /// As [`members`], for the elements of an array.
@@ -60,4 +71,14 @@ fn container<'a>(
     }
     cursor.finish()?;
     Ok(found)
+}
+
+/// Whether `text` starts like an object or array, perhaps inside further layers of quoting.
+#[inline]
+pub(crate) fn looks_like_json(text: &str) -> bool {
+    match text.trim_ascii_start().as_bytes() {
+        [b'{' | b'[', ..] => true,
+        [b'"', rest @ ..] => matches!(rest.trim_ascii_start(), [b'{' | b'[' | b'\\', ..]),
+        _ => false,
+    }
 }

@@ -1,8 +1,11 @@
 //! Decides whether a job's spec may reach its workers. Pure.
 
+use std::collections::BTreeMap;
+
 use culvert_crds::StreamJobSpec;
 use culvert_plan::protocol::{MOUNT_ROOT, Trouble};
-use culvert_plan::{JobName, MasterKey, Plan, Problem, RuleSpecs, Storage, check_job, read_strictly};
+use culvert_plan::rules::{RuleSpecs, check_masks};
+use culvert_plan::{JobName, MasterKey, Plan, Problem, Storage, check_job, read_spec};
 
 use super::Job;
 use super::observe::{Key, Observed};
@@ -13,10 +16,18 @@ pub struct Checked {
     pub plan: Plan,
 }
 
+/// A job's MaskingRules, and the digests of what they read.
+#[derive(Default)]
+pub struct Rules {
+    pub specs: RuleSpecs,
+    pub materials: BTreeMap<String, String>,
+}
+
 /// The offline checks, and those that only a cluster needs.
 pub fn check(name: &JobName, spec: &serde_json::Value, settings: &Settings) -> Result<Checked, Trouble> {
-    let checked = read_strictly("spec", spec).and_then(|spec| {
+    let checked = read_spec(spec).and_then(|spec| {
         let plan = check_job(name, &spec)?;
+        plan.check_for_kafka()?;
         cluster_problem(&plan, settings).map_or(Ok(Checked { spec, plan }), Err)
     });
     checked.map_err(|problem| Trouble::new("InvalidSpec", problem))
@@ -46,7 +57,7 @@ fn cluster_problem(plan: &Plan, settings: &Settings) -> Option<Problem> {
 }
 
 /// The job's rules, if it has all that it needs and its state can follow.
-pub fn admit<'a>(job: &'a Job, seen: &Observed) -> Result<(&'a Checked, RuleSpecs), Trouble> {
+pub fn admit<'a>(job: &'a Job, seen: &Observed) -> Result<(&'a Checked, Rules), Trouble> {
     let checked = job.checked.as_ref().map_err(Clone::clone)?;
     let plan = &checked.plan;
     let running = seen
@@ -60,7 +71,7 @@ pub fn admit<'a>(job: &'a Job, seen: &Observed) -> Result<(&'a Checked, RuleSpec
         );
         return Err(Trouble::new("IncompatibleChange", message));
     }
-    let mut rules = RuleSpecs::new();
+    let mut rules = Rules::default();
     for name in plan.rule_names() {
         let missing = || {
             Trouble::new(
@@ -68,12 +79,14 @@ pub fn admit<'a>(job: &'a Job, seen: &Observed) -> Result<(&'a Checked, RuleSpec
                 format!("the MaskingRule `{name}` does not exist in this namespace; apply it"),
             )
         };
-        let spec = crate::rule::accept(seen.rules.get(name).ok_or_else(missing)?);
-        let spec = spec.map_err(|problem| {
-            Trouble::new("InvalidRule", format!("the MaskingRule `{name}` is invalid: {problem}"))
-        })?;
-        rules.insert(name.to_owned(), spec);
+        let accepted =
+            seen.rules.get(name).ok_or_else(missing)?.as_ref().map_err(|Trouble { reason, message }| {
+                Trouble::new(reason, format!("the MaskingRule `{name}` was not accepted: {message}"))
+            })?;
+        rules.specs.insert(name.to_owned(), accepted.spec.clone());
+        rules.materials.extend(accepted.materials.clone());
     }
+    check_masks(plan, &rules.specs).map_err(|problem| Trouble::new("InvalidSpec", problem))?;
     for secret in plan.secrets() {
         if seen.missing_secrets.contains(&secret.name) {
             let message = format!("the Secret `{}` does not exist in this namespace; create it", secret.name);

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use culvert_crds::{Phase, StreamJobSpec, StreamJobStatus};
+use culvert_plan::digest;
 use culvert_plan::protocol::{CONFIG_VERSION, Trouble, WorkerConfig};
-use culvert_plan::{RuleSpecs, digest};
 use k8s_openapi::jiff::Timestamp;
 
-use super::Job;
-use super::admit::{Checked, admit};
+use super::admit::{Checked, Rules, admit};
 use super::observe::{Key, Observed, SeenPod};
+use super::{Job, matches};
 use crate::conditions::{self, Health, conditions};
 use crate::objects::{self, Kind, Object};
 use crate::settings::WorkerDefaults;
@@ -99,6 +99,7 @@ pub fn decide(job: &Job, seen: &Observed, defaults: &WorkerDefaults, now: Timest
         status.phase = Some(phase);
         status.conditions = conditions(health, &why, job.generation, &job.status.conditions, now);
     }
+    matches::count(&mut status, job, seen, now);
     let look_again = match health {
         Health::Reconciling => Duration::from_secs(1),
         Health::Stalled => Duration::from_secs(5),
@@ -122,13 +123,15 @@ pub fn refused(job: &Job, status: &StreamJobStatus, error: &kube::Error, now: Ti
     }
 }
 
-fn worker_config(job: &Job, checked: &Checked, rules: RuleSpecs, seen: &Observed) -> WorkerConfig {
+fn worker_config(job: &Job, checked: &Checked, rules: Rules, seen: &Observed) -> WorkerConfig {
     // The count of workers is left out, so that changing it restarts none.
     let spec = StreamJobSpec { parallelism: None, ..checked.spec.clone() };
     let reported = seen.pods.iter().filter_map(|pod| Some(pod.status.as_ref()?.rules_generation));
     let in_use = reported.max().unwrap_or_default();
     let rules_generation = match &seen.config {
-        Some(config) if config.rules == rules => config.rules_generation,
+        Some(config) if config.rules == rules.specs && config.materials == rules.materials => {
+            config.rules_generation
+        }
         Some(config) => config.rules_generation.max(in_use).saturating_add(1),
         None if seen.pods.is_empty() => job.status.rules_generation.max(1),
         None => job.status.rules_generation.max(in_use).saturating_add(1),
@@ -136,9 +139,11 @@ fn worker_config(job: &Job, checked: &Checked, rules: RuleSpecs, seen: &Observed
     WorkerConfig {
         version: CONFIG_VERSION,
         job: job.owner.job.clone(),
-        revision: digest(&spec),
+        // A pod's mounts cannot change, so other dictionaries or keys need other pods.
+        revision: digest(&(&spec, Vec::from_iter(rules.materials.keys()))),
         spec,
-        rules,
+        rules: rules.specs,
+        materials: rules.materials,
         rules_generation,
     }
 }

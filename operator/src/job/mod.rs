@@ -3,6 +3,7 @@
 mod admit;
 mod apply;
 mod decide;
+mod matches;
 mod observe;
 #[cfg(test)]
 mod tests;
@@ -18,7 +19,7 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::DynamicObject;
 use kube::runtime::controller::{self, Action, Controller};
-use kube::runtime::reflector::ObjectRef;
+use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
 
@@ -35,11 +36,12 @@ struct Job {
     status: StreamJobStatus,
 }
 
-pub async fn run(cluster: Arc<Cluster>) {
+/// Gives the StreamJobs as the controller knows them, and the controller.
+pub fn start(cluster: Arc<Cluster>) -> (Store<DynamicObject>, impl Future<Output = ()>) {
     let (client, kind) = (&cluster.client, untyped::<StreamJob>());
     let ours = watcher::Config::default().labels(JOB_LABEL);
     let jobs = Controller::new_with(Api::all_with(client.clone(), &kind), Default::default(), kind.clone());
-    let (known, rule_kind) = (jobs.store(), untyped::<MaskingRule>());
+    let (store, known, rule_kind) = (jobs.store(), jobs.store(), untyped::<MaskingRule>());
     let job_of_pod = |pod: Pod| {
         Some(
             ObjectRef::new_with(pod.labels().get(JOB_LABEL)?, untyped::<StreamJob>())
@@ -59,14 +61,15 @@ pub async fn run(cluster: Arc<Cluster>) {
             .map(|job| ObjectRef::from_obj_with(&**job, kind.clone()))
             .collect::<Vec<_>>()
     };
-    jobs.owns(Api::<StatefulSet>::all(client.clone()), ours.clone())
+    let controller = jobs
+        .owns(Api::<StatefulSet>::all(client.clone()), ours.clone())
         .watches(Api::<Pod>::all(client.clone()), ours, job_of_pod)
         .watches_with(Api::all_with(client.clone(), &rule_kind), rule_kind, Default::default(), jobs_of_rule)
         .with_config(controller::Config::default().debounce(Duration::from_millis(250)).concurrency(16))
         .shutdown_on_signal()
         .run(reconcile, |_, _, _| Action::requeue(RETRY_AFTER), cluster)
-        .for_each(log_failure)
-        .await;
+        .for_each(log_failure);
+    (store, controller)
 }
 
 pub async fn log_failure<T>(result: Result<T, controller::Error<kube::Error, watcher::Error>>) {

@@ -6,14 +6,16 @@ use std::net::SocketAddr;
 use culvert_crds::MaskingRule;
 use culvert_keys::{KeyService, WrappedKey};
 use culvert_plan::protocol::{CONFIG_FILE, STATUS_PATH, STATUS_PORT, Trouble, WorkerConfig, WorkerStatus};
+use culvert_plan::rules::Source;
 use culvert_plan::{Plan, SecretValues};
 use futures::future::join_all;
-use k8s_openapi::api::core::v1::{Pod, Secret};
+use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
 
 use super::Job;
 use super::admit::admit;
+use crate::acceptance::{self, Accepted};
 use crate::cluster::{Cluster, untyped};
 use crate::objects::{APPLIED_ANNOTATION, JOB_LABEL, Kind};
 
@@ -22,8 +24,8 @@ const LARGEST_STATUS_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub struct Observed {
-    /// The spec of each MaskingRule that the job names and that exists.
-    pub rules: BTreeMap<String, serde_json::Value>,
+    /// Each MaskingRule that the job names and that exists.
+    pub rules: BTreeMap<String, Result<Accepted, Trouble>>,
     pub secrets: SecretValues,
     pub missing_secrets: BTreeSet<String>,
     pub key: Key,
@@ -82,19 +84,18 @@ pub async fn observe(cluster: &Cluster, job: &Job) -> kube::Result<Observed> {
 
     let Some(plan) = plan else { return Ok(seen) };
     for name in plan.rule_names() {
-        if let Some(mut rule) = cluster.api(&untyped::<MaskingRule>(), namespace).get_opt(name).await? {
-            seen.rules.insert(name.to_owned(), rule.data["spec"].take());
+        if let Some(rule) = cluster.api(&untyped::<MaskingRule>(), namespace).get_opt(name).await? {
+            seen.rules
+                .insert(name.to_owned(), acceptance::judge(cluster, namespace, &rule.data["spec"]).await?);
         }
     }
     for wanted in plan.secrets() {
-        let Some(secret) =
-            Api::<Secret>::namespaced(cluster.client.clone(), namespace).get_opt(&wanted.name).await?
-        else {
+        let Some(mut values) = cluster.values(namespace, &Source::Secret(wanted.clone())).await? else {
             seen.missing_secrets.insert(wanted.name.clone());
             continue;
         };
-        if let Some(value) = secret.data.unwrap_or_default().remove(&wanted.key) {
-            seen.secrets.insert(wanted, value.0);
+        if let Some(value) = values.remove(&wanted.key) {
+            seen.secrets.insert(wanted, value);
         }
     }
     if let Some(master_key) =

@@ -2,13 +2,14 @@
 
 use culvert_crds::Phase;
 use culvert_plan::JobName;
-use culvert_plan::protocol::{CONFIG_FILE, Trouble, WorkerStatus};
+use culvert_plan::protocol::{CONFIG_FILE, RuleCounts, Trouble, WorkerStatus};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::decide::{Action, decide};
 use super::observe::{Observed, SeenPod};
 use super::{Job, admit};
+use crate::acceptance::{self, Accepted};
 use crate::objects::{Kind, Owner};
 use crate::settings::Settings;
 
@@ -17,6 +18,7 @@ struct World {
     job: Job,
     seen: Observed,
     settings: Settings,
+    now: Timestamp,
 }
 
 impl World {
@@ -31,7 +33,7 @@ impl World {
         let job =
             Job { owner, generation: 1, checked: Err(Trouble::new("", "")), status: Default::default() };
         let settings = Settings::parse(r#"{"workers": {"image": "culvert"}}"#).unwrap();
-        let mut world = World { spec, job, seen: Observed::default(), settings };
+        let mut world = World { spec, job, seen: Observed::default(), settings, now: Timestamp::UNIX_EPOCH };
         world.set_rule("$.a");
         world
     }
@@ -45,7 +47,10 @@ impl World {
     }
 
     fn set_rule(&mut self, path: &str) {
-        self.seen.rules.insert("pii".into(), json!({"rules": [{"name": "rule", "fields": [path]}]}));
+        let spec = acceptance::read(&json!({"rules": [{"name": "rule", "fields": [path]}]}));
+        self.seen
+            .rules
+            .insert("pii".into(), spec.map(|spec| Accepted { spec, materials: Default::default() }));
     }
 
     fn start_pod(&mut self) {
@@ -58,7 +63,7 @@ impl World {
     /// Names what was done.
     fn reconcile(&mut self) -> Vec<String> {
         self.job.checked = admit::check(&self.job.owner.job, &self.spec, &self.settings);
-        let decision = decide(&self.job, &self.seen, &self.settings.workers, Timestamp::now());
+        let decision = decide(&self.job, &self.seen, &self.settings.workers, self.now);
         self.job.status = decision.status;
         let carry_out = |action| match action {
             Action::Apply(object) => {
@@ -156,4 +161,23 @@ fn the_operators_identity_goes_only_to_an_allowed_endpoint() {
     world.settings.allowed_kms_endpoints.push("https://kms.example".into());
     world.reconcile();
     assert_eq!(world.reason(), "WorkersStarting");
+}
+
+#[test]
+fn a_rule_is_flagged_until_it_has_matched_once_and_counts_are_written_sparingly() {
+    let mut world = World::running();
+    let rule = RuleCounts::of("pii", &world.seen.config.as_ref().unwrap().rules["pii"].rules[0]);
+    let mut after = |seconds, records, matches| {
+        world.now += std::time::Duration::from_secs(seconds);
+        world.seen.pods[0].status.as_mut().unwrap().rules =
+            vec![RuleCounts { records, matches, ..rule.clone() }];
+        world.reconcile();
+        let status = &world.job.status;
+        (status.rules[0].matches, status.rules[0].never_matched, status.conditions[3].reason.clone())
+    };
+    assert_eq!(after(10, 0, 0), (0, true, "NoRecords".into()));
+    assert_eq!(after(10, 5, 0), (0, true, "NeverMatched".into()));
+    assert_eq!(after(1, 6, 1), (0, true, "NeverMatched".into()));
+    assert_eq!(after(9, 7, 2), (2, false, "AllMatched".into()));
+    assert_eq!(after(10, 1, 0), (0, false, "AllMatched".into()), "its worker has restarted");
 }

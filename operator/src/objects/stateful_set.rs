@@ -1,11 +1,12 @@
 //! The StatefulSet that runs a job's workers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use culvert_crds::PodSettings;
 use culvert_plan::protocol::{
-    CONFIG_DIR, MOUNT_ROOT, READY_PATH, SECRETS_DIR, STATE_DIR, STATUS_PORT, WorkerConfig,
+    CONFIG_DIR, MATERIALS_DIR, MOUNT_ROOT, READY_PATH, SECRETS_DIR, STATE_DIR, STATUS_PORT, WorkerConfig,
 };
+use culvert_plan::rules::{Source, sources};
 use culvert_plan::{Plan, Storage};
 use serde_json::{Value, json};
 
@@ -26,7 +27,7 @@ pub fn stateful_set(owner: &Owner, plan: &Plan, config: &WorkerConfig, defaults:
         pod.env.iter().flatten().filter(|it| it.name != ORDINAL_VARIABLE).map(|it| json!(it)).collect();
     let ordinal = json!({"fieldRef": {"fieldPath": "metadata.labels['apps.kubernetes.io/pod-index']"}});
     env.push(json!({"name": ORDINAL_VARIABLE, "valueFrom": ordinal}));
-    let (volumes, mounts) = volumes(owner, plan);
+    let (volumes, mounts) = volumes(owner, plan, config);
     let container = json!({
         "name": "worker",
         "image": spec.image.as_ref().unwrap_or(&defaults.image),
@@ -96,7 +97,11 @@ fn merged(defaults: &PodSettings, own: PodSettings) -> PodSettings {
     }
 }
 
-fn volumes(owner: &Owner, plan: &Plan) -> (Vec<Value>, Vec<Value>) {
+fn volumes(
+    owner: &Owner,
+    plan: &Plan,
+    WorkerConfig { rules, .. }: &WorkerConfig,
+) -> (Vec<Value>, Vec<Value>) {
     let (mut volumes, mut mounts) = (Vec::new(), Vec::new());
     let mut mount = |name: &str, path: Value, mut source: Value| {
         source["name"] = json!(name);
@@ -122,6 +127,15 @@ fn volumes(owner: &Owner, plan: &Plan) -> (Vec<Value>, Vec<Value>) {
     let secrets: Vec<_> = secrets.collect();
     if !secrets.is_empty() {
         mount(SECRETS_DIR, own(SECRETS_DIR), projected(secrets));
+    }
+    // Optional, so that a pod whose dictionary is gone starts, and can say so.
+    let materials = BTreeSet::from_iter(rules.values().flat_map(sources)).into_iter().map(|source| {
+        let (kind, value) = (if let Source::Secret(_) = source { "secret" } else { "configMap" }, source.reference());
+        json!({kind: {"name": value.name, "optional": true, "items": [{"key": value.key, "path": source.path()}]}})
+    });
+    let materials: Vec<_> = materials.collect();
+    if !materials.is_empty() {
+        mount(MATERIALS_DIR, own(MATERIALS_DIR), projected(materials));
     }
     (volumes, mounts)
 }

@@ -1,7 +1,7 @@
 //! Everything about a StreamJob that can be checked offline.
 
 mod kafka;
-mod names;
+pub(crate) mod names;
 mod state;
 mod steps;
 
@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 
 use culvert_crds::{self as crds, StreamJobSpec};
 use culvert_masking::Format;
+use culvert_masking::csv::Csv;
 
 use crate::plan::{JobName, Plan};
 use crate::problem::{Problem, ensure};
@@ -30,11 +31,8 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
         "parallelism.workers",
         format!("must be from 1 to {MOST_WORKERS}"),
     )?;
-    let format = match spec.source.format {
-        None | Some(crds::Format::Json) => Format::Json,
-        Some(crds::Format::Text) => Format::Text,
-    };
-    let (steps, aggregate) = steps::check(spec, format)?;
+    let format = source_format(&spec.source).map_err(|problem| problem.under("source.csv"))?;
+    let (steps, aggregate) = steps::check(spec, &format)?;
     let mut topics = spec.source.topics.clone();
     topics.sort();
     let plan = Plan {
@@ -52,6 +50,28 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
     check_topics(&plan)?;
     plan.secrets().into_iter().try_for_each(names::secret)?;
     Ok(plan)
+}
+
+fn source_format(source: &crds::Source) -> Result<Format, Problem> {
+    ensure(
+        source.csv.is_none() || source.format == Some(crds::Format::Csv),
+        "",
+        "has no use without `format: Csv`",
+    )?;
+    format(source.format, source.csv.clone().unwrap_or_default())
+}
+
+pub fn format(format: Option<crds::Format>, csv: crds::Csv) -> Result<Format, Problem> {
+    Ok(match format {
+        None | Some(crds::Format::Json) => Format::Json,
+        Some(crds::Format::Text) => Format::Text,
+        Some(crds::Format::Csv) => {
+            ensure(csv.columns.as_ref().is_none_or(|it| !it.is_empty()), "columns", "must not be empty")?;
+            let csv =
+                Csv::new(csv.delimiter.as_deref(), csv.encoding.as_deref(), csv.columns.unwrap_or_default());
+            Format::Csv(csv.map_err(|(field, problem)| Problem::new(field, problem))?.into())
+        }
+    })
 }
 
 /// A topic in two roles would feed the job its own output, or mix raw records with masked ones.

@@ -28,7 +28,7 @@ pub(super) fn topic(field: &str, topic: &str) -> Result<(), Problem> {
     word(field, topic, LONGEST_TOPIC)
 }
 
-pub(super) fn object(field: &str, name: &str) -> Result<(), Problem> {
+pub(crate) fn object(field: &str, name: &str) -> Result<(), Problem> {
     word(field, name, LONGEST_OBJECT_NAME)
 }
 

@@ -10,13 +10,21 @@ use crate::duration;
 use crate::expr::{self, Column};
 use crate::plan::{Aggregate, Explode, Step, Window};
 use crate::problem::{Problem, ensure};
+use crate::rules::RULES_HEADER;
 
 /// The fields that records have at some step. `None` is JSON, which may have any.
 type Fields = Option<BTreeSet<String>>;
 
-pub(super) fn check(spec: &StreamJobSpec, format: Format) -> Result<(Vec<Step>, Option<Aggregate>), Problem> {
+pub(super) fn check(
+    spec: &StreamJobSpec,
+    format: &Format,
+) -> Result<(Vec<Step>, Option<Aggregate>), Problem> {
     ensure(!spec.steps.is_empty(), "steps", "a job needs at least one step")?;
-    let mut fields: Fields = (format == Format::Text).then(|| [TEXT_FIELD.to_owned()].into());
+    let mut fields: Fields = match format {
+        Format::Text => Some([TEXT_FIELD.to_owned()].into()),
+        Format::Csv(csv) if !csv.columns.is_empty() => Some(csv.columns.iter().cloned().collect()),
+        Format::Csv(_) | Format::Json => None,
+    };
     let (mut steps, mut last) = (Vec::new(), None);
     for (index, step) in spec.steps.iter().enumerate() {
         let here = format!("steps[{index}]");
@@ -38,11 +46,19 @@ pub(super) fn check(spec: &StreamJobSpec, format: Format) -> Result<(Vec<Step>, 
     let windowed = last.as_ref().is_some_and(|aggregate| aggregate.window.is_some());
     ensure(windowed || spec.source.event_time.is_none(), "source.eventTime", "has no use without a window")?;
     ensure(
-        !windowed || format == Format::Json,
+        !windowed || *format != Format::Text,
         "source.format",
         "a window needs a time field, which Text lacks",
     )?;
     if let Some(aggregate) = &last {
+        let keeps_headers =
+            spec.steps.iter().flat_map(|step| &step.mask).any(|mask| mask.keep_headers.is_some());
+        let has_late_topic = aggregate.window.as_ref().is_some_and(|window| window.late_topic.is_some());
+        ensure(
+            has_late_topic || !keeps_headers,
+            "steps",
+            "`keepHeaders` has no use, as an aggregate's results have none",
+        )?;
         narrow_explodes(&mut steps, aggregate);
     }
     Ok((steps, last))
@@ -51,7 +67,15 @@ pub(super) fn check(spec: &StreamJobSpec, format: Format) -> Result<(Vec<Step>, 
 fn mask(mask: &crds::Mask) -> Result<Step, Problem> {
     ensure(!mask.rules.is_empty(), "rules", "name at least one MaskingRule")?;
     mask.rules.iter().try_for_each(|name| names::object("rules", name))?;
-    Ok(Step::Mask { rules: mask.rules.clone(), record_key: mask.record_key })
+    for (index, name) in mask.keep_headers.iter().flatten().enumerate() {
+        let plain = !name.is_empty() && !name.contains(['*', '\0']) && name != RULES_HEADER;
+        ensure(
+            plain,
+            &format!("keepHeaders[{index}]"),
+            format!("must be a header's exact name, and not {RULES_HEADER}"),
+        )?;
+    }
+    Ok(Step::Mask(mask.clone()))
 }
 
 fn explode(explode: &crds::Explode, fields: &mut Fields) -> Result<Step, Problem> {

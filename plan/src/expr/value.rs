@@ -30,11 +30,7 @@ impl<'a> Value<'a> {
             Some(b't') => Value::Bool(true),
             Some(b'f') => Value::Bool(false),
             Some(b'{' | b'[') => Value::Nested(json),
-            Some(b'"') => {
-                let raw = &json[1..json.len() - 1];
-                Value::Text(RawStr { raw, escaped: raw.contains('\\') }.decode())
-            }
-            Some(_) => Value::Number(json),
+            Some(_) => RawStr::of(json).map_or(Value::Number(json), |string| Value::Text(string.decode())),
         }
     }
 }
@@ -42,13 +38,26 @@ impl<'a> Value<'a> {
 /// Validates `record` and reads `columns` from it, or gives `None` if it is JSON but no object.
 /// Of duplicate keys, the last counts.
 pub fn read_columns<'a>(
-    format: Format,
+    format: &Format,
     record: &'a str,
     columns: &[Column],
 ) -> Result<Option<Values<'a>>, Rejection> {
-    if format == Format::Text {
+    match format {
         // The plan lets a step name no other field of a line.
-        return Ok(Some(smallvec![Value::Text(record.into()); columns.len()]));
+        Format::Text => return Ok(Some(smallvec![Value::Text(record.into()); columns.len()])),
+        Format::Csv(csv) => {
+            let cells = csv.cells(record)?;
+            let read = |column: &Column| match csv
+                .columns
+                .iter()
+                .rposition(|name| column.0 == std::slice::from_ref(name))
+            {
+                Some(at) if !cells[at].value.is_empty() => Value::Text(cells[at].value.clone()),
+                _ => Value::Null,
+            };
+            return Ok(Some(columns.iter().map(read).collect()));
+        }
+        Format::Json => {}
     }
     let mut found: SmallVec<[&str; 8]> = smallvec![""; columns.len()];
     let is_object = json::members(record, |name, value| {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use culvert_masking::json::quote;
+use culvert_masking::json::{is_number, quote};
 use culvert_plan::Aggregate;
 use culvert_plan::expr::{Column, Decimal, Function, Value};
 use serde::{Deserialize, Serialize};
@@ -79,6 +79,10 @@ impl Contribution {
                 (Function::CountRows | Function::Count(_), _) => Some(Decimal::whole(1)),
                 (Function::Sum(_), Some(Value::Null)) => None,
                 (Function::Sum(field), Some(Value::Number(number))) => Some(decimal(field, number)?),
+                // CSV has only text, and JSON often quotes amounts to keep them exact.
+                (Function::Sum(field), Some(Value::Text(text))) if is_number(text.trim()) => {
+                    Some(decimal(field, text.trim())?)
+                }
                 (Function::Sum(field), _) => {
                     return Err(Invalid::WrongType { field: field.clone(), expected: "a number" });
                 }

@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 
 use culvert_crds::SecretRef;
 use culvert_plan::manifest::{Job, MAX_FILE_BYTES, ManifestError, Manifests};
+use culvert_plan::rules::{RuleSet, Source};
 use culvert_plan::{Plan, SecretValues};
 
-use super::Failure;
+use super::{Failure, rules};
+use crate::file::InputFile;
 
 impl From<ManifestError> for Failure {
     fn from(error: ManifestError) -> Failure {
@@ -18,12 +20,21 @@ impl From<ManifestError> for Failure {
 }
 
 /// `-` is standard input.
-pub(super) fn open(path: &Path) -> io::Result<File> {
+fn open(path: &Path) -> io::Result<File> {
     use std::os::fd::AsFd;
     match path == Path::new("-") {
         true => io::stdin().as_fd().try_clone_to_owned().map(File::from),
         false => File::open(path),
     }
+}
+
+pub(super) fn input(path: &Path, shows_progress: bool) -> Result<InputFile, Failure> {
+    let name = if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
+    let file = open(path).map_err(|error| Failure::wrong(format!("{name}: {error}")))?;
+    if file.metadata().is_ok_and(|metadata| metadata.is_dir()) {
+        return Err(Failure::wrong(format!("{name} is a folder; name a file")));
+    }
+    Ok(InputFile { file, name, shows_progress })
 }
 
 pub(super) fn load(files: &[PathBuf]) -> Result<Manifests, Failure> {
@@ -50,7 +61,7 @@ pub(super) fn secrets<'a>(
 ) -> Result<(SecretValues, BTreeSet<&'a str>), ManifestError> {
     let (mut values, mut absent) = (SecretValues::default(), BTreeSet::new());
     for secret in wanted {
-        if let Some(value) = manifests.secret(job, secret)? {
+        if let Some(value) = manifests.value(job, &Source::Secret(secret.clone()))? {
             values.insert(secret, value.to_vec());
             values.check(plan, secret).map_err(|error| job.error(error))?;
         } else {
@@ -65,19 +76,27 @@ pub(super) fn validate(files: &[PathBuf]) -> Result<(), Failure> {
     if manifests.jobs.is_empty() && manifests.rules.is_empty() {
         return Err(Failure::wrong("the files have no StreamJob and no MaskingRule"));
     }
+    for rule in &manifests.rules {
+        let materials = manifests.materials(&[rule])?;
+        let Some(absent) = materials.first_missing(&rule.content) else {
+            rules::accept(&manifests, rule)?;
+            eprintln!("{}: valid", rule.place(""));
+            continue;
+        };
+        RuleSet::compile(&rule.content, &materials.or_stand_ins(&rule.content))
+            .map_err(|it| rule.problem(it))?;
+        eprintln!("{}: valid (no test was run, as these files lack {absent})", rule.place(""));
+    }
     let check = |job: &Job| {
         let plan = job.plan()?;
         manifests.rules_of(job, &plan)?;
         let absent = Vec::from_iter(secrets(&manifests, job, &plan, plan.secrets())?.1).join(", ");
-        let note = if absent.is_empty() {
-            absent
-        } else {
-            format!(" (Secrets not in these files, so not checked: {absent})")
-        };
-        eprintln!("{}: valid{note}", job.place);
+        let unchecked =
+            (!absent.is_empty()).then(|| format!(" (Secrets not in these files, so not checked: {absent})"));
+        let files_only = plan.check_for_kafka().err().map(|problem| format!(" (on files only: {problem})"));
+        eprintln!("{}: valid{}", job.place(""), files_only.into_iter().chain(unchecked).collect::<String>());
         Ok::<(), ManifestError>(())
     };
-    manifests.rules.iter().for_each(|rule| eprintln!("{}: valid", rule.place));
     let errors: Vec<_> =
         manifests.jobs.iter().filter_map(|job| Some(check(job).err()?.to_string())).collect();
     if errors.is_empty() { Ok(()) } else { Err(Failure::Wrong(errors)) }

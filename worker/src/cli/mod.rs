@@ -1,8 +1,12 @@
 //! The command line.
 
+mod diff;
+mod draft;
 mod manifests;
 mod process;
+mod rules;
 mod run;
+mod scan;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -20,7 +24,7 @@ use crate::status::Board;
 #[derive(Parser)]
 #[command(name = "culvert", version)]
 #[command(
-    after_help = "Exit status: 0 done, 1 the data or a service failed, 2 the call or a manifest is wrong."
+    after_help = "Exit status: 0 done, 1 the data, a test or a service failed, 2 the call or a manifest is wrong."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -40,6 +44,16 @@ enum Command {
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
     },
+    /// Runs each MaskingRule's tests
+    Test {
+        /// Manifests: the rules, and the Secrets and ConfigMaps that they read
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+    /// Counts what the detectors find in a file, by field and without values, and drafts a MaskingRule
+    Scan(scan::Scan),
+    /// Decrypts values that the action `encrypt` wrote, one on each line of standard input
+    Reveal(rules::Reveal),
     /// Runs inside a pod that the operator has made
     #[command(hide = true)]
     Worker {
@@ -53,7 +67,7 @@ enum Command {
 enum Failure {
     /// The call or a manifest is wrong.
     Wrong(Vec<String>),
-    /// The data or a service failed.
+    /// The data, a test or a service failed.
     Fault(Fault),
 }
 
@@ -77,6 +91,9 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::Run(run) => run.run(),
         Command::Validate { files } => manifests::validate(&files),
+        Command::Test { files } => rules::test(&files),
+        Command::Scan(scan) => scan.run(),
+        Command::Reveal(reveal) => reveal.run(),
         Command::Worker { ordinal, revision } => worker(ordinal, revision),
     };
     let (messages, status) = match result {

@@ -1,17 +1,18 @@
 //! `culvert run`.
 
 use std::fs::{self, File, Metadata};
+use std::io::IsTerminal;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args};
 use culvert_crds::SecretRef;
-use culvert_plan::manifest::{Job, Manifests};
-use culvert_plan::protocol::Counts;
+use culvert_plan::manifest::{Job, Manifests, specs};
+use culvert_plan::protocol::{Counts, RuleCounts};
 use culvert_plan::{Plan, SecretValues};
 use tokio::sync::watch;
 
-use super::{Failure, manifests, process};
+use super::{Failure, manifests, process, rules};
 use crate::file::{self, FileRun, OutputPaths};
 use crate::kafka::{Stop, Worker};
 use crate::local_dir;
@@ -31,7 +32,7 @@ pub(super) struct Run {
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
 
-    /// Reads a record from each line of this file (- is standard input), and contacts no Kafka
+    /// Reads the records of this file, perhaps gzipped (- is standard input), and contacts no Kafka
     #[arg(long, value_name = "PATH", help_heading = "On a file")]
     input: Option<PathBuf>,
     /// Writes results here, in place of standard output
@@ -58,23 +59,28 @@ impl Run {
         let mut job = manifests.jobs.swap_remove(self.pick_job(&manifests)?);
         job.content.id = self.id.clone().or(job.content.id);
         let plan = job.plan()?;
-        let steps = Steps::compile(&plan, &manifests.rules_of(&job, &plan)?, 1)
-            .map_err(|problem| job.error(problem))?;
+        let used = manifests.rules_of(&job, &plan)?;
+        used.iter().try_for_each(|rule| rules::accept(&manifests, rule))?;
+        let steps = Steps::compile(&plan, &specs(&used), &manifests.materials(&used)?, 1)
+            .map_err(|it| job.error(it))?;
         if self.state_dir.is_some() && plan.aggregate.is_none() {
             return Err(Failure::wrong("--state-dir has no use, as the job keeps no state"));
         }
         if self.late.is_some() && plan.window().is_none() {
             return Err(Failure::wrong("--late has no use, as the job has no window"));
         }
-        let Counts { read, written, invalid, late } = match &self.input {
+        let (counts, rules) = match &self.input {
             Some(input) => {
                 let state = plan.state().filter(|_| self.state_dir.is_some());
                 let needed = state.map(|state| state.master_key.secrets()).unwrap_or_default();
                 self.on_file(&plan, steps, input, &all_secrets(&manifests, &job, &plan, needed)?)?
             }
-            None => self.on_kafka(&plan, steps, &all_secrets(&manifests, &job, &plan, plan.secrets())?)?,
+            None => {
+                plan.check_for_kafka().map_err(|problem| job.problem(problem))?;
+                self.on_kafka(&plan, steps, &all_secrets(&manifests, &job, &plan, plan.secrets())?)?
+            }
         };
-        eprintln!("{read} read, {written} written, {invalid} invalid, {late} late");
+        summarise(counts, &rules);
         Ok(())
     }
 
@@ -97,20 +103,14 @@ impl Run {
         steps: Steps,
         path: &Path,
         secrets: &SecretValues,
-    ) -> Result<Counts, Failure> {
-        let input_name =
-            if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
-        let input =
-            manifests::open(path).map_err(|error| Failure::wrong(format!("{input_name}: {error}")))?;
-        if input.metadata().is_ok_and(|metadata| metadata.is_dir()) {
-            return Err(Failure::wrong(format!("{input_name} is a folder; name a file")));
-        }
-        self.check_outputs(&input)?;
+    ) -> Result<(Counts, Vec<RuleCounts>), Failure> {
+        // A bar would get in the way of results on the same terminal.
+        let input = manifests::input(path, self.output.is_some() || !std::io::stdout().is_terminal())?;
+        self.check_outputs(&input.file)?;
         let run = FileRun {
             plan,
             steps,
             input,
-            input_name: &input_name,
             outputs: OutputPaths {
                 sink: self.output.as_deref(),
                 late: self.late.as_deref(),
@@ -118,7 +118,8 @@ impl Run {
             },
             kept_state: self.state_dir.as_deref().map(|folder| (folder, secrets)),
         };
-        Ok(file::run(run, process::runtime()?.handle())?)
+        let done = file::run(run, process::runtime()?.handle())?;
+        Ok((done.counts, done.rules))
     }
 
     /// Opening an output empties it, so none may be a file that the run also uses otherwise.
@@ -146,7 +147,12 @@ impl Run {
         Ok(())
     }
 
-    fn on_kafka(&self, plan: &Plan, steps: Steps, secrets: &SecretValues) -> Result<Counts, Failure> {
+    fn on_kafka(
+        &self,
+        plan: &Plan,
+        steps: Steps,
+        secrets: &SecretValues,
+    ) -> Result<(Counts, Vec<RuleCounts>), Failure> {
         let temporary = local_dir::temporary()?;
         let state_dir = self.state_dir.as_deref().unwrap_or(temporary.path());
         let _lock = local_dir::lock(state_dir)?;
@@ -164,7 +170,18 @@ impl Run {
             runtime: runtime.handle(),
         };
         worker.run()?;
-        Ok(board.status().counts)
+        let status = board.status();
+        Ok((status.counts, status.rules))
+    }
+}
+
+fn summarise(Counts { read, written, invalid, late }: Counts, rules: &[RuleCounts]) {
+    eprintln!("{read} read, {written} written, {invalid} invalid, {late} late");
+    for RuleCounts { masking_rule, name, records, matches, .. } in rules {
+        match matches {
+            0 => eprintln!("warning: the rule {masking_rule}/{name} never matched"),
+            _ => eprintln!("{masking_rule}/{name} matched in {matches} of {records}"),
+        }
     }
 }
 

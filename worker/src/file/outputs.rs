@@ -1,17 +1,13 @@
 //! Where a file run writes.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::os::fd::AsFd;
 use std::path::Path;
 
 use culvert_plan::Plan;
 
+use super::LineFile;
 use crate::fault::Fault;
 use crate::invalid::Invalid;
 use crate::stage::{Input, Outgoing, Output, Route};
-
-const BUFFER_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
 pub struct OutputPaths<'a> {
@@ -19,31 +15,6 @@ pub struct OutputPaths<'a> {
     pub sink: Option<&'a Path>,
     pub late: Option<&'a Path>,
     pub dead_letter: Option<&'a Path>,
-}
-
-struct LineFile {
-    name: String,
-    writer: BufWriter<File>,
-}
-
-impl LineFile {
-    fn create(path: Option<&Path>) -> Result<LineFile, Fault> {
-        let (name, file) = match path.filter(|path| *path != Path::new("-")) {
-            Some(path) => (path.display().to_string(), File::create(path)),
-            None => ("standard output".to_owned(), io::stdout().as_fd().try_clone_to_owned().map(File::from)),
-        };
-        let file = file.map_err(|error| failed(&name, &error))?;
-        Ok(LineFile { name, writer: BufWriter::with_capacity(BUFFER_BYTES, file) })
-    }
-
-    fn write(&mut self, line: &[u8]) -> Result<(), Fault> {
-        let written = self.writer.write_all(line).and_then(|()| self.writer.write_all(b"\n"));
-        written.map_err(|error| failed(&self.name, &error))
-    }
-}
-
-fn failed(name: &str, error: &io::Error) -> Fault {
-    Fault::lasting("OutputFailed", format!("{name}: {error}"))
 }
 
 pub(super) struct Outputs {
@@ -72,20 +43,20 @@ impl Outputs {
         })
     }
 
-    fn each(&mut self, action: impl Fn(&mut BufWriter<File>) -> io::Result<()>) -> Result<(), Fault> {
-        let mut files = [&mut self.sink].into_iter().chain(&mut self.late).chain(&mut self.dead_letter);
-        files.try_for_each(|file| action(&mut file.writer).map_err(|error| failed(&file.name, &error)))
-    }
-
     pub fn flush(&mut self) -> Result<(), Fault> {
-        self.each(Write::flush)
+        [&mut self.sink]
+            .into_iter()
+            .chain(&mut self.late)
+            .chain(&mut self.dead_letter)
+            .try_for_each(LineFile::flush)
     }
 
-    pub fn sync(&mut self) -> Result<(), Fault> {
-        self.each(|writer| match writer.get_ref().metadata()?.is_file() {
-            true => writer.get_ref().sync_data(),
-            false => Ok(()),
-        })
+    pub fn finish(self, durably: bool) -> Result<(), Fault> {
+        [self.sink]
+            .into_iter()
+            .chain(self.late)
+            .chain(self.dead_letter)
+            .try_for_each(|file| file.finish(durably))
     }
 
     fn stop(&self, cause: impl std::fmt::Display, option: &str) -> Fault {

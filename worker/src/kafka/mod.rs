@@ -11,6 +11,7 @@ mod start;
 mod topics;
 mod transactions;
 
+use std::ffi::CString;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -116,14 +117,30 @@ impl Worker<'_> {
         let partitions = sources.iter().map(|topic| topic.partitions).collect();
         let fold = stateful
             .as_ref()
-            .map(|(step, shuffle, ..)| Fold::new(step, plan.format, shuffle.clone(), partitions));
+            .map(|(step, shuffle, ..)| Fold::new(step, plan.format.clone(), shuffle.clone(), partitions));
         let source = SourceStage::new(plan, self.steps.clone(), fold);
-        let source_setup =
-            StageSetup { group: plan.id.clone(), topics: sources, epoch: epoch.clone(), shards: None };
+        let kept_headers =
+            plan.kept_headers().into_iter().filter_map(|name| CString::new(name.as_str()).ok()).collect();
+        let source_setup = StageSetup {
+            group: plan.id.clone(),
+            topics: sources,
+            epoch: epoch.clone(),
+            kept_headers,
+            shards: None,
+        };
         let shard_stage = stateful.map(|(step, shuffle, shards, log)| {
             let group = format!("{}.{}", plan.id, step.name);
             let stage = ShardStage::new(step, shuffle, shards.clone(), self.runtime.clone());
-            (stage, StageSetup { group, topics: vec![log], epoch, shards: Some(shards) })
+            (
+                stage,
+                StageSetup {
+                    group,
+                    topics: vec![log],
+                    epoch,
+                    kept_headers: Vec::new(),
+                    shards: Some(shards),
+                },
+            )
         });
         for setup in shard_stage.iter().map(|(_, setup)| setup).chain([&source_setup]) {
             self.board.report(&setup.group, Report::default());

@@ -9,6 +9,11 @@ use std::time::Duration;
 use rdkafka::ClientContext;
 use rdkafka::bindings as rd;
 use rdkafka::client::Client;
+use rdkafka::message::BorrowedMessage;
+
+use crate::stage::Header;
+
+const NO_ERROR: rd::rd_kafka_resp_err_t = rd::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR;
 
 /// Has the client make its record of a partition. Without one, a pause does nothing and succeeds.
 pub(super) fn introduce(client: &Client<impl ClientContext>, topic: &str, partition: i32) {
@@ -42,9 +47,7 @@ pub(super) fn topic_id(
         rd::rd_kafka_TopicCollection_destroy(names);
         let event = rd::rd_kafka_queue_poll(queue, timeout.as_millis() as i32);
         let (mut count, mut id) = (0, None);
-        if !event.is_null()
-            && rd::rd_kafka_event_error(event) == rd::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR
-        {
+        if !event.is_null() && rd::rd_kafka_event_error(event) == NO_ERROR {
             let topics = rd::rd_kafka_DescribeTopics_result_topics(
                 rd::rd_kafka_event_DescribeTopics_result(event),
                 &mut count,
@@ -58,4 +61,25 @@ pub(super) fn topic_id(
         rd::rd_kafka_queue_destroy(queue);
         id
     }
+}
+
+/// The headers with these names. The crate's own way panics at any name that is not UTF-8.
+pub(super) fn headers<'a>(message: &'a BorrowedMessage, names: &'a [CString]) -> Vec<Header<'a>> {
+    let (mut found, mut all) = (Vec::new(), ptr::null_mut());
+    // SAFETY: the message owns the list and its values, and is borrowed for as long as they are.
+    unsafe {
+        if names.is_empty() || rd::rd_kafka_message_headers(message.ptr(), &mut all) != NO_ERROR {
+            return found;
+        }
+        for name in names {
+            let (first, mut value, mut length) = (found.len(), ptr::null(), 0);
+            while rd::rd_kafka_header_get(all, found.len() - first, name.as_ptr(), &mut value, &mut length)
+                == NO_ERROR
+            {
+                let value = (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast(), length));
+                found.push((name.to_str().unwrap_or_default(), value));
+            }
+        }
+    }
+    found
 }

@@ -1,6 +1,7 @@
 //! A stage's loop: poll, run the stage, and commit its output with its offsets.
 
 use std::collections::BTreeMap;
+use std::ffi::CString;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,7 @@ use super::membership::Membership;
 use super::start::Start;
 use super::topics::Topic;
 use super::transactions::Transactions;
-use super::{Job, offsets};
+use super::{Job, native, offsets};
 use crate::fault::Fault;
 use crate::stage::{Bookmark, Input, Outbox, Record, Request, Stage};
 use crate::status::Report;
@@ -29,6 +30,7 @@ pub(super) struct StageSetup {
     pub group: String,
     pub topics: Vec<Topic>,
     pub epoch: Option<String>,
+    pub kept_headers: Vec<CString>,
     /// For the stage that reads the shuffle log.
     pub shards: Option<Arc<Shards>>,
 }
@@ -168,8 +170,16 @@ impl<'a, S: Stage> Session<'a, S> {
             let Some(input) = self.membership.input(message.topic(), message.partition()) else { continue };
             if matches!(self.owned.get(&input), Some(Owned::Reading { .. })) {
                 let (offset, timestamp) = (message.offset(), message.timestamp().to_millis());
+                let headers = &native::headers(&message, &self.setup.kept_headers);
                 self.stage.accept(
-                    &Record { input, offset, key: message.key(), value: message.payload(), timestamp },
+                    &Record {
+                        input,
+                        offset,
+                        key: message.key(),
+                        value: message.payload(),
+                        timestamp,
+                        headers,
+                    },
                     out,
                 )?;
             }
@@ -341,7 +351,8 @@ impl<'a, S: Stage> Session<'a, S> {
             self.commit_bookmarks(&bookmarks, out)?;
             self.committed = bookmarks;
         }
-        self.job.worker.board.count(std::mem::take(&mut self.stage.outbox().counts));
+        let Outbox { counts, rules, .. } = self.stage.outbox();
+        self.job.worker.board.count(std::mem::take(counts), std::mem::take(rules));
         self.next_commit = Instant::now() + COMMIT_INTERVAL;
         self.stage.committed(Instant::now())
     }

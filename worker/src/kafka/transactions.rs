@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use culvert_plan::rules::RULES_HEADER;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -16,7 +17,6 @@ use crate::fault::Fault;
 use crate::invalid::Invalid;
 use crate::stage::{Input, Outgoing, Output, Route};
 
-const RULES_HEADER: &str = "culvert.rules";
 /// The library's own flush waits in slices of 100 ms, as long as a whole commit interval.
 const POLL_SLICE: Duration = Duration::from_millis(1);
 const LARGEST_BATCH_BYTES: usize = 1 << 20;
@@ -181,8 +181,14 @@ impl Output for Transactions<'_> {
     fn fits(&self, record: &Outgoing) -> bool {
         let (limit, value) =
             (self.largest[usize::from(record.route == Route::Late)], record.value.unwrap_or_default());
-        let rest =
-            FRAMING_BYTES + record.key.map_or(0, <[u8]>::len) + record.rules_header.map_or(0, str::len);
+        let rest = FRAMING_BYTES
+            + record.key.map_or(0, <[u8]>::len)
+            + record.rules_header.map_or(0, str::len)
+            + record
+                .headers
+                .iter()
+                .map(|(name, value)| 10 + name.len() + value.map_or(0, <[u8]>::len))
+                .sum::<usize>();
         // Another implementation of LZ4 compresses it, hence the margin.
         let compressed = || {
             value
@@ -203,16 +209,19 @@ impl Output for Transactions<'_> {
         };
         // Only a job that drops late records lacks a topic that it sends to.
         let Some(topic) = topic else { return Ok(()) };
-        let header = |value| {
-            OwnedHeaders::new_with_capacity(1).insert(Header { key: RULES_HEADER, value: Some(value) })
-        };
+        let headers = record.rules_header.map(|rules| {
+            let all = record.headers.iter().copied().chain([(RULES_HEADER, Some(rules.as_bytes()))]);
+            all.fold(OwnedHeaders::new_with_capacity(record.headers.len() + 1), |all, (key, value)| {
+                all.insert(Header { key, value })
+            })
+        });
         self.produce(BaseRecord {
             topic: &topic.name,
             partition: shard.or(record.key.is_none().then(|| beside(record.origin, topic))),
             key: record.key,
             payload: record.value,
             timestamp: record.timestamp,
-            headers: record.rules_header.map(header),
+            headers,
             delivery_opaque: (),
         })
     }

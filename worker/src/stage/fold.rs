@@ -79,7 +79,8 @@ impl Fold {
         let mut time = None;
         self.pending = 0;
         for result in steps.results(record) {
-            let values = read_columns(steps.format, result, &self.columns)?.ok_or(Invalid::NotAnObject)?;
+            let values = read_columns(steps.format(&self.source_format), result, &self.columns)?
+                .ok_or(Invalid::NotAnObject)?;
             if self.contributions.len() == self.pending {
                 self.contributions.push(Contribution::default());
             }
@@ -96,7 +97,7 @@ impl Fold {
         }
         // Time belongs to the source record, which a step may have changed.
         if let Some(window) = self.step.window.as_ref().filter(|_| !steps.is_empty()) {
-            let values = read_columns(self.source_format, record, std::slice::from_ref(&window.time_field))?;
+            let values = read_columns(&self.source_format, record, std::slice::from_ref(&window.time_field))?;
             time = Some(event_time(window, &values.ok_or(Invalid::NotAnObject)?[0]));
         }
         time.transpose()

@@ -1,6 +1,7 @@
 //! Stages: what a job does between reading and committing. They know nothing of Kafka or files.
 
 mod fold;
+mod passage;
 mod shards;
 mod source;
 #[cfg(test)]
@@ -8,7 +9,7 @@ mod tests;
 
 use std::time::Instant;
 
-use culvert_plan::protocol::{Counts, Trouble};
+use culvert_plan::protocol::{Counts, RuleCounts, Trouble};
 use serde::{Deserialize, Serialize};
 
 pub use fold::{ANNOUNCE_EVERY, Fold};
@@ -26,6 +27,9 @@ pub struct Input {
     pub partition: i32,
 }
 
+pub type Header<'a> = (&'a str, Option<&'a [u8]>);
+
+#[derive(Default)]
 pub struct Record<'a> {
     pub input: Input,
     pub offset: i64,
@@ -33,6 +37,8 @@ pub struct Record<'a> {
     /// `None` is a tombstone.
     pub value: Option<&'a [u8]>,
     pub timestamp: Option<i64>,
+    /// Only those that the job keeps.
+    pub headers: &'a [Header<'a>],
 }
 
 /// All that is committed for one input.
@@ -59,12 +65,21 @@ pub struct Outgoing<'a> {
     pub timestamp: Option<i64>,
     /// The source partition, whose order a record without a key keeps.
     pub origin: i32,
+    pub headers: &'a [Header<'a>],
     pub rules_header: Option<&'a str>,
 }
 
 impl<'a> Outgoing<'a> {
     pub fn new(route: Route, value: &'a [u8]) -> Outgoing<'a> {
-        Outgoing { route, key: None, value: Some(value), timestamp: None, origin: 0, rules_header: None }
+        Outgoing {
+            route,
+            key: None,
+            value: Some(value),
+            timestamp: None,
+            origin: 0,
+            headers: &[],
+            rules_header: None,
+        }
     }
 }
 
@@ -95,6 +110,7 @@ pub struct Outbox {
     pub requests: Vec<(Input, Request)>,
     /// Since the last commit.
     pub counts: Counts,
+    pub rules: Vec<RuleCounts>,
 }
 
 /// A commit is `flush`, then `bookmarks` committed together with the output, then `committed`.

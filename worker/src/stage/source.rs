@@ -6,10 +6,11 @@ use std::time::Instant;
 
 use culvert_masking::Format;
 use culvert_plan::Plan;
-use culvert_plan::protocol::{Counts, Trouble};
+use culvert_plan::protocol::Trouble;
 use tokio::sync::watch;
 
-use super::{Bookmark, Fold, Input, Outbox, Outgoing, Output, Record, Request, Route, Stage};
+use super::passage::{Passage, Stopped};
+use super::{Bookmark, Fold, Input, Outbox, Output, Record, Request, Stage};
 use crate::fault::Fault;
 use crate::invalid::Invalid;
 use crate::steps::Steps;
@@ -35,78 +36,13 @@ impl SourceStage {
         let steps = newest_steps.borrow().clone();
         SourceStage {
             topics: plan.topics.clone(),
-            format: plan.format,
+            format: plan.format.clone(),
             steps,
             newest_steps,
             fold,
             partitions: BTreeMap::new(),
             outbox: Outbox::default(),
         }
-    }
-}
-
-/// One record's way through the stage.
-struct Passage<'a> {
-    format: Format,
-    steps: &'a mut Steps,
-    fold: Option<&'a mut Fold>,
-    counts: &'a mut Counts,
-}
-
-impl Passage<'_> {
-    /// Nothing is sent or counted for a record that is invalid.
-    fn carry(
-        mut self,
-        record: &Record,
-        watermark: &mut Option<i64>,
-        out: &mut impl Output,
-    ) -> Result<Result<(), Invalid>, Fault> {
-        let (text, route) = match self.route(record, watermark) {
-            Ok(Some(routed)) => routed,
-            other => return Ok(other.map(drop)),
-        };
-        let outgoing = |value| Outgoing {
-            route,
-            key: record.key.filter(|_| self.steps.keeps_key),
-            value,
-            timestamp: record.timestamp,
-            origin: record.input.partition,
-            rules_header: self.steps.rules_header.as_deref(),
-        };
-        // A tombstone has nothing to mask.
-        let values = || {
-            text.into_iter()
-                .flat_map(|text| self.steps.results(text))
-                .map(|it| Some(it.as_bytes()))
-                .chain(text.is_none().then_some(None))
-        };
-        if !values().all(|value| out.fits(&outgoing(value))) {
-            return Ok(Err(Invalid::TooLargeForTopic));
-        }
-        for value in values() {
-            out.send(outgoing(value))?;
-            self.counts.written += u64::from(route == Route::Sink);
-        }
-        self.counts.late += u64::from(route == Route::Late);
-        Ok(Ok(()))
-    }
-
-    /// Runs the steps, and says where their results go, unless an aggregate has taken them.
-    fn route<'r>(
-        &mut self,
-        record: &Record<'r>,
-        watermark: &mut Option<i64>,
-    ) -> Result<Option<(Option<&'r str>, Route)>, Invalid> {
-        let text = record.value.map(|value| self.format.decode(value)).transpose()?;
-        text.map(|text| self.steps.run(text)).transpose()?;
-        Ok(match (&mut self.fold, text) {
-            (None, _) => Some((text, Route::Sink)),
-            (Some(_), None) => None,
-            (Some(fold), Some(text)) => {
-                let time = fold.read(self.steps, text)?;
-                (!fold.count(time, record.timestamp, watermark)).then_some((Some(text), Route::Late))
-            }
-        })
     }
 }
 
@@ -121,6 +57,7 @@ impl Stage for SourceStage {
 
     fn release(&mut self, input: Input) {
         self.partitions.remove(&input);
+        self.steps.take_counts().for_each(drop);
         if let Some(fold) = &mut self.fold {
             fold.reset();
         }
@@ -134,16 +71,25 @@ impl Stage for SourceStage {
             return Ok(());
         };
         let (counts, watermark) = (&mut self.outbox.counts, &mut partition.bookmark.watermark);
-        let passage =
-            Passage { format: self.format, steps: &mut self.steps, fold: self.fold.as_mut(), counts };
-        if let Err(why) = passage.carry(record, watermark, out)? {
-            if !out.dead_letter(record.input, record.offset, &why)? {
+        let passage = Passage {
+            format: &self.format,
+            steps: &mut self.steps,
+            fold: self.fold.as_mut(),
+            watermark,
+            counts,
+        };
+        match passage.carry(record, out) {
+            Ok(()) => {}
+            Err(Stopped::Fault(fault)) => return Err(fault),
+            Err(Stopped::Invalid(why)) if out.dead_letter(record.input, record.offset, &why)? => {
+                self.outbox.counts.invalid += 1
+            }
+            Err(Stopped::Invalid(why)) => {
                 partition.bookmark.offset = record.offset;
                 partition.blocked = Some(why);
                 self.outbox.requests.push((record.input, Request::Pause));
                 return Ok(());
             }
-            self.outbox.counts.invalid += 1;
         }
         self.outbox.counts.read += 1;
         partition.bookmark.offset = record.offset + 1;
@@ -161,6 +107,7 @@ impl Stage for SourceStage {
     }
 
     fn flush(&mut self, now: Instant, out: &mut impl Output) -> Result<(), Fault> {
+        self.steps.take_counts().for_each(|counts| counts.add_to(&mut self.outbox.rules));
         // With no input it has no offset to send, and so could not be fenced.
         let Some(fold) = self.fold.as_mut().filter(|_| !self.partitions.is_empty()) else {
             return Ok(());

@@ -8,7 +8,7 @@ use culvert_plan::expr::{ArrayExpr, Value, read_columns};
 use super::Batch;
 use crate::invalid::{Invalid, MAX_EXPANSION_BYTES};
 
-pub(super) fn explode(step: &Explode, format: Format, record: &str, out: &mut Batch) -> Result<(), Invalid> {
+pub(super) fn explode(step: &Explode, format: &Format, record: &str, out: &mut Batch) -> Result<(), Invalid> {
     let column = step.values.column();
     let values = read_columns(format, record, std::slice::from_ref(column))?.ok_or(Invalid::NotAnObject)?;
     let opening = opening(step, format, record)?;
@@ -37,20 +37,31 @@ pub(super) fn explode(step: &Explode, format: Format, record: &str, out: &mut Ba
 }
 
 /// What each new record starts with: the fields that it keeps, then the new field's name.
-fn opening(step: &Explode, format: Format, record: &str) -> Result<String, Invalid> {
+fn opening(step: &Explode, format: &Format, record: &str) -> Result<String, Invalid> {
     let kept =
         |name: &str| name != step.alias && step.needed.as_ref().is_none_or(|needed| needed.contains(name));
     let mut text = String::from("{");
-    if format == Format::Json {
-        json::members(record, |name, value| {
-            if kept(&name.decode()) {
-                text.extend(["\"", name.raw, "\":", value, ","]);
-            }
-        })?;
-    } else if kept(TEXT_FIELD) {
-        text.extend(["\"", TEXT_FIELD, "\":"]);
-        quote(record, &mut text);
-        text.push(',');
+    let mut add_text = |name: &str, value: &str| {
+        if kept(name) {
+            quote(name, &mut text);
+            text.push(':');
+            quote(value, &mut text);
+            text.push(',');
+        }
+    };
+    match format {
+        Format::Text => add_text(TEXT_FIELD, record),
+        Format::Csv(csv) => {
+            let cells = csv.columns.iter().zip(csv.cells(record)?).filter(|(_, cell)| !cell.value.is_empty());
+            cells.for_each(|(name, cell)| add_text(name, &cell.value));
+        }
+        Format::Json => {
+            json::members(record, |name, value| {
+                if kept(&name.decode()) {
+                    text.extend(["\"", name.raw, "\":", value, ","]);
+                }
+            })?;
+        }
     }
     quote(&step.alias, &mut text);
     text.push(':');

@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use culvert_plan::manifest::Manifests;
-use culvert_plan::{Plan, RuleSpecs, SecretValues};
+use culvert_plan::manifest::{Manifests, specs};
+use culvert_plan::rules::{Materials, RuleSpecs};
+use culvert_plan::{Plan, SecretValues};
 use culvert_state::{Shards, Store};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -40,7 +41,7 @@ fn load(yaml: &str) -> (Plan, RuleSpecs) {
     let mut manifests = Manifests::default();
     assert!(manifests.add("job.yaml", yaml.as_bytes()).is_empty());
     let plan = manifests.jobs[0].plan().unwrap();
-    let rules = manifests.rules_of(&manifests.jobs[0], &plan).unwrap();
+    let rules = specs(&manifests.rules_of(&manifests.jobs[0], &plan).unwrap());
     (plan, rules)
 }
 
@@ -65,8 +66,8 @@ fn run(plan: &Plan, source: &Log, dice: &mut Dice) -> Written {
             Shards::new(store.clone(), lineage.clone(), &folder.path().join(disk.to_string())).unwrap();
         ShardStage::new(step, shuffle.clone(), Arc::new(shards), runtime.handle().clone())
     };
-    let fold = Fold::new(step, plan.format, shuffle.clone(), vec![source.len() as u32]);
-    let steps = watch::channel(Steps::compile(plan, &RuleSpecs::new(), 1).unwrap()).1;
+    let fold = Fold::new(step, plan.format.clone(), shuffle.clone(), vec![source.len() as u32]);
+    let steps = watch::channel(Steps::compile(plan, &RuleSpecs::new(), &Materials::default(), 1).unwrap()).1;
     let mut first = Driver::new(SourceStage::new(plan, steps, Some(fold)), source.len());
     let mut second = Driver::new(on_new_disk(0), shard_count);
 
@@ -199,10 +200,10 @@ fn new_rules_start_at_a_commit_and_free_a_partition_that_waits() {
     let payments = include_str!("../../../../examples/payments.yaml");
     let (plan, strict) = load(payments);
     let lenient = load(&payments.replace("required: true", "required: false")).1;
-    let (newest, steps) = watch::channel(Steps::compile(&plan, &strict, 1).unwrap());
+    let (newest, steps) = watch::channel(Steps::compile(&plan, &strict, &Materials::default(), 1).unwrap());
     let (mut driver, mut all) = (Driver::new(SourceStage::new(&plan, steps, None), 1), Written::default());
     let source = vec![vec![br#"{"note":"li@example.com"}"#.to_vec()]];
-    newest.send_replace(Steps::compile(&plan, &lenient, 2).unwrap());
+    newest.send_replace(Steps::compile(&plan, &lenient, &Materials::default(), 2).unwrap());
     driver.step(&source, 0);
     assert!(driver.stage.troubles()[0].message.contains("waits at offset 0: the required rule `card`"));
     driver.commit(Instant::now(), &mut all);

@@ -75,7 +75,7 @@ impl<S: Stage> Driver<S> {
             return true;
         };
         assert!(Some(&*next) >= self.trimmed.get(&input), "a record that is needed has been trimmed");
-        let record = Record { input, offset: *next, key: None, value: Some(value), timestamp: None };
+        let record = Record { input, offset: *next, value: Some(value), ..Record::default() };
         *next += 1;
         self.stage.accept(&record, &mut self.open).unwrap();
         false

@@ -1,0 +1,250 @@
+//! The one pass over a record: it validates the JSON, follows the paths and collects edits.
+
+mod keys;
+mod row;
+mod strings;
+
+use std::sync::Arc;
+
+use keys::SearchedKey;
+
+use crate::edits::Edits;
+use crate::json::{Cursor, Malformed, RawStr, quote};
+use crate::matches::Matcher;
+use crate::record::MAX_DECODED_BYTES;
+use crate::scope::{ScopeId, Scopes};
+use crate::{AllowList, Rule};
+
+/// Where a value stands.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    scope: ScopeId,
+    depth: usize,
+    /// Of the nearest field at or above it.
+    name: &'a str,
+}
+
+/// Whoever holds a value that is removed takes it out, and discards the edits inside it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    Stays,
+    Removed,
+}
+
+#[derive(Clone)]
+pub(crate) struct Walk {
+    pub rules: Arc<[Rule]>,
+    pub edits: Edits,
+    /// The rule of each match in this record.
+    pub hits: Vec<usize>,
+    pub matcher: Matcher,
+    pub scopes: Scopes,
+    keys: Vec<SearchedKey>,
+    /// The size of the decoded strings that the walk is inside.
+    decoded_bytes: usize,
+}
+
+/// An object or array, while its items are walked.
+struct Items {
+    close: u8,
+    any_stay: bool,
+    previous_end: usize,
+}
+
+impl Walk {
+    pub fn new(rules: Vec<Rule>, lists: &[AllowList]) -> Walk {
+        let rules: Arc<[Rule]> = rules.into();
+        Walk {
+            scopes: Scopes::new(rules.clone(), lists),
+            rules,
+            edits: Edits::default(),
+            hits: Vec::new(),
+            matcher: Matcher::default(),
+            keys: Vec::new(),
+            decoded_bytes: 0,
+        }
+    }
+
+    pub fn reset(&mut self) {
+        self.edits.clear();
+        self.hits.clear();
+        self.keys.clear();
+        self.matcher.too_costly = None;
+        self.scopes.shrink();
+    }
+
+    /// A record cannot be removed, so an object or array is left empty and anything else is `null`.
+    pub fn json(&mut self, record: &str) -> Result<(), Malformed> {
+        let fate = self.document(record, Place { scope: ScopeId::ROOT, depth: 0, name: "" })?;
+        if fate == Fate::Removed && !record.trim_ascii_start().starts_with(['{', '[']) {
+            self.replace_record(record, "null");
+        }
+        Ok(())
+    }
+
+    pub fn line(&mut self, record: &str) -> Result<(), Malformed> {
+        if self.text(record, Place { scope: ScopeId::TEXT_ROOT, depth: 0, name: "" })? == Fate::Removed {
+            self.replace_record(record, "");
+        }
+        Ok(())
+    }
+
+    fn replace_record(&mut self, record: &str, text: &str) {
+        self.edits.clear();
+        self.edits.push(0..record.len(), |out| out.push_str(text));
+    }
+
+    fn document(&mut self, text: &str, place: Place) -> Result<Fate, Malformed> {
+        let mut cursor = Cursor::new(text);
+        let fate = self.value(&mut cursor, place)?;
+        cursor.finish().map(|()| fate)
+    }
+
+    /// Of a value that has nothing inside it that stays.
+    fn fate(&self, scope: ScopeId) -> Fate {
+        if self.scopes[scope].drops { Fate::Removed } else { Fate::Stays }
+    }
+
+    #[inline(always)]
+    fn value(&mut self, cursor: &mut Cursor, place: Place) -> Result<Fate, Malformed> {
+        if place.scope == ScopeId::NONE {
+            return cursor.skip_value(place.depth).map(|()| Fate::Stays);
+        }
+        match cursor.peek()? {
+            b'{' => self.object(cursor, place),
+            b'[' => self.array(cursor, place),
+            b'"' => self.string(cursor, place),
+            first => self.scalar(cursor, first, place),
+        }
+    }
+
+    fn object(
+        &mut self,
+        cursor: &mut Cursor,
+        Place { mut scope, depth, .. }: Place,
+    ) -> Result<Fate, Malformed> {
+        if !self.scopes[scope].filters.is_empty() {
+            scope = self.apply_filters(*cursor, scope, depth)?;
+        }
+        let search_keys = !self.scopes[scope].searching.is_empty();
+        let (first_key, mut items) =
+            (self.keys.len(), Items { close: b'}', any_stay: false, previous_end: 0 });
+        let mut more = cursor.open(b'}', depth)?;
+        while more {
+            let (first_edit, token) = (self.edits.len(), cursor.name()?);
+            let name = token.as_raw(cursor.text).decode();
+            if search_keys {
+                self.key(cursor.text, token, &name, scope);
+            }
+            let inner = Place { scope: self.scopes.member(scope, &name), depth: depth + 1, name: &name };
+            let fate = self.value(cursor, inner)?;
+            if search_keys && fate == Fate::Removed {
+                self.keys.pop();
+            }
+            more = self.end_item(cursor, &mut items, fate, token.start - 1, first_edit)?;
+        }
+        if search_keys {
+            self.keep_keys_apart(cursor.text, first_key);
+        }
+        Ok(if items.any_stay { Fate::Stays } else { self.fate(scope) })
+    }
+
+    fn array(&mut self, cursor: &mut Cursor, place: Place) -> Result<Fate, Malformed> {
+        let (mut index, mut items) = (0, Items { close: b']', any_stay: false, previous_end: 0 });
+        let mut more = cursor.open(b']', place.depth)?;
+        while more {
+            cursor.peek()?;
+            let (start, first_edit) = (cursor.at, self.edits.len());
+            let inner =
+                Place { scope: self.scopes.element(place.scope, index), depth: place.depth + 1, ..place };
+            let fate = self.value(cursor, inner)?;
+            more = self.end_item(cursor, &mut items, fate, start, first_edit)?;
+            index += 1;
+        }
+        Ok(if items.any_stay { Fate::Stays } else { self.fate(place.scope) })
+    }
+
+    /// Steps past an item, and takes it out if it is removed. Returns whether another follows.
+    #[inline(always)]
+    fn end_item(
+        &mut self,
+        cursor: &mut Cursor,
+        items: &mut Items,
+        fate: Fate,
+        start: usize,
+        first_edit: usize,
+    ) -> Result<bool, Malformed> {
+        let (end, more) = (cursor.at, cursor.next_item(items.close)?);
+        if fate == Fate::Removed {
+            // It takes the comma before it along or, if nothing before it stays, the one after.
+            let span = match (items.any_stay, more) {
+                (true, _) => items.previous_end..end,
+                (false, true) => start..cursor.peek().map(|_| cursor.at)?,
+                (false, false) => start..end,
+            };
+            self.edits.truncate(first_edit);
+            self.edits.push(span, |_| {});
+        }
+        items.any_stay |= fate == Fate::Stays;
+        items.previous_end = end;
+        Ok(more)
+    }
+
+    /// Reads ahead through the object at `cursor`, as a member may follow the one that it decides on.
+    #[cold]
+    fn apply_filters(
+        &mut self,
+        mut cursor: Cursor,
+        scope: ScopeId,
+        depth: usize,
+    ) -> Result<ScopeId, Malformed> {
+        let mut siblings = Vec::new();
+        let mut more = cursor.open(b'}', depth)?;
+        while more {
+            let (name, value) = (cursor.name()?.as_raw(cursor.text).decode(), cursor.take_value(depth + 1)?);
+            let mut wanted = self.scopes[scope].filters.iter().flat_map(|(filter, _)| filter.names());
+            if wanted.any(|wanted| wanted.eq_ignore_ascii_case(&name)) {
+                siblings.push((name, RawStr::of(value).map_or(value.into(), RawStr::decode)));
+            }
+            more = cursor.next_item(b'}')?;
+        }
+        Ok(self.scopes.tested(scope, &siblings))
+    }
+
+    fn string(&mut self, cursor: &mut Cursor, place: Place) -> Result<Fate, Malformed> {
+        let token = cursor.string()?;
+        let string = token.as_raw(cursor.text);
+        if self.decoded_bytes + string.raw.len() > MAX_DECODED_BYTES {
+            return Err(Malformed::TooOftenEncoded);
+        }
+        let first = self.edits.len();
+        self.decoded_bytes += string.raw.len();
+        let fate = self.text(&string.decode(), place);
+        self.decoded_bytes -= string.raw.len();
+        if fate.is_ok() {
+            self.edits.move_out_of_string(first, string, token.start);
+        }
+        fate
+    }
+
+    /// A number or Boolean that a rule changes becomes a string.
+    fn scalar(&mut self, cursor: &mut Cursor, first: u8, place: Place) -> Result<Fate, Malformed> {
+        let start = cursor.at;
+        cursor.scalar(first)?;
+        let (text, first_edit) = (&cursor.text[start..cursor.at], self.edits.len());
+        if first != b'n' {
+            self.plain_text(text, place);
+        }
+        if let Some(masked) = self.edits.take_applied(first_edit, text) {
+            self.edits.push(start..cursor.at, |out| quote(&masked, out));
+        }
+        Ok(self.fate(place.scope))
+    }
+
+    fn plain_text(&mut self, text: &str, place: Place) {
+        let active = &self.scopes[place.scope].rules;
+        if !active.is_empty() {
+            self.matcher.mask(&self.rules, active, text, place.name, &mut self.edits, &mut self.hits);
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Whether a MaskingRule may reach workers: it must compile, and pass its tests, with its real
+//! dictionaries and key.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Mutex, PoisonError};
+
+use culvert_crds::MaskingRuleSpec;
+use culvert_plan::protocol::Trouble;
+use culvert_plan::rules::{Materials, RuleSet, check_rules, sources};
+use culvert_plan::{digest, read_spec};
+use tokio::task::block_in_place;
+
+use crate::cluster::Cluster;
+
+const MOST_VERDICTS: usize = 4096;
+
+pub struct Accepted {
+    /// Without its tests.
+    pub spec: MaskingRuleSpec,
+    /// The digests of what it reads, by path.
+    pub materials: BTreeMap<String, String>,
+}
+
+/// Rules are looked at every few seconds, and a large dictionary is slow to compile.
+#[derive(Default)]
+pub struct Verdicts(Mutex<HashMap<String, Result<(), Trouble>>>);
+
+impl Verdicts {
+    fn get(&self, subject: String, reach: impl FnOnce() -> Result<(), Trouble>) -> Result<(), Trouble> {
+        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let earlier = known().get(&subject).cloned();
+        let verdict = earlier.unwrap_or_else(|| block_in_place(reach));
+        let mut known = known();
+        if known.len() >= MOST_VERDICTS {
+            known.clear();
+        }
+        known.insert(subject, verdict.clone());
+        verdict
+    }
+}
+
+fn invalid(problem: culvert_plan::Problem) -> Trouble {
+    Trouble::new("InvalidRule", problem)
+}
+
+pub fn read(spec: &serde_json::Value) -> Result<MaskingRuleSpec, Trouble> {
+    read_spec(spec).and_then(|spec| check_rules(&spec).map(|()| spec)).map_err(invalid)
+}
+
+pub async fn judge(
+    cluster: &Cluster,
+    namespace: &str,
+    json: &serde_json::Value,
+) -> kube::Result<Result<Accepted, Trouble>> {
+    let valid = cluster.verdicts.get(digest(&json.to_string()), || read(json).map(drop));
+    let spec: MaskingRuleSpec = match valid.and_then(|()| read_spec(json).map_err(invalid)) {
+        Ok(spec) => spec,
+        Err(trouble) => return Ok(Err(trouble)),
+    };
+    let mut materials = Materials::default();
+    for source in sources(&spec) {
+        let values = cluster.values(namespace, &source).await?;
+        let Some(content) = values.and_then(|mut values| values.remove(&source.reference().key)) else {
+            let message = format!("{source} does not exist in this namespace; create it");
+            return Ok(Err(Trouble::new(&format!("{}Missing", source.kind()), message)));
+        };
+        materials.insert(source, content);
+    }
+    let digests = materials.digests(&spec);
+    let passed = cluster.verdicts.get(digest(&(&spec, &digests)), || {
+        let rules = RuleSet::compile(&spec, &materials).map_err(invalid)?;
+        rules.pass_tests(&spec).map_err(|problem| Trouble::new("TestFailed", problem))
+    });
+    Ok(passed.map(|()| Accepted { spec: MaskingRuleSpec { tests: None, ..spec }, materials: digests }))
+}

@@ -1,0 +1,92 @@
+//! A MaskingRule's own tests.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use culvert_crds::{MaskingRuleSpec, RuleTest};
+use culvert_masking::csv::{Csv, Quoting};
+use culvert_masking::{Format, Masker};
+
+use super::RuleSet;
+use crate::problem::{Problem, ensure};
+
+/// The masked record, or why it was refused.
+pub type Outcome = Result<String, String>;
+
+pub struct TestResult<'a> {
+    /// The test's place in the spec.
+    pub field: String,
+    pub test: &'a RuleTest,
+    pub actual: Outcome,
+}
+
+impl TestResult<'_> {
+    pub fn passed(&self) -> bool {
+        self.actual.as_ref().ok() == self.test.output.as_ref()
+    }
+}
+
+pub(super) fn check(spec: &MaskingRuleSpec) -> Result<(), Problem> {
+    spec.tests.iter().flatten().enumerate().try_for_each(|(index, test)| {
+        let decided = test.output.is_some() != (test.invalid == Some(true));
+        ensure(decided, &format!("spec.tests[{index}]"), "set exactly one of `output` and `invalid: true`")
+    })
+}
+
+impl RuleSet {
+    pub fn run_tests<'a>(&self, spec: &'a MaskingRuleSpec) -> Vec<TestResult<'a>> {
+        let mut masker = RuleSet::masker(std::slice::from_ref(self));
+        let run = |(index, test)| {
+            let actual = mask(&mut masker, test).map_err(|error| error.to_string());
+            TestResult { field: format!("spec.tests[{index}]"), test, actual }
+        };
+        spec.tests.iter().flatten().enumerate().map(run).collect()
+    }
+
+    /// Names the first test that fails. What it got could show which words a dictionary has.
+    pub fn pass_tests(&self, spec: &MaskingRuleSpec) -> Result<(), Problem> {
+        self.run_tests(spec).iter().try_for_each(|result| {
+            let message = format!("the test `{}` fails; `culvert test` shows how", result.test.name);
+            ensure(result.passed(), &result.field, message)
+        })
+    }
+}
+
+fn mask(masker: &mut Masker, test: &RuleTest) -> Result<String, Box<dyn Error>> {
+    let mut out = String::new();
+    match crate::format(test.format, Default::default())? {
+        Format::Csv(csv) => mask_table(masker, Arc::unwrap_or_clone(csv), &test.input, &mut out)?,
+        format => masker.mask(&format, &format.decode(test.input.as_bytes())?, &mut out)?,
+    }
+    Ok(out)
+}
+
+fn mask_table(
+    masker: &mut Masker,
+    mut csv: Csv,
+    table: &str,
+    out: &mut String,
+) -> Result<(), Box<dyn Error>> {
+    let (header, mut rest) = first_row(&csv, table);
+    csv.read_header(header.as_bytes(), &masker.field_names().collect::<Vec<_>>())?;
+    masker.mask_header(&csv, header, out)?;
+    let format = Format::Csv(csv.clone().into());
+    while !rest.is_empty() {
+        let row;
+        (row, rest) = first_row(&csv, rest);
+        masker.mask(&format, &format.decode(row.as_bytes())?, out)?;
+    }
+    Ok(())
+}
+
+/// With its line break.
+fn first_row<'a>(csv: &Csv, table: &'a str) -> (&'a str, &'a str) {
+    let (mut quoting, mut length) = (Quoting::default(), 0);
+    for line in table.split_inclusive('\n') {
+        (quoting, length) = (csv.follow(quoting, line.as_bytes()), length + line.len());
+        if quoting != Quoting::Inside {
+            break;
+        }
+    }
+    table.split_at(length)
+}

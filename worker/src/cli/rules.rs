@@ -1,0 +1,120 @@
+//! `culvert test` and `culvert reveal`, and the rules that the other commands need.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use culvert_masking::Format;
+use culvert_plan::manifest::{Manifests, RuleResource};
+use culvert_plan::rules::{DEFAULT_DOMAIN, RuleSet, Source};
+
+use super::{Failure, diff, manifests};
+use crate::fault::Fault;
+use crate::file::{LineFile, Records};
+
+pub(super) fn absent(rule: &RuleResource, source: &Source) -> Failure {
+    let (kind, name) = (source.kind(), &source.reference().name);
+    rule.error(format!("none of the files has the {kind} `{name}`; name its file too")).into()
+}
+
+fn compile(manifests: &Manifests, rule: &RuleResource) -> Result<RuleSet, Failure> {
+    let materials = manifests.materials(&[rule])?;
+    match materials.first_missing(&rule.content) {
+        Some(source) => Err(absent(rule, &source)),
+        None => Ok(RuleSet::compile(&rule.content, &materials).map_err(|problem| rule.problem(problem))?),
+    }
+}
+
+/// As the operator does, before any record meets the rule.
+pub(super) fn accept(manifests: &Manifests, rule: &RuleResource) -> Result<(), Failure> {
+    let passed = compile(manifests, rule)?.pass_tests(&rule.content);
+    Ok(passed.map_err(|problem| Fault::lasting("TestFailed", rule.problem(problem)))?)
+}
+
+pub(super) fn test(files: &[PathBuf]) -> Result<(), Failure> {
+    let manifests = manifests::load(files)?;
+    if manifests.rules.is_empty() {
+        return Err(Failure::wrong("the files have no MaskingRule"));
+    }
+    let (mut report, mut passed, mut failed) = (LineFile::create(None)?, 0, 0);
+    for rule in &manifests.rules {
+        if rule.content.tests.as_ref().is_none_or(Vec::is_empty) {
+            eprintln!("warning: {} has no tests", rule.place(""));
+            continue;
+        }
+        for result in compile(&manifests, rule)?.run_tests(&rule.content) {
+            let (place, name) = (rule.place(&result.field), diff::printable(&result.test.name));
+            let (count, text) = match result.passed() {
+                true => (&mut passed, format!("ok      {}: {name}", rule.name)),
+                false => (
+                    &mut failed,
+                    format!(
+                        "FAILED  {place}: {name}\n{}",
+                        diff::explain(result.test.output.as_deref(), &result.actual)
+                    ),
+                ),
+            };
+            *count += 1;
+            report.write(text.as_bytes())?;
+        }
+    }
+    report.write(format!("{passed} passed, {failed} failed").as_bytes())?;
+    report.finish(false)?;
+    if failed == 0 { Ok(()) } else { Err(Fault::lasting("TestFailed", "not all tests pass").into()) }
+}
+
+#[derive(Args)]
+pub(super) struct Reveal {
+    /// Manifests: the MaskingRule that encrypted the values, and the Secret with its tokenKey
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Reads a value from each line of this file
+    #[arg(long, value_name = "PATH", default_value = "-")]
+    input: PathBuf,
+    /// Also tries this domain, for values of a rule that has since been changed
+    #[arg(long)]
+    domain: Option<String>,
+}
+
+impl Reveal {
+    pub fn run(&self) -> Result<(), Failure> {
+        let (manifests, mut ciphers) = (manifests::load(&self.files)?, Vec::new());
+        for rule in &manifests.rules {
+            let keyed = rule.content.rules.iter().filter_map(|rule| rule.action.as_ref()?.encrypt.as_ref());
+            let domains: Vec<_> = keyed
+                .map(|it| it.domain.as_deref().unwrap_or(DEFAULT_DOMAIN))
+                .chain(self.domain.as_deref())
+                .collect();
+            if let Some(source) =
+                rule.content.token_key.clone().map(Source::Secret).filter(|_| !domains.is_empty())
+            {
+                // Its dictionaries are not needed for this.
+                manifests.value(rule, &source)?.ok_or_else(|| absent(rule, &source))?;
+                let materials = manifests.materials(&[rule])?.or_stand_ins(&rule.content);
+                let key = RuleSet::compile(&rule.content, &materials)
+                    .map_err(|problem| rule.problem(problem))?
+                    .token_key;
+                ciphers.extend(key.iter().flat_map(|key| domains.iter().map(|domain| key.cipher(domain))));
+            }
+        }
+        if ciphers.is_empty() {
+            return Err(Failure::wrong("no MaskingRule in the files has the action `encrypt`"));
+        }
+        let mut values = Records::open(manifests::input(&self.input, false)?, Format::Json)?;
+        let mut output = LineFile::create(None)?;
+        while values.advance()? {
+            let value = str::from_utf8(values.record()).unwrap_or_default().trim().trim_matches('"');
+            let Some(plain) = ciphers.iter().find_map(|cipher| cipher.reveal(value)) else {
+                return Err(values
+                    .invalid(match value.get(..5) {
+                        Some("enc1(") => "the value was changed, or is of another tokenKey or domain",
+                        Some("tok1_") => "a token cannot be reversed",
+                        _ => "the line is not one value of the form enc1(...)",
+                    })
+                    .into());
+            };
+            output.write(plain.as_bytes())?;
+            output.flush()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! Cuts a file into records, in bounded memory: lines, or rows of CSV.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
+use std::sync::Arc;
+
+use culvert_masking::csv::Quoting;
+use culvert_masking::{Format, MAX_RECORD_BYTES};
+use flate2::bufread::MultiGzDecoder;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::fault::Fault;
+
+const BUFFER_BYTES: usize = 256 << 10;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// Enough to tell that a record is too long, whatever starts and ends it.
+const LONGEST_KEPT: usize = MAX_RECORD_BYTES + 8;
+
+pub struct InputFile {
+    pub file: File,
+    /// What messages and dead letters call it.
+    pub name: String,
+    pub shows_progress: bool,
+}
+
+pub struct Records {
+    /// With the columns, once a header has named them.
+    pub format: Format,
+    pub name: String,
+    /// The line that the record in hand starts on.
+    pub line: i64,
+    input: BufReader<Box<dyn Read>>,
+    is_pipe: bool,
+    lines_read: i64,
+    record: Vec<u8>,
+    quoting: Quoting,
+    /// The record in hand is too long, and its end has not been read.
+    unfinished: bool,
+    /// The record in hand has not been taken yet.
+    held_back: bool,
+}
+
+impl Records {
+    pub fn open(
+        InputFile { file, name, shows_progress }: InputFile,
+        format: Format,
+    ) -> Result<Records, Fault> {
+        let length =
+            file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len());
+        let progress =
+            if shows_progress && !file.is_terminal() { progress_bar(length) } else { ProgressBar::hidden() };
+        let mut raw = BufReader::new(progress.wrap_read(file));
+        let is_gzip = raw.fill_buf().map_err(|error| unreadable(&name, &error))?.starts_with(&GZIP_MAGIC);
+        let input: Box<dyn Read> = if is_gzip { Box::new(MultiGzDecoder::new(raw)) } else { Box::new(raw) };
+        Ok(Records {
+            format,
+            name,
+            line: 0,
+            input: BufReader::with_capacity(BUFFER_BYTES, input),
+            is_pipe: length.is_none(),
+            lines_read: 0,
+            record: Vec::new(),
+            quoting: Quoting::default(),
+            unfinished: false,
+            held_back: false,
+        })
+    }
+
+    /// Takes the columns of CSV from its first row, and gives that row if it is a header.
+    pub fn read_header(&mut self, wanted: &[&str]) -> Result<Option<Vec<u8>>, Fault> {
+        let Format::Csv(mut csv) = self.format.clone() else { return Ok(None) };
+        if !self.advance()? {
+            return Ok(None);
+        }
+        let is_header = Arc::make_mut(&mut csv)
+            .read_header(self.record(), wanted)
+            .map_err(|error| self.invalid(error))?;
+        (self.format, self.held_back) = (Format::Csv(csv), !is_header);
+        Ok(is_header.then(|| self.record().to_vec()))
+    }
+
+    pub fn invalid(&self, cause: impl std::fmt::Display) -> Fault {
+        Fault::lasting("InvalidRecord", format!("{}, line {}: {cause}", self.name, self.line))
+    }
+
+    /// Moves to the next record, if there is one. Only in text is a blank line a record.
+    pub fn advance(&mut self) -> Result<bool, Fault> {
+        if std::mem::take(&mut self.held_back) {
+            return Ok(true);
+        }
+        while self.read_record().map_err(|error| unreadable(&self.name, &error))? {
+            if self.format == Format::Text || !self.record().trim_ascii().is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Without its line break. One that is too long is cut, but is still too long.
+    pub fn record(&self) -> &[u8] {
+        let bytes = self.record.strip_suffix(b"\n").unwrap_or(&self.record);
+        let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);
+        // Any line can start with one, where files were joined.
+        bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes)
+    }
+
+    /// Whether the next record may be long in coming.
+    pub fn may_wait(&self) -> bool {
+        self.is_pipe && !self.input.buffer().trim_ascii_start().contains(&b'\n')
+    }
+
+    fn read_record(&mut self) -> io::Result<bool> {
+        while self.unfinished {
+            self.record.clear();
+            self.read_on()?;
+        }
+        self.record.clear();
+        (self.line, self.quoting) = (self.lines_read + 1, Quoting::default());
+        self.read_on()?;
+        Ok(!self.record.is_empty())
+    }
+
+    fn read_on(&mut self) -> io::Result<()> {
+        self.unfinished = true;
+        while self.unfinished && self.record.len() < LONGEST_KEPT {
+            let buffer = self.input.fill_buf()?;
+            let line_end = memchr::memchr(b'\n', buffer);
+            let piece = line_end.map_or(buffer, |at| &buffer[..=at]);
+            if let Format::Csv(csv) = &self.format {
+                let unmarked = piece.strip_prefix(BYTE_ORDER_MARK).filter(|_| self.record.is_empty());
+                self.quoting = csv.follow(self.quoting, unmarked.unwrap_or(piece));
+            }
+            self.record.extend_from_slice(piece);
+            self.lines_read += i64::from(line_end.is_some());
+            self.unfinished = !piece.is_empty() && (line_end.is_none() || self.quoting == Quoting::Inside);
+            let length = piece.len();
+            self.input.consume(length);
+        }
+        Ok(())
+    }
+}
+
+fn unreadable(name: &str, error: &io::Error) -> Fault {
+    Fault::lasting("InputFailed", format!("{name}: {error}"))
+}
+
+/// It draws only on a terminal, and clears itself when it is dropped.
+fn progress_bar(length: Option<u64>) -> ProgressBar {
+    let (bar, template) = match length {
+        Some(length) => {
+            (ProgressBar::new(length), "{wide_bar} {percent}% of {total_bytes}, {bytes_per_sec}, {eta} left")
+        }
+        None => (ProgressBar::no_length(), "{bytes} read, {bytes_per_sec}"),
+    };
+    bar.with_style(ProgressStyle::with_template(template).expect("the templates are valid"))
+}

@@ -1,0 +1,79 @@
+//! `mask`: rules for a record's value, a fate for its key, and a count of what each rule finds.
+
+use std::borrow::Cow;
+
+use culvert_crds::RecordKey;
+use culvert_masking::{Format, Masker, Tokenizer};
+use culvert_plan::Problem;
+use culvert_plan::protocol::RuleCounts;
+use culvert_plan::rules::{Materials, RuleSpecs, compile_mask};
+
+use super::Batch;
+use crate::invalid::Invalid;
+
+#[derive(Clone)]
+pub(super) struct Mask {
+    pub masker: Masker,
+    keeps_key: bool,
+    key_tokenizer: Option<Tokenizer>,
+    /// For each rule: its counts, and whether it has matched in the source record in hand.
+    rules: Vec<(RuleCounts, bool)>,
+}
+
+impl Mask {
+    pub fn compile(
+        step: &culvert_crds::Mask,
+        specs: &RuleSpecs,
+        materials: &Materials,
+    ) -> Result<Mask, Problem> {
+        let (masker, key_tokenizer) = compile_mask(step, specs, materials)?;
+        let rules = step
+            .rules
+            .iter()
+            .flat_map(|name| specs[name].rules.iter().map(|rule| (RuleCounts::of(name, rule), false)));
+        Ok(Mask {
+            masker,
+            keeps_key: step.record_key == RecordKey::Keep,
+            key_tokenizer,
+            rules: rules.collect(),
+        })
+    }
+
+    /// Masks all that has come of one source record.
+    pub fn run<'a>(
+        &mut self,
+        format: &Format,
+        records: impl Iterator<Item = &'a str>,
+        out: &mut Batch,
+    ) -> Result<(), Invalid> {
+        self.rules.iter_mut().for_each(|(_, matched)| *matched = false);
+        for record in records {
+            self.masker.mask(format, record, &mut out.text)?;
+            out.end_record();
+            self.rules.iter_mut().zip(self.masker.matched()).for_each(|((_, matched), now)| *matched |= now);
+        }
+        Ok(())
+    }
+
+    pub fn key<'a>(&self, key: Cow<'a, [u8]>) -> Option<Cow<'a, [u8]>> {
+        let Some(tokenizer) = &self.key_tokenizer else { return self.keeps_key.then_some(key) };
+        let mut token = String::new();
+        tokenizer.write(&key, &mut token);
+        Some(token.into_bytes().into())
+    }
+
+    pub fn count(&mut self) {
+        for (counts, matched) in &mut self.rules {
+            counts.records += 1;
+            counts.matches += u64::from(*matched);
+        }
+    }
+
+    pub fn take_counts(&mut self) -> impl Iterator<Item = RuleCounts> {
+        self.rules.iter_mut().filter(|(counts, _)| counts.records > 0).map(|(counts, _)| {
+            let taken = counts.clone();
+            (counts.records, counts.matches) = (0, 0);
+            taken
+        })
+    }
+}
