@@ -1,5 +1,6 @@
 //! The broker, as its administrator sees it.
 
+use std::io::{Seek, Write};
 use std::process::Command;
 use std::time::Duration;
 
@@ -107,6 +108,18 @@ impl Broker {
         self.producer.flush(TIMEOUT).unwrap();
     }
 
+    /// Sends each key, with the value `{}`, through Kafka's own Java producer.
+    pub fn send_from_java(&self, topic: &str, keys: &[&str]) {
+        let mut lines = tempfile::tempfile().unwrap();
+        keys.iter().for_each(|key| writeln!(lines, "{key}\t{{}}").unwrap());
+        lines.rewind().unwrap();
+        output(
+            java_tool("ConsoleProducer")
+                .args(["--topic", topic, "--reader-property", "parse.key=true"])
+                .stdin(lines),
+        );
+    }
+
     /// Grants the ACLs of docs/streamjob.md, and no more.
     pub fn grant(&self, job: &Manifest, id: &str) {
         let user = job.spec()["kafka"]["sasl"]["username"].as_str().unwrap();
@@ -125,12 +138,19 @@ impl Broker {
     }
 
     pub fn allow(&self, user: &str, pattern: &str, kind: &str, names: &[String], operations: &[&str]) {
-        let mut command = Command::new("java");
-        command.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", &env("CULVERT_KAFKA_CLASSPATH")]);
-        command.args(["org.apache.kafka.tools.AclCommand", "--add", "--resource-pattern-type", pattern]);
-        command.args(["--bootstrap-server", &env("CULVERT_E2E_KAFKA_PLAIN")]);
+        let mut command = java_tool("AclCommand");
+        command.args(["--add", "--resource-pattern-type", pattern]);
         command.arg(format!("--allow-principal=User:{user}"));
         command.args(names.iter().map(|name| format!("--{kind}={name}")));
         output(command.args(operations.iter().map(|operation| format!("--operation={operation}"))));
     }
+}
+
+fn java_tool(name: &str) -> Command {
+    let mut command = Command::new("java");
+    command.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", &env("CULVERT_KAFKA_CLASSPATH")]);
+    command
+        .arg(format!("org.apache.kafka.tools.{name}"))
+        .args(["--bootstrap-server", &env("CULVERT_E2E_KAFKA_PLAIN")]);
+    command
 }

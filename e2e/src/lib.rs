@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 pub use bucket::bucket_files;
 pub use cluster::{Namespace, kubectl, on_node};
 pub use kafka::{Broker, PARTITIONS};
-pub use manifest::Manifest;
+pub use manifest::{Manifest, job, open_job};
 pub use process::Process;
 pub use reader::{Reader, Record};
 pub use workload::{Payments, Planted, assert_same};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::{checkout, env};
+use crate::{Broker, checkout, env};
 
 const TOPICS: [&str; 4] =
     ["/source/topics/0", "/sink/topic", "/sink/deadLetterTopic", "/steps/0/aggregate/late/topic"];
@@ -97,4 +97,18 @@ impl Manifest {
             .unwrap();
         path
     }
+}
+
+/// An example on new topics, which start with `name`. That is also the id to run it under.
+pub fn job(example: &str, name: &str) -> (Manifest, Broker, Vec<String>) {
+    let (manifest, broker) = (Manifest::example(example).with_topic_prefix(name), Broker::connect());
+    let topics = manifest.topics();
+    broker.create_topics(&topics);
+    (manifest, broker, topics)
+}
+
+/// As [`job`], with no login.
+pub fn open_job(example: &str, name: &str) -> (Manifest, Broker, Vec<String>) {
+    let (manifest, broker, topics) = job(example, name);
+    (manifest.as_administrator(), broker, topics)
 }

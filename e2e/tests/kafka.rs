@@ -5,22 +5,8 @@ use std::time::Duration;
 
 use culvert_e2e::*;
 use nix::sys::signal::Signal;
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::producer::BaseRecord;
 use serde_json::{Value, json};
-
-/// An example on new topics, which start with `name`. That is also the id to run it under.
-fn job(example: &str, name: &str) -> (Manifest, Broker, Vec<String>) {
-    let (manifest, broker) = (Manifest::example(example).with_topic_prefix(name), Broker::connect());
-    let topics = manifest.topics();
-    broker.create_topics(&topics);
-    (manifest, broker, topics)
-}
-
-fn open_job(example: &str, name: &str) -> (Manifest, Broker, Vec<String>) {
-    let (manifest, broker, topics) = job(example, name);
-    (manifest.as_administrator(), broker, topics)
-}
 
 #[test]
 fn windows_stay_exact_while_workers_die_with_their_disks_and_the_log_is_trimmed() {
@@ -93,41 +79,6 @@ fn a_second_process_with_the_same_number_replaces_the_first() {
     sink.wait_for(2000);
     second.stop();
     assert_same(&sink.catch_up().texts(), &payments.masked);
-}
-
-#[test]
-fn keys_times_and_tombstones_pass_but_headers_and_aborted_records_do_not() {
-    let (manifest, broker, topics) = open_job("payments", "shape");
-    let (source, payments) = (&topics[0], Payments::generate(3));
-    let aborted: BaseProducer = Broker::config().set("transactional.id", "aborted").create().unwrap();
-    let timeout = Duration::from_secs(60);
-    aborted.init_transactions(timeout).and_then(|()| aborted.begin_transaction()).unwrap();
-    aborted.send(BaseRecord::to(source).key("k").payload(&payments.events[2])).unwrap();
-    aborted.flush(timeout).and_then(|()| aborted.abort_transaction(timeout)).unwrap();
-    let time = 1000 * jiff::Timestamp::now().as_second();
-    let headers = OwnedHeaders::new().insert(Header { key: "card", value: Some("5555555555554444") });
-    broker.send([
-        BaseRecord::to(source).key("k").payload(payments.events[0].as_str()).timestamp(time).headers(headers),
-        BaseRecord::to(source).key("k"),
-        BaseRecord::to(source).partition(4).payload(payments.events[1].as_str()),
-    ]);
-    let (worker, mut sink) = (Process::start(&manifest, "shape", 0), Reader::new(&topics[1]));
-    sink.wait_for(3);
-    worker.stop();
-    sink.catch_up().records.sort_by_key(|record| record.key.is_none());
-    let [masked, tombstone, keyless] = &sink.records[..] else { panic!("{:?}", sink.records) };
-    assert_eq!(
-        (masked.text(), masked.key.as_deref(), masked.timestamp),
-        (&*payments.masked[0], Some("k"), Some(time))
-    );
-    assert!(
-        matches!(&masked.headers[..], [(name, value)] if name == "culvert.rules" && value.starts_with("payments-pii@"))
-    );
-    assert_eq!(
-        (&tombstone.value, &tombstone.key, tombstone.partition),
-        (&None, &masked.key, masked.partition)
-    );
-    assert_eq!((keyless.text(), keyless.partition), (&*payments.masked[1], 4));
 }
 
 #[test]

@@ -5,14 +5,13 @@ use rdkafka::producer::BaseRecord;
 use serde_json::{Value, json};
 
 const JOB: &str = "streamjob/payments";
+const RULE: &str = "maskingrule/payments-pii";
 const POD: &str = "pod/culvert-payments-0";
 
 /// `payments.yaml` with one worker, on new topics.
 fn payments(name: &'static str) -> (Namespace, Manifest, Broker, Vec<String>) {
-    let mut manifest = Manifest::example("payments").as_administrator().with_topic_prefix(name);
+    let (mut manifest, broker, topics) = open_job("payments", name);
     manifest.spec_mut()["parallelism"]["workers"] = json!(1);
-    let (broker, topics) = (Broker::connect(), manifest.topics());
-    broker.create_topics(&topics);
     (Namespace::create(name), manifest, broker, topics)
 }
 
@@ -42,7 +41,7 @@ fn a_missing_or_invalid_rule_or_secret_starts_nothing_and_says_why() {
     misspelt.spec_of("MaskingRule")["rules"][2]["requried"] = json!(true);
     cluster.try_apply(&misspelt, &["--validate=false"]).unwrap();
     refused("InvalidRule", "spec.rules[2].requried: unknown field");
-    cluster.wait_for_reason("maskingrule/payments-pii", "InvalidRule");
+    cluster.wait_for_reason(RULE, "InvalidRule");
 
     cluster.apply(&manifest.only("MaskingRule"));
     refused("SecretMissing", "`kafka-ca` does not exist");
@@ -87,7 +86,85 @@ fn an_edited_rule_reaches_a_running_worker_and_a_broken_edit_does_not() {
     cluster.apply(&manifest);
     assert!(cluster.wait_for_reason(JOB, "InvalidRule").contains("keep the last accepted"));
     assert_eq!(mask_one(), after);
+
+    manifest.spec_of("MaskingRule")["rules"][2] = json!({"name": "shop", "fields": ["$.shop"]});
+    manifest.spec_of("MaskingRule")["tests"] = json!([{"name": "any", "input": "{}", "output": "{}"}]);
+    cluster.apply(&manifest);
+    assert!(cluster.wait_for_reason(JOB, "TestFailed").contains("the test `any` fails"));
+    cluster.wait_for_reason(RULE, "TestFailed");
+    assert_eq!(mask_one(), after);
+
+    // A worker that starts afresh has the last good rules too.
+    cluster.kubectl(&["delete", RULE]).unwrap();
+    assert!(cluster.wait_for_reason(JOB, "RuleMissing").contains("keep the last accepted"));
     assert_eq!(container(&cluster), started);
+    cluster.kubectl(&["delete", POD]).unwrap();
+    assert_eq!(mask_one(), after);
+}
+
+#[test]
+fn a_dictionary_is_reloaded_while_running_and_a_rule_that_never_matches_is_flagged() {
+    let (cluster, mut manifest, broker, topics) = payments("dictionary");
+    let words =
+        |first: &str| (1..100_000).fold(format!("{first}\n"), |words, index| words + &format!("zq{index}\n"));
+    let set_words = |words: String| {
+        let mut secret = Manifest(Vec::new());
+        secret.set_secret("words", json!({"list": words}));
+        // It is too large for the annotation of a client-side apply.
+        cluster.try_apply(&secret, &["--server-side"]).unwrap();
+    };
+    let mut sink = Reader::new(&topics[1]);
+    let mut mask_one = || {
+        broker
+            .send([BaseRecord::to(&topics[0]).partition(0).payload(r#""zqfirst zqsecond zq99999 Berlin""#)]);
+        let count = sink.records.len() + 1;
+        sink.wait_for(count).texts()[count - 1].to_owned()
+    };
+    manifest.spec_of("MaskingRule")["rules"] = json!([
+        {"name": "people", "dictionary": {"secret": {"name": "words", "key": "list"}}, "action": {"replace": "#"}},
+        {"name": "towns", "dictionary": {"configMap": {"name": "towns", "key": "list"}}, "action": {"replace": "@"}},
+        {"name": "typo", "fields": ["$.cadr"]},
+    ]);
+    set_words(words("zqfirst"));
+    cluster.apply(&manifest);
+    cluster.wait_for_reason(JOB, "ConfigMapMissing");
+    cluster.kubectl(&["create", "configmap", "towns", "--from-literal=list=berlin"]).unwrap();
+    assert_eq!(mask_one(), r##""# zqsecond # @""##);
+    let started = container(&cluster);
+
+    for resource in [JOB, RULE] {
+        wait_for("the counts", || {
+            let rules = cluster.get(resource)["status"]["rules"].take();
+            let found = rules
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|it| json!([it["name"], it["matches"], it["neverMatched"]]));
+            holds(
+                Value::from_iter(found)
+                    == json!([["people", 1, false], ["towns", 1, false], ["typo", 0, true]]),
+                rules,
+            )
+        });
+    }
+    assert!(
+        cluster
+            .kubectl(&["events", "--for", JOB, "--types=Warning"])
+            .unwrap()
+            .contains("nothing: payments-pii/typo")
+    );
+
+    set_words(words("zqsecond"));
+    cluster.kubectl(&["wait", JOB, "--for=jsonpath={.status.rulesGeneration}=2", "--timeout=60s"]).unwrap();
+    cluster.wait_for_reason(JOB, "Running");
+    assert_eq!(mask_one(), r#""zqfirst # # @""#);
+    set_words("zq,".repeat(100));
+    assert!(cluster.wait_for_reason(JOB, "InvalidRule").contains("put one word on each line"));
+    assert_eq!((mask_one(), container(&cluster)), (r#""zqfirst # # @""#.to_owned(), started));
+    let objects = cluster.kubectl(&["get", "culvert,configmaps,events", "-o", "json"]).unwrap();
+    for word in ["zqfirst", "zqsecond", "zq99999", "zq,"] {
+        assert!(!objects.contains(word) && !cluster.logs().contains(word));
+    }
 }
 
 #[test]
