@@ -5,6 +5,7 @@ use std::ops::Range;
 use regex_automata::PatternID;
 use regex_automata::meta::Regex;
 
+use crate::json::next_special;
 use crate::{Cipher, Generalization, Tokenizer};
 
 /// Hiding fewer characters than this leaves a value easy to guess, so all are hidden instead.
@@ -24,7 +25,7 @@ impl Effect {
     /// The replacement, if it is the same for every match.
     pub fn fixed_text(&self) -> Option<&str> {
         match self {
-            Effect::Replace(Template(pieces)) => match pieces.as_slice() {
+            Effect::Replace(Template { pieces, .. }) => match pieces.as_slice() {
                 [Piece::Text(text)] => Some(text),
                 _ => None,
             },
@@ -33,24 +34,18 @@ impl Effect {
     }
 }
 
-/// The part of `text` whose letters and digits `partial` hides.
-pub(crate) fn partial_range(text: &str, keep_first: usize, keep_last: usize) -> Range<usize> {
-    let too_few = |count: usize| count < keep_first.saturating_add(keep_last).saturating_add(FEWEST_HIDDEN);
-    if is_ascii_alphanumeric(text) {
-        return if too_few(text.len()) { 0..text.len() } else { keep_first..text.len() - keep_last };
-    }
-    let starts = || text.char_indices().filter(|(_, c)| is_hideable(*c)).map(|(at, _)| at);
-    let count = starts().count();
-    if too_few(count) {
-        return 0..text.len();
-    }
-    let start_of = |index| starts().nth(index).unwrap_or(text.len());
-    start_of(keep_first)..start_of(count - keep_last)
+/// Which of `count` letters and digits `partial` hides.
+pub(crate) fn hidden_of(count: usize, keep_first: usize, keep_last: usize) -> Range<usize> {
+    let too_few = count < keep_first.saturating_add(keep_last).saturating_add(FEWEST_HIDDEN);
+    if too_few { 0..count } else { keep_first..count - keep_last }
 }
 
-/// Folds without stopping early, which lets the compiler test many bytes at once.
-pub(crate) fn is_ascii_alphanumeric(text: &str) -> bool {
-    text.bytes().fold(true, |all, byte| all & byte.is_ascii_alphanumeric())
+/// The part of `text` whose letters and digits `partial` hides.
+pub(crate) fn partial_range(text: &str, keep_first: usize, keep_last: usize) -> Range<usize> {
+    let starts = || text.char_indices().filter(|(_, c)| is_hideable(*c)).map(|(at, _)| at);
+    let hidden = hidden_of(starts().count(), keep_first, keep_last);
+    let start_of = |index| starts().nth(index).unwrap_or(text.len());
+    start_of(hidden.start)..start_of(hidden.end)
 }
 
 /// Whether `partial` counts and hides this character. Anything else is a separator.
@@ -66,11 +61,22 @@ pub(crate) enum Piece {
 
 /// A replacement text, which after a regex may insert groups as Java's `Matcher` does.
 #[derive(Clone, Debug)]
-pub(crate) struct Template(pub Vec<Piece>);
+pub(crate) struct Template {
+    pub pieces: Vec<Piece>,
+    /// Its own text has nothing that JSON escapes.
+    pub is_plain: bool,
+}
 
 impl Template {
+    fn new(pieces: Vec<Piece>) -> Template {
+        let is_plain = !pieces
+            .iter()
+            .any(|it| matches!(it, Piece::Text(text) if next_special(text.as_bytes(), 0) < text.len()));
+        Template { pieces, is_plain }
+    }
+
     pub fn literal(text: String) -> Template {
-        Template(vec![Piece::Text(text)])
+        Template::new(vec![Piece::Text(text)])
     }
 
     pub fn parse(mut text: &str, regex: &Regex) -> Result<Template, String> {
@@ -90,11 +96,11 @@ impl Template {
         }
         pieces.push(Piece::Text(text.to_owned()));
         pieces.retain(|piece| !matches!(piece, Piece::Text(text) if text.is_empty()));
-        Ok(Template(pieces))
+        Ok(Template::new(pieces))
     }
 
     pub fn groups(&self) -> impl Iterator<Item = usize> {
-        self.0.iter().filter_map(|piece| match piece {
+        self.pieces.iter().filter_map(|piece| match piece {
             Piece::Group(group) => Some(*group),
             Piece::Text(_) => None,
         })

@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-use crate::json::{RawOffsets, RawStr, escape_into};
+use crate::json::{RawOffsets, RawStr, escape_into, next_special};
 
 #[derive(Clone, Debug)]
 struct Edit {
     span: Range<usize>,
     /// Where the new text lies in [`Edits::texts`].
     text: Range<usize>,
+    /// The new text needs no escapes, unless the string that it was found in has some.
+    plain: bool,
 }
 
 /// Edits start out relative to the decoded value that they were found in, and are then moved
@@ -35,6 +37,7 @@ impl Edits {
     }
 
     /// Moves the edits from `first` on out of a part of a text, which is at `start`.
+    #[inline(always)]
     pub fn shift(&mut self, first: usize, start: usize) {
         for Edit { span, .. } in &mut self.list[first..] {
             *span = start + span.start..start + span.end;
@@ -61,8 +64,14 @@ impl Edits {
 
     #[inline]
     pub fn push(&mut self, span: Range<usize>, write: impl FnOnce(&mut String)) {
+        self.push_known(span, false, write);
+    }
+
+    /// Saves a look at the new text if it is known to be [`Edit::plain`].
+    #[inline(always)]
+    pub fn push_known(&mut self, span: Range<usize>, plain: bool, write: impl FnOnce(&mut String)) {
         let text = self.write(write);
-        self.list.push(Edit { span, text });
+        self.list.push(Edit { span, text, plain });
     }
 
     pub fn set_text(&mut self, index: usize, text: &str) {
@@ -77,16 +86,24 @@ impl Edits {
     }
 
     /// Moves the edits from `first` on out of a decoded string, which is written at `start`.
+    #[inline(always)]
     pub fn move_out_of_string(&mut self, first: usize, string: RawStr, start: usize) {
+        if string.escaped || self.list[first..].iter().any(|edit| !edit.plain) {
+            self.escape(first, string);
+        }
+        self.shift(first, start);
+    }
+
+    fn escape(&mut self, first: usize, string: RawStr) {
         let mut offsets = RawOffsets::new(string.raw);
-        let mut place = |at| start + if string.escaped { offsets.advance_to(at) } else { at };
-        for edit in &mut self.list[first..] {
-            edit.span = place(edit.span.start)..place(edit.span.end);
-            let text = &self.texts[edit.text.clone()];
-            if text.bytes().fold(false, |any, byte| any | matches!(byte, b'"' | b'\\' | ..0x20)) {
-                let (text, start) = (text.to_owned(), self.texts.len());
-                escape_into(&text, &mut self.texts);
-                edit.text = start..self.texts.len();
+        for Edit { span, text, .. } in &mut self.list[first..] {
+            if string.escaped {
+                *span = offsets.advance_to(span.start)..offsets.advance_to(span.end);
+            }
+            if next_special(&self.texts.as_bytes()[..text.end], text.start) < text.end {
+                let (unescaped, start) = (self.texts[text.clone()].to_owned(), self.texts.len());
+                escape_into(&unescaped, &mut self.texts);
+                *text = start..self.texts.len();
             }
         }
     }

@@ -6,8 +6,9 @@ use std::ops::Range;
 use regex_automata::util::captures::Captures;
 use regex_automata::{Input, hybrid, meta};
 
-use crate::action::{Effect, Piece, Template, is_ascii_alphanumeric, is_hideable, partial_range};
+use crate::action::{Effect, Piece, Template, hidden_of, is_hideable, partial_range};
 use crate::edits::Edits;
+use crate::json::leading_digits;
 use crate::pattern::Pattern;
 use crate::rule::{Finder, Rule};
 use crate::{DEFAULT_REPLACEMENT, Detector, detect};
@@ -40,7 +41,32 @@ pub(crate) struct Matcher {
 impl Matcher {
     /// Applies the rules numbered in `active` to `text`, the value of a field called `name`, and
     /// notes in `hits` each match's rule.
+    #[inline(always)]
     pub fn mask(
+        &mut self,
+        rules: &[Rule],
+        active: &[usize],
+        text: &str,
+        name: &str,
+        edits: &mut Edits,
+        hits: &mut Vec<usize>,
+    ) {
+        // The commonest case of all: one rule keeps the ends of a field of digits.
+        if let [rule] = *active
+            && let Rule {
+                finder: Finder::WholeValue, effect: Effect::Partial { keep_first, keep_last }, ..
+            } = rules[rule]
+            && !text.is_empty()
+            && leading_digits(text.as_bytes()) == text.len()
+        {
+            let hidden = hidden_of(text.len(), keep_first, keep_last);
+            edits.push_known(hidden.clone(), true, |out| push_stars(hidden.len(), out));
+            return hits.push(rule);
+        }
+        self.search(rules, active, text, name, edits, hits);
+    }
+
+    fn search(
         &mut self,
         rules: &[Rule],
         active: &[usize],
@@ -54,13 +80,18 @@ impl Matcher {
         for &index in active {
             self.find(index, &rules[index], text, name);
         }
-        if self.matches.is_empty() {
-            return;
+        let hides_something = |found: &Match| {
+            !matches!(rules[found.rule].effect, Effect::Partial { .. })
+                || text[found.span.clone()].contains(is_hideable)
+        };
+        match &self.matches[..] {
+            [] => return,
+            [only] if hides_something(only) => {
+                hits.push(only.rule);
+                return self.edit_one(only, &rules[only.rule].effect, text, edits);
+            }
+            _ => self.matches.retain(hides_something),
         }
-        self.matches.retain(|found| match rules[found.rule].effect {
-            Effect::Partial { .. } => text[found.span.clone()].contains(is_hideable),
-            _ => true,
-        });
         hits.extend(self.matches.iter().map(|found| found.rule));
         self.matches.sort_unstable_by_key(|found| found.span.start);
 
@@ -82,6 +113,7 @@ impl Matcher {
         }
     }
 
+    #[inline(always)]
     fn find(&mut self, index: usize, rule: &Rule, text: &str, name: &str) {
         let mut add = |detector, span| self.matches.push(Match { span, rule: index, detector, groups: 0..0 });
         match &rule.finder {
@@ -118,8 +150,9 @@ impl Matcher {
             }
             let first = self.groups.len();
             if let Effect::Replace(template) = effect {
-                let span = |group| captures.get_group(group).map_or(0..0, |span| span.range());
-                self.groups.extend(template.groups().map(span));
+                for group in template.groups() {
+                    self.groups.push(captures.get_group(group).map_or(0..0, |span| span.range()));
+                }
             }
             let groups = first..self.groups.len();
             self.matches.push(Match { span: found.range(), rule, detector: None, groups });
@@ -130,17 +163,12 @@ impl Matcher {
     fn edit_one(&self, found: &Match, effect: &Effect, text: &str, edits: &mut Edits) {
         let value = &text[found.span.clone()];
         match effect {
-            Effect::Replace(template) => edits.push(found.span.clone(), |out| {
+            Effect::Replace(template) => edits.push_known(found.span.clone(), template.is_plain, |out| {
                 self.expand(found, template, out, |group, out| out.push_str(&text[group]));
             }),
             Effect::Partial { keep_first, keep_last } => {
                 let hidden = partial_span(found, *keep_first, *keep_last, text);
-                if is_ascii_alphanumeric(&text[hidden.clone()]) {
-                    let stars = std::iter::repeat_n('*', hidden.len());
-                    edits.push(hidden, |out| out.extend(stars));
-                } else {
-                    star(text, hidden, |_| true, edits);
-                }
+                star(text, hidden, |_| true, edits);
             }
             Effect::Token(tokenizer) => edits.push(found.span.clone(), |out| match found.detector {
                 Some(detector) => tokenizer.write(detector.normal_form(value).as_bytes(), out),
@@ -215,13 +243,19 @@ impl Matcher {
         write_group: impl Fn(Range<usize>, &mut String),
     ) {
         let mut groups = self.groups[found.groups.clone()].iter();
-        for piece in &template.0 {
+        for piece in &template.pieces {
             match piece {
                 Piece::Text(text) => out.push_str(text),
                 Piece::Group(_) => write_group(groups.next().cloned().unwrap_or_default(), out),
             }
         }
     }
+}
+
+fn push_stars(count: usize, out: &mut String) {
+    const STARS: &str = "********************************";
+    (0..count / STARS.len()).for_each(|_| out.push_str(STARS));
+    out.push_str(&STARS[..count % STARS.len()]);
 }
 
 fn partial_span(found: &Match, keep_first: usize, keep_last: usize, text: &str) -> Range<usize> {
@@ -239,7 +273,7 @@ fn star(text: &str, span: Range<usize>, hidden: impl Fn(usize) -> bool, edits: &
             continue;
         }
         if stars > 0 {
-            edits.push(run_start..at, |out| out.extend(std::iter::repeat_n('*', stars)));
+            edits.push(run_start..at, |out| push_stars(stars, out));
         }
         (run_start, stars) = (at + character.len_utf8(), 0);
     }

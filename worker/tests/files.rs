@@ -120,7 +120,10 @@ fn a_wrong_call_changes_no_file() {
 #[test]
 fn validate_passes_the_examples_and_names_a_mistake() {
     let folder = Folder::new();
-    assert_eq!(folder.culvert("validate customers.yaml payments.yaml spend.yaml word-count.yaml").output(), "");
+    assert_eq!(
+        folder.culvert("validate customers.yaml payments.yaml spend.yaml word-count.yaml").output(),
+        ""
+    );
     folder.edit("payments.yaml", "deadLetterTopic", "deadletterTopic");
     let cause = "payments.yaml:48: StreamJob payments: spec.sink.deadletterTopic: unknown field; did you mean `deadLetterTopic`?";
     folder.culvert("validate payments.yaml spend.yaml").assert_fails(2, cause);

@@ -44,7 +44,7 @@ pub(super) fn starts(bytes: &[u8]) -> impl Iterator<Item = usize> {
 
 /// How many digits stand in a row at `at`.
 pub(super) fn run(bytes: &[u8], at: usize) -> usize {
-    bytes.get(at..).unwrap_or_default().iter().take_while(|byte| byte.is_ascii_digit()).count()
+    crate::json::leading_digits(bytes.get(at..).unwrap_or_default())
 }
 
 /// Visits every sequence of whole groups from `start` that has a plausible count of digits. A group

@@ -22,6 +22,12 @@ fn plain(character: char) -> Option<Option<char>> {
     }
 }
 
+/// Whether a character that [`plain`] changes can start with this byte.
+#[inline(always)]
+pub(super) fn may_start_folded(byte: u8) -> bool {
+    (byte == 0xC2) | (byte & !2 == 0xD9) | (byte & !1 == 0xE2) | (byte == 0xEF)
+}
+
 pub(crate) fn fold(text: &str) -> Cow<'_, str> {
     Folded::new(text).map_or(text.into(), |folded| folded.text.into())
 }
@@ -36,7 +42,8 @@ impl Folded {
     /// `None` if there is nothing to fold.
     #[inline]
     pub fn new(text: &str) -> Option<Folded> {
-        if text.is_ascii() || text.chars().all(|character| plain(character).is_none()) {
+        let mut suspects = text.bytes().enumerate().filter(|(_, byte)| may_start_folded(*byte));
+        if suspects.all(|(at, _)| text[at..].chars().next().and_then(plain).is_none()) {
             return None;
         }
         let mut folded = Folded { text: String::with_capacity(text.len()), shortenings: Vec::new() };
@@ -65,4 +72,11 @@ pub(crate) fn is_spaced_letter(character: char) -> bool {
     // Thai to Myanmar, Khmer, and all from the Chinese radicals on.
     let unspaced = matches!(character, '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{2e80}'..);
     !unspaced && character.is_alphabetic()
+}
+
+#[test]
+fn every_folded_character_is_noticed_by_its_first_byte() {
+    for character in ('\0'..=char::MAX).filter(|character| plain(*character).is_some()) {
+        assert!(may_start_folded(character.to_string().as_bytes()[0]), "{character:?}");
+    }
 }

@@ -1,6 +1,7 @@
 //! Recognises kinds of sensitive value by their shape and check digits.
 
 mod card;
+mod census;
 mod china;
 mod cue;
 mod digits;
@@ -13,6 +14,7 @@ mod ssn;
 
 use std::ops::Range;
 
+use census::Census;
 pub(crate) use china::is_date;
 pub(crate) use cue::words;
 pub(crate) use folding::{fold, is_spaced_letter};
@@ -74,10 +76,14 @@ pub(crate) fn find(
     name: &str,
     found: &mut impl FnMut(Detector, Range<usize>),
 ) {
-    match folding::Folded::new(text) {
-        None => find_in_folded(detectors, text, name, found),
+    let census = Census::of(text);
+    match census.may_fold.then(|| folding::Folded::new(text)).flatten() {
+        None => find_in_folded(detectors, text, census, name, found),
         Some(folded) => {
-            find_in_folded(detectors, &folded.text, name, &mut |by, span| found(by, folded.original(span)))
+            let census = Census::of(&folded.text);
+            find_in_folded(detectors, &folded.text, census, name, &mut |by, span| {
+                found(by, folded.original(span))
+            });
         }
     }
 }
@@ -91,13 +97,13 @@ pub(crate) fn finds_any(text: &str) -> bool {
 fn find_in_folded(
     detectors: Detectors,
     text: &str,
+    Census { digits: digit_count, may_have_email, .. }: Census,
     name: &str,
     found: &mut dyn FnMut(Detector, Range<usize>),
 ) {
-    if detectors.has(Email) {
+    if detectors.has(Email) && may_have_email {
         email::find(text, &mut |span| found(Email, span));
     }
-    let digit_count = text.bytes().filter(u8::is_ascii_digit).count();
     if detectors.has(IpAddress) && digit_count > 0 {
         ip::find_v6(text, &mut |span| found(IpAddress, span));
     }

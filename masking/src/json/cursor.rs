@@ -1,6 +1,7 @@
 //! The JSON grammar of RFC 8259, over text already known to be UTF-8.
 
 use super::RawStr;
+use super::special::{NameFilter, leading_digits, next_special, plain_member};
 use crate::{MAX_DEPTH, Rejection};
 
 /// A small, `Copy` form of [`Rejection`] that keeps the scanner's results in registers.
@@ -109,6 +110,21 @@ impl<'a> Cursor<'a> {
         Ok(name)
     }
 
+    /// Steps over the members that are quick to validate and are not `wanted`, each with the comma
+    /// or bracket after it. If there were any, returns whether another follows.
+    #[inline(always)]
+    pub fn skip_plain_members(&mut self, wanted: NameFilter) -> Option<bool> {
+        let (mut rest, mut more) = (&self.text.as_bytes()[self.at..], None);
+        while more != Some(false)
+            && let Some((length, next @ (b',' | b'}'))) =
+                rest.first_chunk().and_then(|it| plain_member(it, wanted))
+        {
+            (rest, more) = (&rest[length + 1..], Some(next == b','));
+        }
+        self.at = self.text.len() - rest.len();
+        more
+    }
+
     /// Reads the string whose opening quote is at the cursor.
     #[inline(always)]
     pub fn string(&mut self) -> Result<Token, Malformed> {
@@ -176,8 +192,7 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     fn digits(&mut self) -> Result<(), Malformed> {
-        let rest = &self.text.as_bytes()[self.at..];
-        match rest.iter().take_while(|byte| byte.is_ascii_digit()).count() {
+        match leading_digits(&self.text.as_bytes()[self.at..]) {
             0 => self.unexpected(),
             count => {
                 self.at += count;
@@ -209,6 +224,9 @@ impl<'a> Cursor<'a> {
         let mut more = self.open(close, depth)?;
         while more {
             if close == b'}' {
+                if self.skip_plain_members(NameFilter::default()) == Some(false) {
+                    break;
+                }
                 self.name()?;
             }
             self.skip_value(depth + 1)?;
@@ -216,25 +234,4 @@ impl<'a> Cursor<'a> {
         }
         Ok(())
     }
-}
-
-/// The first quote, backslash or control character at or after `at`, or else the end.
-/// Most strings are shorter than a call into `memchr` pays for, so this tests eight bytes inline.
-#[inline(always)]
-pub(super) fn next_special(bytes: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    // Sets the high bit of the first byte below `limit`. Later bytes may be marked wrongly.
-    let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
-    while let Some(chunk) = bytes[at..].first_chunk::<8>() {
-        let word = u64::from_le_bytes(*chunk);
-        let quote = below(word ^ (ONES * u64::from(b'"')), 1);
-        let backslash = below(word ^ (ONES * u64::from(b'\\')), 1);
-        let found = (quote | backslash | below(word, 0x20)) & (ONES << 7);
-        if found != 0 {
-            return at + found.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    let plain = |byte: &&u8| !matches!(**byte, b'"' | b'\\' | ..0x20);
-    at + bytes[at..].iter().take_while(plain).count()
 }

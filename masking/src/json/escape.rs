@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::cursor::next_special;
+use super::special::next_special;
 
 /// Appends `text` as a JSON string.
 pub fn quote(text: &str, out: &mut String) {

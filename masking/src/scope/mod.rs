@@ -12,6 +12,7 @@ use routes::{Move, Progress, Role, Routes};
 
 use crate::action::Effect;
 use crate::filter::{Filter, Sibling};
+use crate::json::NameFilter;
 use crate::path::{Selector, Step};
 use crate::{AllowList, Rule, TEXT_FIELD};
 
@@ -43,6 +44,7 @@ pub(crate) struct Scope {
     progress: BTreeSet<Progress>,
     /// Those that must match exactly come first, so that the first to match decides.
     names: Vec<(String, bool, Option<ScopeId>)>,
+    name_filter: NameFilter,
     other_name: Option<ScopeId>,
     indexes: Vec<(usize, Option<ScopeId>)>,
     other_index: Option<ScopeId>,
@@ -55,8 +57,10 @@ impl Scope {
         for (role, ahead) in progress.iter().map(|&path| routes.ahead(path)) {
             let exact = role.is_exact();
             match ahead.first().map(|step| &step.selector) {
-                Some(Selector::Name(name)) if exact => scope.names.push((name.clone(), true, None)),
-                Some(Selector::Name(name)) => scope.names.push((name.to_ascii_lowercase(), false, None)),
+                Some(Selector::Name(name)) => {
+                    scope.name_filter.add(name);
+                    scope.names.push((name.clone(), exact, None));
+                }
                 Some(Selector::Index(index)) => scope.indexes.push((*index, None)),
                 Some(Selector::Test(filter)) => scope.filters.push((filter.clone(), exact)),
                 Some(Selector::Any) | None => {}
@@ -76,6 +80,11 @@ impl Scope {
         scope.drops = whole.iter().any(|&rule: &usize| matches!(rules[rule].effect, Effect::Remove))
             || whole.is_empty() && !(0..routes.allow_lists).all(keeps);
         Scope { progress, ..scope }
+    }
+
+    /// If members can be passed over unless a path names them, the names that paths have.
+    pub fn only_wants(&self) -> Option<NameFilter> {
+        (self.other_name == Some(ScopeId::NONE) && self.searching.is_empty()).then_some(self.name_filter)
     }
 }
 
@@ -138,13 +147,20 @@ impl Scopes {
         first_names.map(String::as_str)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn member(&mut self, from: ScopeId, name: &str) -> ScopeId {
         let scope = &self[from];
-        let slot = scope
-            .names
-            .iter()
-            .position(|(known, exact, _)| known.eq_ignore_ascii_case(name) && (!exact || known == name));
+        scope
+            .other_name
+            .filter(|_| scope.name_filter.lacks(name.as_bytes()))
+            .unwrap_or_else(|| self.look_up(from, name))
+    }
+
+    fn look_up(&mut self, from: ScopeId, name: &str) -> ScopeId {
+        let scope = &self[from];
+        let slot = scope.names.iter().position(|(known, exact, _)| {
+            known.len() == name.len() && (known == name || !exact && known.eq_ignore_ascii_case(name))
+        });
         if let Some(next) = slot.map_or(scope.other_name, |slot| scope.names[slot].2) {
             return next;
         }

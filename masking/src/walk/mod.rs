@@ -130,7 +130,14 @@ impl Walk {
         let (first_key, mut items) =
             (self.keys.len(), Items { close: b'}', any_stay: false, previous_end: 0 });
         let mut more = cursor.open(b'}', depth)?;
+        let wanted = self.scopes[scope].only_wants();
         while more {
+            if let Some(another) = wanted.and_then(|wanted| cursor.skip_plain_members(wanted)) {
+                (items.any_stay, items.previous_end) = (true, cursor.at - 1);
+                if !another {
+                    break;
+                }
+            }
             let (first_edit, token) = (self.edits.len(), cursor.name()?);
             let name = token.as_raw(cursor.text).decode();
             if search_keys {
@@ -211,6 +218,7 @@ impl Walk {
         Ok(self.scopes.tested(scope, &siblings))
     }
 
+    #[inline(always)]
     fn string(&mut self, cursor: &mut Cursor, place: Place) -> Result<Fate, Malformed> {
         let token = cursor.string()?;
         let string = token.as_raw(cursor.text);
@@ -221,7 +229,7 @@ impl Walk {
         self.decoded_bytes += string.raw.len();
         let fate = self.text(&string.decode(), place);
         self.decoded_bytes -= string.raw.len();
-        if fate.is_ok() {
+        if fate.is_ok() && self.edits.len() > first {
             self.edits.move_out_of_string(first, string, token.start);
         }
         fate
@@ -241,6 +249,7 @@ impl Walk {
         Ok(self.fate(place.scope))
     }
 
+    #[inline(always)]
     fn plain_text(&mut self, text: &str, place: Place) {
         let active = &self.scopes[place.scope].rules;
         if !active.is_empty() {

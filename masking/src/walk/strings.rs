@@ -24,7 +24,7 @@ impl Walk {
     }
 
     /// The edits are relative to `text`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn text(&mut self, text: &str, place: Place) -> Result<Fate, Malformed> {
         let scope = &self.scopes[place.scope];
         if looks_like_json(text) {

@@ -41,14 +41,11 @@ impl LineFile {
     }
 
     pub fn write(&mut self, line: &[u8]) -> Result<(), Fault> {
-        let writer: &mut dyn Write = match &mut self.writer {
-            Writer::Plain(writer) => writer,
-            Writer::Gzip(writer) => writer,
+        let written = match &mut self.writer {
+            Writer::Plain(writer) => writer.write_all(line).and_then(|()| writer.write_all(b"\n")),
+            Writer::Gzip(writer) => writer.write_all(line).and_then(|()| writer.write_all(b"\n")),
         };
-        writer
-            .write_all(line)
-            .and_then(|()| writer.write_all(b"\n"))
-            .map_err(|error| failed(&self.name, &error))
+        written.map_err(|error| failed(&self.name, &error))
     }
 
     /// For whoever reads along, which nobody does with gzip.
