@@ -6,7 +6,7 @@ use std::ops::Range;
 use aho_corasick::AhoCorasick;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::detect::is_spaced_letter;
+use crate::detect::{Folded, is_spaced_letter, reading};
 
 const LONGEST_WORD: usize = 256;
 
@@ -28,15 +28,14 @@ impl Dictionary {
                         "has more than {LONGEST_WORD} bytes on line {number}; put one word on each line"
                     ));
                 }
-                words.push(small_letters(word).into_owned());
+                let folded = fold(word);
+                let word = folded.as_ref().map_or(word, |folded| folded.text.trim());
+                words.extend((!word.is_empty()).then(|| small_letters(word).into_owned()));
                 // An accent may be a character of its own, or a part of its letter.
                 if !word.is_ascii() {
-                    let forms = [word.nfc().collect::<String>(), word.nfd().collect()];
                     words.extend(
-                        forms
-                            .iter()
-                            .filter(|form| *form != word)
-                            .map(|form| small_letters(form).into_owned()),
+                        [word.nfc().collect::<String>(), word.nfd().collect()]
+                            .map(|form| small_letters(&form).into_owned()),
                     );
                 }
             }
@@ -51,6 +50,8 @@ impl Dictionary {
 
     /// Reports each whole word that is not inside another one.
     pub(crate) fn find(&self, text: &str, found: impl FnMut(Range<usize>)) {
+        let folded = fold(text);
+        let text = folded.as_ref().map_or(text, |folded| &folded.text);
         let mut spans: Vec<Range<usize>> = Vec::new();
         // They come in the order of their ends.
         for span in self.0.find_overlapping_iter(&*small_letters(text)).map(|word| word.range()) {
@@ -61,8 +62,22 @@ impl Dictionary {
                 spans.push(span);
             }
         }
-        spans.into_iter().for_each(found);
+        spans
+            .into_iter()
+            .map(|span| folded.as_ref().map_or(span.clone(), |folded| folded.original(span)))
+            .for_each(found);
     }
+}
+
+/// As for the detectors, and any run of white space is one space.
+fn fold(text: &str) -> Option<Folded> {
+    Folded::by(text, |at| {
+        let rest = text.get(at..).filter(|rest| !rest.as_bytes()[0].is_ascii_alphanumeric())?;
+        match rest.len() - rest.trim_start().len() {
+            0 => reading(rest),
+            length => (&rest[..length] != " ").then_some((length, Some(' '))),
+        }
+    })
 }
 
 /// Every character keeps its length, and so its place.

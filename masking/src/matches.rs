@@ -66,6 +66,31 @@ impl Matcher {
         self.search(rules, active, text, name, edits, hits);
     }
 
+    /// As [`Matcher::mask`], for what regexes find in the raw text of JSON that they could not find
+    /// in any one value, such as `"password":"…"`.
+    pub fn mask_members(
+        &mut self,
+        rules: &[Rule],
+        active: &[usize],
+        json: &str,
+        edits: &mut Edits,
+        hits: &mut Vec<usize>,
+    ) {
+        self.find_all(
+            rules,
+            active.iter().filter(|&&rule| matches!(rules[rule].finder, Finder::Regex(_))),
+            json,
+            "",
+        );
+        self.matches.retain(|found| {
+            let pieces = || json[found.span.clone()].split('"');
+            let Finder::Regex(pattern) = &rules[found.rule].finder else { return false };
+            pieces().skip(1).any(|piece| piece.trim_start().starts_with(':'))
+                && !pieces().any(|piece| pattern.regex.is_match(piece))
+        });
+        self.settle(rules, json, edits, hits);
+    }
+
     fn search(
         &mut self,
         rules: &[Rule],
@@ -75,11 +100,25 @@ impl Matcher {
         edits: &mut Edits,
         hits: &mut Vec<usize>,
     ) {
+        self.find_all(rules, active.iter(), text, name);
+        self.settle(rules, text, edits, hits);
+    }
+
+    #[inline(always)]
+    fn find_all<'a>(
+        &mut self,
+        rules: &[Rule],
+        active: impl Iterator<Item = &'a usize>,
+        text: &str,
+        name: &str,
+    ) {
         self.matches.clear();
         self.groups.clear();
-        for &index in active {
-            self.find(index, &rules[index], text, name);
-        }
+        active.for_each(|&index| self.find(index, &rules[index], text, name));
+    }
+
+    #[inline(always)]
+    fn settle(&mut self, rules: &[Rule], text: &str, edits: &mut Edits, hits: &mut Vec<usize>) {
         let hides_something = |found: &Match| {
             !matches!(rules[found.rule].effect, Effect::Partial { .. })
                 || text[found.span.clone()].contains(is_hideable)
@@ -140,10 +179,13 @@ impl Matcher {
                 read += pattern.reach(stepping.get_or_insert_with(|| pattern.stepper.create_cache()), &input);
                 self.too_costly = (read > MOST_READINGS * text.len() + SPARE_READING_BYTES).then_some(rule);
             }
-            regex.search_captures_with(cache, &input, captures);
-            let Some(found) = captures.get_match() else {
-                return;
+            let found = if pattern.fixed_groups.is_some() {
+                regex.search_with(cache, &input)
+            } else {
+                regex.search_captures_with(cache, &input, captures);
+                captures.get_match()
             };
+            let Some(found) = found else { return };
             if found.is_empty() {
                 input.set_start(text.ceil_char_boundary(found.end() + 1));
                 continue;
@@ -151,7 +193,10 @@ impl Matcher {
             let first = self.groups.len();
             if let Effect::Replace(template) = effect {
                 for group in template.groups() {
-                    self.groups.push(captures.get_group(group).map_or(0..0, |span| span.range()));
+                    self.groups.push(match &pattern.fixed_groups {
+                        Some(fixed) => found.start() + fixed[group].start..found.start() + fixed[group].end,
+                        None => captures.get_group(group).map_or(0..0, |span| span.range()),
+                    });
                 }
             }
             let groups = first..self.groups.len();

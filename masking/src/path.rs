@@ -10,6 +10,8 @@ pub(crate) enum Selector {
     Name(String),
     Index(usize),
     Any,
+    /// `[*]`, which is `Any` but was written for a list.
+    Each,
     /// Stays on the object in hand, if that passes the filter.
     Test(Filter),
 }
@@ -87,7 +89,7 @@ fn bare(text: &str) -> Result<(Selector, &str), &'static str> {
 fn bracketed(text: &str) -> Result<(Selector, &str), &'static str> {
     let text = text.trim_start();
     let (selector, rest) = match text.chars().next() {
-        Some('*') => (Selector::Any, &text[1..]),
+        Some('*') => (Selector::Each, &text[1..]),
         Some(quote @ ('\'' | '"')) => {
             quoted(&text[1..], quote).map(|(name, rest)| (Selector::Name(name), rest))?
         }
@@ -131,7 +133,7 @@ mod tests {
             (name("d"), true),
             (Selector::Index(2), false),
             (Selector::Any, false),
-            (Selector::Any, true),
+            (Selector::Each, true),
             (name("é"), false),
         ];
         assert_eq!(found, expected);

@@ -1,11 +1,13 @@
 //! Regular expressions that read as they do in Java, and match in linear time.
 
 use std::convert::Infallible;
+use std::ops::Range;
 
 use regex_automata::Input;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::meta::Regex;
 use regex_syntax::ast::{self, AssertionKind, Ast, ClassPerl, ClassPerlKind, ClassSetItem};
+use regex_syntax::hir::{Hir, HirKind};
 
 const LONGEST_PATTERN: usize = 64 << 10;
 
@@ -14,6 +16,8 @@ pub(crate) struct Pattern {
     pub regex: Regex,
     /// The same pattern, in a form that can be stepped through.
     pub stepper: DFA,
+    /// Where each group lies in a match, if that never varies. A search for groups is much slower.
+    pub fixed_groups: Option<Vec<Range<usize>>>,
 }
 
 impl Pattern {
@@ -61,7 +65,26 @@ pub(crate) fn compile(pattern: &str) -> Result<Pattern, String> {
     })?;
     let config = DFA::config().skip_cache_capacity_check(true).unicode_word_boundary(true);
     let stepper = DFA::builder().configure(config).build(&pattern).map_err(|error| error.to_string())?;
-    Ok(Pattern { regex, stepper })
+    let fixed_groups =
+        regex_syntax::parse(&pattern).ok().and_then(|hir| fixed_groups(&hir, regex.captures_len()));
+    Ok(Pattern { regex, stepper, fixed_groups })
+}
+
+fn fixed_groups(hir: &Hir, count: usize) -> Option<Vec<Range<usize>>> {
+    let pieces = if let HirKind::Concat(pieces) = hir.kind() { pieces } else { std::slice::from_ref(hir) };
+    let (mut groups, mut at) = (vec![None; count], 0);
+    for piece in pieces {
+        let length = piece
+            .properties()
+            .minimum_len()
+            .filter(|least| Some(*least) == piece.properties().maximum_len())?;
+        if let HirKind::Capture(group) = piece.kind() {
+            *groups.get_mut(group.index as usize)? = Some(at..at + length);
+        }
+        at += length;
+    }
+    groups[0] = Some(0..at);
+    groups.into_iter().collect()
 }
 
 /// Collects the pieces whose default meaning here differs from Java's, each with its replacement.

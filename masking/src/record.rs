@@ -34,6 +34,15 @@ impl Format {
         }
     }
 
+    /// Whether a file's line is to be passed over. In text, none is.
+    pub fn is_blank(&self, line: &[u8]) -> bool {
+        match self {
+            Format::Json => line.trim_ascii_start().is_empty(),
+            Format::Text => false,
+            Format::Csv(csv) => line.trim_ascii_start().is_empty() && !line.contains(&csv.delimiter),
+        }
+    }
+
     /// The reverse of [`Format::decode`].
     pub fn encode<'a>(&self, record: &'a str) -> Result<Cow<'a, [u8]>, Rejection> {
         match self {
@@ -79,7 +88,7 @@ pub enum Rejection {
     #[error("the record is not valid JSON at byte {at}")]
     InvalidJson { at: usize },
     #[error(
-        "the row has a quote that is not closed, text after a closing quote, or a line break outside quotes, at byte {at}"
+        "the row has a quote that is not closed, text after a closing quote, or a CR or LF outside quotes, at byte {at}"
     )]
     InvalidCsv { at: usize },
     #[error(

@@ -86,9 +86,9 @@ impl Rule {
             paths.push(Path::new());
         }
         let except = compile_paths("except", &spec.except, true)?;
-        if except.iter().any(Path::is_empty) {
+        if paths.iter().all(|path| except.iter().any(|exempt| path.starts_with(exempt))) {
             return Err(wrong("except")(
-                "`$` exempts the whole record, so nothing would be masked".to_owned(),
+                "it exempts all that the rule covers, so nothing would be masked".to_owned(),
             ));
         }
         let finder = match spec.find {

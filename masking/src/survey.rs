@@ -81,7 +81,10 @@ impl Survey {
             }
             Format::Csv(csv) => {
                 for (name, cell) in csv.columns.iter().zip(csv.cells(record)?) {
-                    let column = root.members.entry(Some(name.clone())).or_insert_with(|| Field::named(name));
+                    let column = root
+                        .members
+                        .entry(Some(name.clone()).filter(|name| !may_be_data(name)))
+                        .or_insert_with(|| Field::named(name));
                     visit.text(column, &cell.value, name);
                 }
             }
@@ -159,9 +162,9 @@ impl Visit<'_> {
                 let mut more = cursor.open(close, 0)?;
                 while more {
                     if open == b'{' {
-                        let name = cursor.name()?.as_raw(cursor.text).decode();
-                        let member = self.enter(field, &name);
-                        self.value(member, cursor, &name)?;
+                        let own = cursor.name()?.as_raw(cursor.text).decode();
+                        let member = self.enter(field, &own);
+                        self.value(member, cursor, detect::telling_name(name, &own))?;
                     } else {
                         self.value(field, cursor, name)?;
                     }
@@ -177,9 +180,7 @@ impl Visit<'_> {
 
     fn enter<'f>(&mut self, field: &'f mut Field, name: &str) -> &'f mut Field {
         let detected = count(&mut field.tally.in_keys, name, "").is_some();
-        let is_data =
-            detected || name.len() > LONGEST_NAME || name.bytes().filter(u8::is_ascii_digit).count() > 3;
-        let name = Some(name).filter(|_| !is_data);
+        let name = Some(name).filter(|name| !detected && !may_be_data(name));
         if !field.is_map && !field.members.contains_key(&name.map(str::to_owned)) {
             if *self.fields >= MOST_FIELDS {
                 return field;
@@ -201,6 +202,10 @@ impl Visit<'_> {
                 u64::from(count(&mut field.tally.in_values, text, name) == Some(text.trim().len()));
         }
     }
+}
+
+fn may_be_data(name: &str) -> bool {
+    name.len() > LONGEST_NAME || name.bytes().filter(u8::is_ascii_digit).count() > 3
 }
 
 /// Counts each detector once, but not for a match inside another. Gives the longest match's length.

@@ -83,3 +83,11 @@ fn a_regex_that_would_read_a_value_again_for_each_match_is_refused() {
     assert_eq!(mask(rereading, &digits), Err(Rejection::TooCostly { rule: "rule".into() }));
     assert_eq!(mask(rereading, "\"12\""), Ok("\"##\"".to_owned()));
 }
+
+#[test]
+fn layers_that_are_each_nearly_json_are_walked_once() {
+    let layer =
+        |inner: String| format!("{{\"a\":\"{}\"}} x", inner.replace('\\', r"\u005c").replace('"', r"\u0022"));
+    let record = json!((0..60).fold("li@example.com".to_owned(), |inner, _| layer(inner))).to_string();
+    assert!(!mask(&mut masker(&[], detectors()), record).unwrap().contains("li@"));
+}

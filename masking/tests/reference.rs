@@ -98,9 +98,10 @@ const FILTER: &str = "[?(@.k == 'x')]";
 fn paths(count: std::ops::Range<usize>) -> impl Strategy<Value = Vec<Path>> {
     let step =
         (select(vec!["['a']", "['A']", "['b']", "[*]", "[0]", "[1]", FILTER]), prop::bool::weighted(0.4));
-    let no_two_filters =
-        |path: &Path| !path.windows(2).any(|pair| pair[0].0 == FILTER && pair[1].0 == FILTER);
-    prop::collection::vec(prop::collection::vec(step, 1..4).prop_filter("", no_two_filters), count)
+    let is_sensible = |path: &Path| {
+        !path.windows(2).any(|pair| pair[0].0 == FILTER && [FILTER, "[*]", "[0]"].contains(&pair[1].0))
+    };
+    prop::collection::vec(prop::collection::vec(step, 1..4).prop_filter("", is_sensible), count)
 }
 
 fn written(paths: &[Path]) -> Vec<String> {
@@ -122,6 +123,10 @@ fn reaches(path: &[(&str, bool)], exact: bool, trail: &Trail) -> bool {
     }
     let matches = *step == "[*]" || step == taken || !exact && step.eq_ignore_ascii_case(taken);
     let passes_through = *anywhere || !exact && here.is_array() && step.starts_with("['");
+    let is_single = !here.is_array() && here.get(ENCODED).is_none();
+    if is_single && !exact && !anywhere && matches!(*step, "[*]" | "[0]") && reaches(rest, exact, trail) {
+        return true;
+    }
     !below.is_empty()
         && (matches && reaches(rest, exact, below) || passes_through && reaches(path, exact, below))
 }
@@ -220,6 +225,9 @@ impl Reference {
 
 fn references() -> impl Strategy<Value = Reference> {
     let rule = (select(vec![Kind::Detect, Kind::Whole, Kind::Remove]), paths(0..3), paths(0..2));
+    let rule = rule.prop_filter("", |(_, fields, except)| {
+        !fields.iter().any(|path| except.iter().any(|it| path.starts_with(it)))
+    });
     let keep_only = prop::option::weighted(0.3, paths(1..4));
     (prop::collection::vec(rule, 1..4), keep_only)
         .prop_map(|(rules, keep_only)| Reference { rules, keep_only })

@@ -53,6 +53,7 @@ fn a_first_row_that_is_no_header_is_named_and_never_passed_on() {
     for (table, cause) in [
         (format!("Customers,,\n{TABLE}"), "remove any title above the header"),
         ("1,Li Wei,ok\n".to_owned(), "set source.csv.columns"),
+        ("name,1985-07-21\n".to_owned(), "holds values"),
         (rows.to_owned(), "holds values"),
         ("id;name|note\n".to_owned(), "set source.csv.delimiter"),
     ] {
@@ -68,6 +69,8 @@ fn columns_that_are_set_serve_a_file_with_or_without_its_header() {
     assert_eq!(mask(&folder, "1,Li Wei,ok\n").output(), "1,[REDACTED],ok\n");
     assert_eq!(mask(&folder, "NAME,id,note\nLi Wei,1,ok\n").output(), "NAME,id,note\n[REDACTED],1,ok\n");
     mask(&folder, "name,id,remark\nLi Wei,1,ok\n").assert_fails(1, "some of source.csv.columns but not all");
+    mask(&folder, "name,key,remark\nLi Wei,1,ok\n").assert_fails(1, "some of source.csv.columns but not all");
+    assert_eq!(mask(&folder, "1\tLi\t\n\t\t\n").output(), "1\t[REDACTED]\t\n\t\t\n");
     job("").culvert("run job.yaml --id trial").assert_fails(2, "a topic has no header");
 }
 

@@ -128,3 +128,10 @@ fn validate_passes_the_examples_and_names_a_mistake() {
     let cause = "payments.yaml:48: StreamJob payments: spec.sink.deadletterTopic: unknown field; did you mean `deadLetterTopic`?";
     folder.culvert("validate payments.yaml spend.yaml").assert_fails(2, cause);
 }
+
+#[test]
+fn indented_json_is_refused_whole() {
+    let folder = Folder::new();
+    folder.write("events", format!("{:#}", json!({"card": {"number": ["5555555555554444"]}})));
+    folder.culvert("run payments.yaml --input events --dead-letter dead").assert_fails(1, "as `jq -c` does");
+}

@@ -4,6 +4,8 @@ use super::{Csv, split};
 use crate::{Format, Rejection, detect};
 
 const MOST_COLUMNS: usize = 16_384;
+/// A name may have a year and a month in it, but not a whole date or an account's number.
+const MOST_DIGITS: usize = 6;
 const OTHER_DELIMITERS: [u8; 3] = [b';', b'\t', b'|'];
 
 /// It has no field that could hold content.
@@ -20,7 +22,7 @@ pub enum HeaderError {
     #[error("the first row holds values, not column names; add a header, or set source.csv.columns")]
     HoldsValues,
     #[error(
-        "the first row has some of source.csv.columns but not all; correct them, or leave them out to use the header"
+        "the first row has some of source.csv.columns but not all; correct them, or leave them out to use the header, or add one"
     )]
     OtherColumns,
     #[error(
@@ -66,16 +68,14 @@ impl Csv {
                 self.columns = known;
                 return Ok(true);
             }
-            return if 2 * known.len() > self.columns.len() {
-                Err(HeaderError::OtherColumns)
-            } else {
-                Ok(false)
-            };
+            return if !known.is_empty() { Err(HeaderError::OtherColumns) } else { Ok(false) };
         }
         let mut names = cells?;
         if names.len() > MOST_COLUMNS {
             return Err(HeaderError::TooWide);
-        } else if names.iter().any(|name| detect::finds_any(name)) {
+        } else if names.iter().any(|name| {
+            detect::finds_any(name) || name.bytes().filter(u8::is_ascii_digit).count() > MOST_DIGITS
+        }) {
             return Err(HeaderError::HoldsValues);
         }
         let mut any_wanted = wanted.is_empty();

@@ -12,7 +12,10 @@ pub(super) fn payment_card(number: &Number) -> Option<Range<usize>> {
 }
 
 /// Other text has rows of numbers, dates and waybills, of which one in ten passes the Luhn check.
-fn is_written_like_a_card(number @ Number { text, digits, groups, span }: &Number) -> bool {
+fn is_written_like_a_card(number @ Number { text, digits, groups, span, loose }: &Number) -> bool {
+    if *loose {
+        return matches!(groups, [4, 4, 4, 4] | [4, 4, 4, 4, 3] | [4, 6, 5]);
+    }
     let leading = &groups[..groups.len() - 1];
     let as_printed = leading.iter().all(|length| length % 4 == 0)
         || matches!(groups, [4, 6, _] | [6, 6, 4] | [6, 10..=13]);

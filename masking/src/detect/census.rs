@@ -20,7 +20,7 @@ impl Census {
         for block in blocks.iter().chain([&last]) {
             let count = |test: fn(u8) -> bool| block.iter().map(|&byte| u8::from(test(byte))).sum::<u8>();
             census.digits += usize::from(count(|byte| byte.is_ascii_digit()));
-            census.may_have_email |= count(|byte| (byte == b'@') | (byte == b'%')) > 0;
+            census.may_have_email |= count(|byte| byte == b'@') > 0;
             census.may_fold |= count(may_start_folded) > 0;
         }
         census

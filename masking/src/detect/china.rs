@@ -9,7 +9,7 @@ pub(super) fn resident_id(number: &Number) -> Option<Range<usize>> {
         number.value(0..2),
         11..=15 | 21..=23 | 31..=37 | 41..=46 | 50..=54 | 61..=65 | 71 | 81..=83
     );
-    if !is_province || number.groups[0] < 3 {
+    if !is_province || number.loose || number.groups[0] < 3 {
         return None;
     }
     let mut span = number.span.clone();
@@ -52,7 +52,7 @@ pub(super) fn mobile(number: &Number) -> Option<Range<usize>> {
     };
     let grouped =
         usize::from(number.groups[0]) >= code + 3 && number.groups[1..].iter().all(|&length| length >= 3);
-    if !grouped || national.len() != 11 || !matches!(national, [1, 3..=9, ..]) {
+    if !grouped || number.loose || national.len() != 11 || !matches!(national, [1, 3..=9, ..]) {
         return None;
     }
     Some(number.span.start + code..number.span.end)

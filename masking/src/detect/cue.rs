@@ -27,6 +27,12 @@ pub(crate) fn words(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// The name that says what a member holds: its own, or in `{"ssn": {"value": …}}` its parent's.
+#[inline]
+pub(crate) fn telling_name<'a>(parent: &'a str, name: &'a str) -> &'a str {
+    if matches!(name, "value" | "number") { parent } else { name }
+}
+
 /// Whether one of `cues` leads up to `at`, in `text` or else in the `name` of its field.
 pub(super) fn precedes(cues: &[&str], text: &str, at: usize, name: &str) -> bool {
     let [before, name] =

@@ -18,6 +18,8 @@ pub(super) struct Number<'a> {
     /// The number of digits in each group.
     pub groups: &'a [u8],
     pub span: Range<usize>,
+    /// It has a separator that other numbers use more: a point, a plus or two spaces.
+    pub loose: bool,
 }
 
 impl Number<'_> {
@@ -31,13 +33,12 @@ impl Number<'_> {
     }
 }
 
-/// Where each run of digits starts. In a URL, one also starts after an escape such as `%20`.
+/// Where each run of digits starts.
 pub(super) fn starts(bytes: &[u8]) -> impl Iterator<Item = usize> {
     let mut at = 0;
     std::iter::from_fn(move || {
         let start = at + bytes[at..].iter().position(u8::is_ascii_digit)?;
-        let length = run(bytes, start);
-        at = start + if length > 2 && bytes[..start].ends_with(b"%") { 2 } else { length };
+        at = start + run(bytes, start);
         Some(start)
     })
 }
@@ -51,7 +52,7 @@ pub(super) fn run(bytes: &[u8], at: usize) -> usize {
 /// is never split, so a piece of a longer number is not a candidate.
 pub(super) fn candidates(text: &str, start: usize, mut visit: impl FnMut(&Number)) {
     let (bytes, mut digits, mut groups) = (text.as_bytes(), [0; MOST_DIGITS], [0; MOST_DIGITS]);
-    let (mut count, mut at) = (0, start);
+    let (mut count, mut at, mut loose) = (0, start, false);
     for group in 0..MOST_DIGITS {
         let length = run(bytes, at);
         if length == 0 || count + length > MOST_DIGITS {
@@ -63,24 +64,35 @@ pub(super) fn candidates(text: &str, start: usize, mut visit: impl FnMut(&Number
             .for_each(|(digit, byte)| *digit = byte - b'0');
         (groups[group], count, at) = (length as u8, count + length, at + length);
         if count >= FEWEST_DIGITS {
-            visit(&Number { text, digits: &digits[..count], groups: &groups[..=group], span: start..at });
+            visit(&Number {
+                text,
+                digits: &digits[..count],
+                groups: &groups[..=group],
+                span: start..at,
+                loose,
+            });
         }
-        at += match bytes[at..] {
-            [b' ', b'-', b' ', ..] | [b'%', b'2', b'0', ..] => 3,
-            [b' ' | b'-', ..] => 1,
+        let (length, is_loose) = match bytes[at..] {
+            [b' ', b'-', b' ', ..] => (3, false),
+            [b' ', b' ', ..] => (2, true),
+            [b' ' | b'-', ..] => (1, false),
+            [b'.' | b'+', ..] => (1, true),
             _ => return,
         };
+        (at, loose) = (at + length, loose | is_loose);
     }
 }
 
-/// Whether a dash, a point or a colon ties `span` to further digits.
+/// Whether a dash or a point ties `span` to further digits, or it starts or ends inside a time.
 pub(super) fn is_joined_to_more(bytes: &[u8], span: &Range<usize>) -> bool {
-    matches!(bytes[..span.start], [.., b'0'..=b'9', b'-' | b'.' | b':'])
-        || matches!(bytes[span.end..], [b'-' | b'.' | b':', b'0'..=b'9', ..])
+    matches!(bytes[..span.start], [.., b'0'..=b'9', b'-' | b'.'])
+        || matches!(bytes[span.end..], [b'-' | b'.', b'0'..=b'9', ..])
+        || matches!(bytes[..span.start], [.., b'0'..=b'9', b':']) && run(bytes, span.start) == 2
+        || matches!(bytes[span.end - 3..], [b' ', _, _, b':', b'0'..=b'9', ..])
 }
 
-/// Whether the digits at `span` belong to a decimal, a hash or a UUID.
-pub(super) fn is_part_of_something_else(text: &str, span: &Range<usize>) -> bool {
+/// Whether the digits at `span` belong to a hash, a memory address or a UUID.
+pub(super) fn is_in_identifier(text: &str, span: &Range<usize>) -> bool {
     let bytes = text.as_bytes();
     let hex_word = widen(bytes, span, |byte| byte.is_ascii_alphanumeric());
     let is_hex = |word: &[u8]| word.iter().all(u8::is_ascii_hexdigit);
@@ -89,7 +101,9 @@ pub(super) fn is_part_of_something_else(text: &str, span: &Range<usize>) -> bool
             [b'0', b'x', address @ ..] => is_hex(address),
             word => is_hex(word) && (word.len() >= SHORTEST_HASH || word.len() == TRACE_ID_LENGTH),
         };
-    is_hash || is_in_decimal(bytes, span) || is_in_uuid(bytes, span)
+    // A card's second track is its number, a `D` and more digits.
+    let is_track = || hex_word.iter().filter(|byte| !byte.is_ascii_digit()).eq([&b'D']);
+    is_hash && !is_track() || is_in_uuid(bytes, span)
 }
 
 /// `span` and the bytes around it that `belong`, as far as the length of a UUID on each side.
@@ -99,16 +113,19 @@ fn widen<'a>(bytes: &'a [u8], span: &Range<usize>, belong: impl Fn(&u8) -> bool)
     &bytes[span.start - before..span.end + after]
 }
 
-fn is_in_decimal(bytes: &[u8], span: &Range<usize>) -> bool {
-    if !bytes[span.clone()].iter().all(u8::is_ascii_digit) {
+pub(super) fn is_in_decimal(bytes: &[u8], span: &Range<usize>) -> bool {
+    let first_group = run(bytes, span.start);
+    if first_group < span.len() {
         // A point before a grouped number may be a list's, unless it ends the seconds of a time.
-        return matches!(bytes[..span.start], [.., b':', _, b'0'..=b'9', b'.' | b',']);
+        let after_seconds = matches!(bytes[..span.start], [.., b':', _, _, b':', _, _, b'.']);
+        return after_seconds && matches!(first_group, 3 | 6 | 9) && bytes[span.start + first_group] == b' ';
     }
     let is_fraction = matches!(bytes[..span.start], [.., b'0'..=b'9', b'.']);
-    // `.0` is what a spreadsheet or a data frame makes of an identifier, so it is no decimal.
-    let has_fraction = bytes[span.end..]
-        .strip_prefix(b".")
-        .is_some_and(|rest| rest.iter().take_while(|byte| byte.is_ascii_digit()).any(|&digit| digit != b'0'));
+    // `.0` is what a spreadsheet makes of an identifier, and `.12/29` is an expiry date.
+    let has_fraction = bytes[span.end..].strip_prefix(b".").is_some_and(|rest| {
+        let (fraction, after) = rest.split_at(run(rest, 0));
+        fraction.iter().any(|&digit| digit != b'0') && !after.starts_with(b"/")
+    });
     is_fraction || has_fraction
 }
 

@@ -5,16 +5,10 @@ use std::ops::Range;
 use super::is_spaced_letter;
 
 pub(super) fn find(text: &str, found: &mut impl FnMut(Range<usize>)) {
-    let mut floor = 0;
-    for at in memchr::memchr2_iter(b'@', b'%', text.as_bytes()) {
-        // The second is how a URL writes it.
-        let Some(rest) = text[at..].strip_prefix('@').or(text[at..].strip_prefix("%40")) else {
-            continue;
-        };
-        let local = local_part(&text[floor..at]);
-        floor = text.len() - rest.len();
-        if let Some(domain) = domain(rest).filter(|_| !local.is_empty()) {
-            found(at - local.len()..floor + domain.len());
+    for at in memchr::memchr_iter(b'@', text.as_bytes()) {
+        let local = local_part(&text[..at]);
+        if let Some(domain) = domain(&text[at + 1..]).filter(|_| !local.is_empty()) {
+            found(at - local.len()..at + 1 + domain.len());
         }
     }
 }

@@ -4,58 +4,82 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-/// What `character` is read as, if that is not itself. The inner `None` is nothing at all.
-fn plain(character: char) -> Option<Option<char>> {
-    let shifted = |from: char, to: char| Some(char::from_u32(character as u32 - from as u32 + to as u32));
-    match character {
+/// How many bytes are read as something else, and as what. `None` is nothing at all.
+pub(crate) type Reading = (usize, Option<char>);
+
+/// How the start of `text` is read, if that is not as itself.
+pub(crate) fn reading(text: &str) -> Option<Reading> {
+    let character = text.chars().next()?;
+    let shifted = |from: char, to: char| char::from_u32(character as u32 - from as u32 + to as u32);
+    let plain = match character {
+        '%' | '\\' | '\x1b' => return escape(text),
         // Full-width forms. Commas and the like are left, which spares most Chinese text a copy.
         '０'..='：' | '＠'..='Ｚ' | 'ａ'..='ｚ' | '（' | '）' | '＋' | '－' | '．' | '＿' => {
             shifted('！', '!')
         }
         '٠'..='٩' => shifted('٠', '0'),
         '۰'..='۹' => shifted('۰', '0'),
-        '\u{a0}' | '\u{2002}'..='\u{200a}' | '\u{202f}' | '\u{3000}' => Some(Some(' ')),
-        '\u{2010}'..='\u{2015}' | '\u{2212}' => Some(Some('-')),
+        '\u{a0}' | '\u{2002}'..='\u{200a}' | '\u{202f}' | '\u{3000}' => Some(' '),
+        '\u{2010}'..='\u{2015}' | '\u{2212}' => Some('-'),
+        '’' => Some('\''),
         // Invisible, and often pasted along with a number.
-        '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}' | '\u{feff}' => Some(None),
+        '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}' | '\u{feff}' => None,
+        _ => return None,
+    };
+    Some((character.len_utf8(), plain))
+}
+
+/// The escapes of URLs, loggers and terminals. Their letters and digits would stick to a value.
+fn escape(text: &str) -> Option<Reading> {
+    match text.as_bytes() {
+        [b'%', b'0'..=b'7', ..] => {
+            let byte = u8::from_str_radix(text.get(1..3)?, 16).ok()?;
+            (byte.is_ascii_punctuation() || byte.is_ascii_whitespace()).then_some((3, Some(byte.into())))
+        }
+        [b'\\', b'n' | b'r' | b't', ..] => Some((2, Some('\n'))),
+        [0x1b, b'[', rest @ ..] => {
+            let length = rest.iter().take(32).position(|byte| !matches!(byte, b'0'..=b'9' | b';'))?;
+            rest[length].is_ascii_alphabetic().then_some((length + 3, Some('\n')))
+        }
         _ => None,
     }
 }
 
-/// Whether a character that [`plain`] changes can start with this byte.
+/// Whether what [`reading`] changes can start with this byte.
 #[inline(always)]
 pub(super) fn may_start_folded(byte: u8) -> bool {
-    (byte == 0xC2) | (byte & !2 == 0xD9) | (byte & !1 == 0xE2) | (byte == 0xEF)
+    let escape = (byte == b'%') | (byte == b'\\') | (byte == 0x1b);
+    escape | (byte == 0xC2) | (byte & !2 == 0xD9) | (byte & !1 == 0xE2) | (byte == 0xEF)
 }
 
 pub(crate) fn fold(text: &str) -> Cow<'_, str> {
     Folded::new(text).map_or(text.into(), |folded| folded.text.into())
 }
 
-pub(super) struct Folded {
+pub(crate) struct Folded {
     pub text: String,
-    /// Where each changed character is in `text`, and how much shorter that is from there on.
+    /// Where each change is in `text`, and how much shorter that is from there on.
     shortenings: Vec<(Range<usize>, usize)>,
 }
 
 impl Folded {
     /// `None` if there is nothing to fold.
-    #[inline]
     pub fn new(text: &str) -> Option<Folded> {
-        let mut suspects = text.bytes().enumerate().filter(|(_, byte)| may_start_folded(*byte));
-        if suspects.all(|(at, _)| text[at..].chars().next().and_then(plain).is_none()) {
-            return None;
+        Folded::by(text, |at| may_start_folded(text.as_bytes()[at]).then(|| reading(&text[at..])).flatten())
+    }
+
+    /// `reading_at` is asked about each byte that no reading has covered.
+    pub fn by(text: &str, reading_at: impl Fn(usize) -> Option<Reading>) -> Option<Folded> {
+        let (mut folded, mut done) = (Folded { text: String::new(), shortenings: Vec::new() }, 0);
+        while let Some((at, (length, plain))) = (done..text.len()).find_map(|at| Some((at, reading_at(at)?)))
+        {
+            folded.text.push_str(&text[done..at]);
+            let start = folded.text.len();
+            folded.text.extend(plain);
+            done = at + length;
+            folded.shortenings.push((start..folded.text.len(), done - folded.text.len()));
         }
-        let mut folded = Folded { text: String::with_capacity(text.len()), shortenings: Vec::new() };
-        for (at, character) in text.char_indices() {
-            let (start, changed) = (folded.text.len(), plain(character));
-            folded.text.extend(changed.unwrap_or(Some(character)));
-            if changed.is_some() {
-                let end = folded.text.len();
-                folded.shortenings.push((start..end, at + character.len_utf8() - end));
-            }
-        }
-        Some(folded)
+        (done > 0).then(|| Folded { text: folded.text + &text[done..], ..folded })
     }
 
     pub fn original(&self, span: Range<usize>) -> Range<usize> {
@@ -76,7 +100,7 @@ pub(crate) fn is_spaced_letter(character: char) -> bool {
 
 #[test]
 fn every_folded_character_is_noticed_by_its_first_byte() {
-    for character in ('\0'..=char::MAX).filter(|character| plain(*character).is_some()) {
-        assert!(may_start_folded(character.to_string().as_bytes()[0]), "{character:?}");
+    for text in ('\0'..=char::MAX).map(String::from).filter(|text| reading(text).is_some()) {
+        assert!(may_start_folded(text.as_bytes()[0]), "{text:?}");
     }
 }

@@ -37,7 +37,7 @@ pub(super) fn at(text: &str, digits: usize) -> Option<Range<usize>> {
     };
     let (mut end, mut remainder) = (digits + 2, 0);
     for _ in 4..length {
-        end += usize::from(matches!(bytes.get(end)?, b' ' | b'-'));
+        end += bytes[end..].iter().take(2).take_while(|byte| matches!(byte, b' ' | b'-' | b'+')).count();
         remainder = append(remainder, bytes.get(end).filter(fits)?);
         end += 1;
     }

@@ -30,7 +30,11 @@ fn is_version(text: &str, start: usize, name: &str) -> bool {
     let before = &text[..start];
     let last_word =
         |text: &str| text.bytes().rev().take(32).take_while(u8::is_ascii_alphabetic).collect::<Vec<_>>();
-    let is_product = |product: &str| matches!(last_word(product)[..], [b'a'..=b'z', .., b'A'..=b'Z']);
+    let is_product = |before: &str| {
+        let word = last_word(before);
+        matches!(word[..], [b'a'..=b'z', .., b'A'..=b'Z'])
+            && !before[..before.len() - word.len()].ends_with('/')
+    };
     last_word(before).eq_ignore_ascii_case(b"v")
         || before.strip_suffix('/').is_some_and(is_product)
         || !before.ends_with(" at ")

@@ -16,8 +16,8 @@ use std::ops::Range;
 
 use census::Census;
 pub(crate) use china::is_date;
-pub(crate) use cue::words;
-pub(crate) use folding::{fold, is_spaced_letter};
+pub(crate) use cue::{telling_name, words};
+pub(crate) use folding::{Folded, fold, is_spaced_letter, reading};
 
 /// Of two that find the same span, the earlier one names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +43,7 @@ impl Detector {
     pub(crate) fn normal_form(self, value: &str) -> String {
         let value = fold(value);
         match self {
-            Email => value.replace("%40", "@").to_lowercase(),
+            Email => value.to_lowercase(),
             IpAddress => ip::normal_form(&value),
             _ => value
                 .replace("(0)", "")
@@ -77,7 +77,7 @@ pub(crate) fn find(
     found: &mut impl FnMut(Detector, Range<usize>),
 ) {
     let census = Census::of(text);
-    match census.may_fold.then(|| folding::Folded::new(text)).flatten() {
+    match census.may_fold.then(|| Folded::new(text)).flatten() {
         None => find_in_folded(detectors, text, census, name, found),
         Some(folded) => {
             let census = Census::of(&folded.text);
@@ -117,7 +117,13 @@ fn find_in_folded(
     }
     for start in digits::starts(text.as_bytes()) {
         let mut report = |detector, span: Option<Range<usize>>| {
-            let is_own = |span: &_| detector == IpAddress || !digits::is_part_of_something_else(text, span);
+            // An address has points of its own, and an ID's checks outweigh one beside it.
+            let is_own = |span: &Range<usize>| {
+                detector == IpAddress
+                    || !digits::is_in_identifier(text, span)
+                        && (detector == ChinaResidentId && span.len() >= 18
+                            || !digits::is_in_decimal(text.as_bytes(), span))
+            };
             span.filter(is_own).into_iter().for_each(|span| found(detector, span));
         };
         if long != [false; 4] {

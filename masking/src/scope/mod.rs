@@ -8,7 +8,7 @@ mod routes;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use routes::{Move, Progress, Role, Routes};
+use routes::{Move, Progress, Role, Routes, takes_first_item};
 
 use crate::action::Effect;
 use crate::filter::{Filter, Sibling};
@@ -48,6 +48,8 @@ pub(crate) struct Scope {
     other_name: Option<ScopeId>,
     indexes: Vec<(usize, Option<ScopeId>)>,
     other_index: Option<ScopeId>,
+    awaits_list: bool,
+    single: Option<ScopeId>,
     tested: HashMap<Vec<bool>, ScopeId>,
 }
 
@@ -63,8 +65,9 @@ impl Scope {
                 }
                 Some(Selector::Index(index)) => scope.indexes.push((*index, None)),
                 Some(Selector::Test(filter)) => scope.filters.push((filter.clone(), exact)),
-                Some(Selector::Any) | None => {}
+                Some(Selector::Any | Selector::Each) | None => {}
             }
+            scope.awaits_list |= !exact && ahead.first().is_some_and(takes_first_item);
             match role {
                 Role::Covers { rule } if ahead.is_empty() => scope.rules.push(rule),
                 Role::Covers { rule } => scope.awaited.push((rule, last_name(ahead))),
@@ -181,6 +184,15 @@ impl Scopes {
         let scope = &mut self.states[from.0];
         *slot.map_or(&mut scope.other_index, |slot| &mut scope.indexes[slot].1) = Some(next);
         next
+    }
+
+    /// The scope of a value that has turned out to be no array.
+    #[inline(always)]
+    pub fn single(&mut self, from: ScopeId) -> ScopeId {
+        if self[from].awaits_list && self[from].single.is_none() {
+            self.states[from.0].single = Some(self.build(from, Move::Single));
+        }
+        self[from].single.unwrap_or(from)
     }
 
     /// The scope of an object with these members, once its filters have been applied.

@@ -32,6 +32,8 @@ pub(super) struct Progress {
 pub(super) enum Move<'a> {
     Member(&'a str),
     Element(usize),
+    /// Stays on a value that is no array. Converters from XML write a list of one that way.
+    Single,
     /// Stays on an object, which has these members.
     Test(&'a [Sibling<'a>]),
 }
@@ -77,8 +79,8 @@ impl Routes {
             let exact = role.is_exact();
             let (matches, passes_through) = match (&step.selector, into) {
                 (Selector::Test(filter), Move::Test(siblings)) => (filter.holds(exact, siblings), false),
-                (_, Move::Test(_)) => (false, true),
-                (Selector::Any, _) => (true, false),
+                (_, Move::Test(_) | Move::Single) => (false, true),
+                (Selector::Any | Selector::Each, _) => (true, false),
                 (Selector::Name(want), Move::Member(name)) => {
                     (want == name || !exact && want.eq_ignore_ascii_case(name), false)
                 }
@@ -86,6 +88,10 @@ impl Routes {
                 (Selector::Index(want), Move::Element(index)) => (index == *want, false),
                 _ => (false, false),
             };
+            if matches!(into, Move::Single) && !exact {
+                let skipped = ahead.iter().take_while(|step| takes_first_item(step)).count();
+                next.extend((1..=skipped).map(|steps| Progress { done: path.done + steps, ..path }));
+            }
             if matches {
                 next.insert(Progress { done: path.done + 1, ..path });
             }
@@ -105,4 +111,8 @@ impl Routes {
             .filter(|(_, ahead)| ahead.is_empty())
             .map(|(role, _)| role)
     }
+}
+
+pub(super) fn takes_first_item(step: &Step) -> bool {
+    matches!(step.selector, Selector::Each | Selector::Index(0)) && !step.descendant
 }

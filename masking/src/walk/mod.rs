@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use keys::SearchedKey;
 
+use crate::detect::telling_name;
 use crate::edits::Edits;
 use crate::json::{Cursor, Malformed, RawStr, quote};
 use crate::matches::Matcher;
@@ -121,8 +122,9 @@ impl Walk {
     fn object(
         &mut self,
         cursor: &mut Cursor,
-        Place { mut scope, depth, .. }: Place,
+        Place { scope, depth, name: parent }: Place,
     ) -> Result<Fate, Malformed> {
+        let mut scope = self.scopes.single(scope);
         if !self.scopes[scope].filters.is_empty() {
             scope = self.apply_filters(*cursor, scope, depth)?;
         }
@@ -143,7 +145,11 @@ impl Walk {
             if search_keys {
                 self.key(cursor.text, token, &name, scope);
             }
-            let inner = Place { scope: self.scopes.member(scope, &name), depth: depth + 1, name: &name };
+            let inner = Place {
+                scope: self.scopes.member(scope, &name),
+                depth: depth + 1,
+                name: telling_name(parent, &name),
+            };
             let fate = self.value(cursor, inner)?;
             if search_keys && fate == Fate::Removed {
                 self.keys.pop();
@@ -237,7 +243,7 @@ impl Walk {
 
     /// A number or Boolean that a rule changes becomes a string.
     fn scalar(&mut self, cursor: &mut Cursor, first: u8, place: Place) -> Result<Fate, Malformed> {
-        let start = cursor.at;
+        let (start, place) = (cursor.at, Place { scope: self.scopes.single(place.scope), ..place });
         cursor.scalar(first)?;
         let (text, first_edit) = (&cursor.text[start..cursor.at], self.edits.len());
         if first != b'n' {

@@ -8,29 +8,27 @@ use crate::{DEFAULT_REPLACEMENT, MAX_DEPTH};
 /// How many layers of escapes are looked through in text that cannot be parsed.
 const ESCAPE_LAYERS: usize = 8;
 
-/// How many edits, hits and searched keys the walk had at some point.
+/// How many edits and hits the walk had at some point.
 #[derive(Clone, Copy)]
-struct Mark(usize, usize, usize);
+struct Mark {
+    edits: usize,
+    hits: usize,
+}
 
 impl Walk {
     fn mark(&self) -> Mark {
-        Mark(self.edits.len(), self.hits.len(), self.keys.len())
-    }
-
-    fn go_back(&mut self, Mark(edits, hits, keys): Mark) {
-        self.edits.truncate(edits);
-        self.hits.truncate(hits);
-        self.keys.truncate(keys);
+        Mark { edits: self.edits.len(), hits: self.hits.len() }
     }
 
     /// The edits are relative to `text`.
     #[inline(always)]
-    pub(super) fn text(&mut self, text: &str, place: Place) -> Result<Fate, Malformed> {
-        let scope = &self.scopes[place.scope];
+    pub(super) fn text(&mut self, text: &str, mut place: Place) -> Result<Fate, Malformed> {
         if looks_like_json(text) {
             return self.encoded_json(text, place);
-        } else if (!scope.awaited.is_empty() || !scope.searching.is_empty()) && next_object(text, 0).is_some()
-        {
+        }
+        place.scope = self.scopes.single(place.scope);
+        let scope = &self.scopes[place.scope];
+        if (!scope.awaited.is_empty() || !scope.searching.is_empty()) && next_object(text, 0).is_some() {
             self.mixed_text(text, place)?;
         } else {
             self.plain_text(text, place);
@@ -41,27 +39,51 @@ impl Walk {
     fn encoded_json(&mut self, text: &str, place: Place) -> Result<Fate, Malformed> {
         if place.depth >= MAX_DEPTH {
             return Err(Malformed::TooDeep);
-        }
-        let whole = self.scopes[place.scope].rules.iter().find(|&&rule| self.rules[rule].masks_whole_value());
-        let (whole, before) = (whole.copied(), self.mark());
-        if let Some(rule) = whole {
-            // For the other rules' hits.
-            self.plain_text(text, place);
-            self.hide_all(text, rule, before);
+        } else if self.hides_whole(text, place) {
             return Ok(self.fate(place.scope));
         }
         let depth = place.depth + usize::from(text.trim_start().starts_with('"'));
-        match self.document(text, Place { depth, ..place }) {
+        // Checked first: to find out by walking it would walk each inner layer twice as often.
+        let mut cursor = Cursor::new(text);
+        match cursor.skip_value(depth).and_then(|()| cursor.finish()) {
             Err(Malformed::Syntax { .. }) => {
-                self.go_back(before);
-                self.mixed_text(text, place).map(|()| self.fate(place.scope))
+                let place = Place { scope: self.scopes.single(place.scope), ..place };
+                if !self.hides_whole(text, place) {
+                    self.mixed_text(text, place)?;
+                }
+                return Ok(self.fate(place.scope));
             }
-            other => other,
+            other => other?,
         }
+        let (before, active) = (self.mark(), &self.scopes[place.scope].searching);
+        self.matcher.mask_members(&self.rules, active, text, &mut self.edits, &mut self.hits);
+        let second = self.edits.len();
+        let fate = self.document(text, Place { depth, ..place })?;
+        if let Some(rule) = self.conflict(before, second) {
+            self.hide_all(text, rule, before);
+        }
+        Ok(fate)
+    }
+
+    /// Applies a rule that masks whole values, if one covers this place.
+    fn hides_whole(&mut self, text: &str, place: Place) -> bool {
+        let mut covering = self.scopes[place.scope].rules.iter().copied();
+        let Some(rule) = covering.find(|&rule| self.rules[rule].masks_whole_value()) else { return false };
+        let before = self.mark();
+        // For the other rules' hits.
+        self.plain_text(text, place);
+        self.hide_all(text, rule, before);
+        true
+    }
+
+    /// Joins the edits of a search through raw text to those, from `second` on, of a walk through
+    /// its JSON. If they cannot be joined, gives a rule that is to blame.
+    fn conflict(&mut self, before: Mark, second: usize) -> Option<usize> {
+        (second > before.edits && !self.edits.merge(before.edits, second)).then(|| self.hits[before.hits])
     }
 
     /// Text such as `[main] got {"ssn":"…"}`. Rules search all of it, and paths are followed into
-    /// each whole object. The rest has no structure to follow, so if that may hold a masked field,
+    /// each whole object. Broken JSON has no structure to follow, so if it may hold a masked field,
     /// or a match that only its escapes hide, all of the text goes.
     #[cold]
     fn mixed_text(&mut self, text: &str, place: Place) -> Result<(), Malformed> {
@@ -70,33 +92,29 @@ impl Walk {
         if self.scopes[place.scope].rules.len() > self.scopes[place.scope].searching.len() {
             return Ok(());
         }
-        let (after_search, mut rest, mut at) = (self.mark(), String::new(), 0);
         // An object inside broken JSON is not at the start of a path.
-        let mut top_level = !is_open_json(text);
-        while let Some(start) = next_object(text, at).filter(|_| top_level) {
+        let (second, mut at, mut broken) = (self.edits.len(), 0, is_open_json(text));
+        while let Some(start) = next_object(text, at).filter(|_| !broken) {
             let (mut cursor, first) = (Cursor { text, at: start }, self.edits.len());
             match cursor.take_value(place.depth) {
                 Ok(object) => {
                     self.document(object, place)?;
                     self.edits.shift(first, start);
-                    rest.extend([&text[at..start], "\n"]);
                     at = cursor.at;
                 }
-                Err(Malformed::Syntax { .. }) => top_level = false,
+                Err(Malformed::Syntax { .. }) => broken = true,
                 Err(other) => return Err(other),
             }
         }
-        rest.push_str(&text[at..]);
-        let conflict = !self.edits.merge(before.0, after_search.0);
-        let conflicting = conflict.then(|| self.hits.get(before.1).copied()).flatten();
-        if let Some(rule) = conflicting.or_else(|| self.hidden_in(&rest, place, !top_level)) {
+        let hidden = broken.then(|| self.hidden_in(&text[at..], place)).flatten();
+        if let Some(rule) = hidden.or_else(|| self.conflict(before, second)) {
             self.hide_all(text, rule, before);
         }
         Ok(())
     }
 
-    /// A rule that may have something to mask in `text`, where it cannot get at it.
-    fn hidden_in(&mut self, text: &str, place: Place, is_broken_json: bool) -> Option<usize> {
+    /// A rule that may have something to mask in broken JSON, where it cannot get at it.
+    fn hidden_in(&mut self, text: &str, place: Place) -> Option<usize> {
         let mut decoded = text.to_owned();
         for _ in 0..ESCAPE_LAYERS {
             if decoded.contains('\\') {
@@ -105,23 +123,22 @@ impl Walk {
         }
         let lower = decoded.to_ascii_lowercase();
         let mut awaited = self.scopes[place.scope].awaited.iter();
-        let named =
-            awaited.find(|(_, name)| name.as_ref().map_or(is_broken_json, |name| names_field(&lower, name)));
+        let named = awaited.find(|(_, name)| name.as_ref().is_none_or(|name| names_field(&lower, name)));
         named.map(|(rule, _)| *rule).or_else(|| {
-            let before = (decoded != text).then(|| self.mark())?;
-            self.plain_text(text, place);
-            let (visible, mut found) = (self.hits.split_off(before.1), vec![0_isize; self.rules.len()]);
-            self.plain_text(&decoded, place);
-            self.hits[before.1..].iter().for_each(|&rule| found[rule] += 1);
-            visible.iter().for_each(|&rule| found[rule] -= 1);
-            self.go_back(before);
-            found.iter().position(|&more| more > 0)
+            let (before, mut more) =
+                ((decoded != text).then(|| self.mark())?, vec![0_isize; self.rules.len()]);
+            for (text, sign) in [(text, -1), (&decoded, 1)] {
+                self.plain_text(text, place);
+                self.hits.drain(before.hits..).for_each(|rule| more[rule] += sign);
+                self.edits.truncate(before.edits);
+            }
+            more.iter().position(|&more| more > 0)
         })
     }
 
     /// Replaces all of `text`. What a rule would keep of one value is not safe to keep of several.
     fn hide_all(&mut self, text: &str, rule: usize, before: Mark) {
-        self.edits.truncate(before.0);
+        self.edits.truncate(before.edits);
         self.edits.push(0..text.len(), |out| match &self.rules[rule].effect {
             Effect::Token(tokenizer) => tokenizer.write(text.as_bytes(), out),
             Effect::Encrypt(cipher) => cipher.write(text, out),

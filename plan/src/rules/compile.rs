@@ -10,7 +10,7 @@ use super::{Materials, Source};
 use crate::check::names;
 use crate::problem::{Problem, ensure};
 
-const MOST_RULES: usize = 500;
+pub const MOST_RULES: usize = 500;
 
 pub struct RuleSet {
     rules: Vec<Rule>,

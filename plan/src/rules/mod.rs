@@ -11,7 +11,7 @@ use culvert_crds::{Mask, MaskingRuleSpec, RecordKey};
 use culvert_masking::{Masker, Tokenizer};
 
 pub use action::DEFAULT_DOMAIN;
-pub use compile::RuleSet;
+pub use compile::{MOST_RULES, RuleSet};
 pub use materials::{Materials, Source, sources};
 pub use testing::{Outcome, TestResult};
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use culvert_crds::API_VERSION;
 use culvert_masking::survey::Tally;
+use culvert_plan::rules::MOST_RULES;
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
@@ -48,18 +49,24 @@ fn table(findings: &[(String, Tally)]) -> Vec<String> {
 /// A field that mostly holds just the value is masked whole, which also covers values that fail
 /// their check. All that was found is looked for everywhere else, as a sample shows only so much.
 fn rules(findings: &[(String, Tally)]) -> Vec<String> {
-    let whole =
-        findings.iter().filter(|(path, it)| path != "$" && (it.personal_name || 2 * it.whole > it.values));
-    let paths: Vec<_> = whole.map(|(path, _)| format!("        - {}", yaml_string(path))).collect();
+    let whole = findings
+        .iter()
+        .filter(|(path, it)| !path.ends_with(['$', '*']) && (it.personal_name || 2 * it.whole > it.values));
+    let paths: Vec<_> = whole.map(|(path, _)| path).collect();
     let detectors: BTreeSet<_> =
         findings.iter().flat_map(|(_, it)| it.in_values.keys().chain(it.in_keys.keys())).collect();
     let mut lines = Vec::new();
-    if !paths.is_empty() {
-        lines.push("    - name: whole-fields\n      fields:".to_owned());
-        lines.extend(paths);
+    // A rule for each, as far as there is room, so that one that stops matching is noticed.
+    for paths in paths.chunks(paths.len().div_ceil(MOST_RULES - 1).max(1)) {
+        let fields: Vec<_> = paths.iter().map(|path| yaml_string(path)).collect();
+        lines.push(format!(
+            "    - name: {}\n      fields: [{}]",
+            fields[0].replacen("$.", "", 1),
+            fields.join(", ")
+        ));
     }
     if !detectors.is_empty() {
-        lines.push(format!("    - name: anywhere\n      detect: {:?}", Vec::from_iter(detectors)));
+        lines.push(format!("    - name: found anywhere\n      detect: {:?}", Vec::from_iter(detectors)));
     }
     lines
 }

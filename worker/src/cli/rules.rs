@@ -103,7 +103,9 @@ impl Reveal {
         let mut output = LineFile::create(None)?;
         while values.advance()? {
             let value = str::from_utf8(values.record()).unwrap_or_default().trim().trim_matches('"');
-            let Some(plain) = ciphers.iter().find_map(|cipher| cipher.reveal(value)) else {
+            // Masking leaves a null as it is.
+            let null = (value == "null").then(|| value.to_owned());
+            let Some(plain) = null.or_else(|| ciphers.iter().find_map(|cipher| cipher.reveal(value))) else {
                 return Err(values
                     .invalid(match value.get(..5) {
                         Some("enc1(") => "the value was changed, or is of another tokenKey or domain",

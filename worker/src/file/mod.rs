@@ -5,6 +5,7 @@ mod outputs;
 mod records;
 mod state;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Instant;
 
@@ -43,6 +44,14 @@ pub fn run(mut run: FileRun, runtime: &Handle) -> Result<Outbox, Fault> {
     let header = header.map(|header| run.steps.mask_header(&plan.format, &header)).transpose();
     let header = header.map_err(|why| records.invalid(why))?.flatten();
     check_columns(plan).map_err(|cause| records.invalid(cause))?;
+    if let Format::Csv(csv) = &plan.format
+        && header.is_some()
+    {
+        let absent = |name: &&str| !csv.columns.iter().any(|column| column.eq_ignore_ascii_case(name));
+        for name in BTreeSet::from_iter(run.steps.field_names().filter(absent)) {
+            eprintln!("warning: a rule names `{name}`, but {} has no such column", records.name);
+        }
+    }
     let mut state = match &plan.aggregate {
         Some(step) => Some(runtime.block_on(FileState::open(plan, step, run.kept_state))?),
         None => None,

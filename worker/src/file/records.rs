@@ -33,7 +33,9 @@ pub struct Records {
     input: BufReader<Box<dyn Read>>,
     is_pipe: bool,
     lines_read: i64,
-    record: Vec<u8>,
+    /// The length of the record in hand if it is still in the buffer of `input`. If not, it is in `copy`.
+    in_place: usize,
+    copy: Vec<u8>,
     quoting: Quoting,
     /// The record in hand is too long, and its end has not been read.
     unfinished: bool,
@@ -60,19 +62,26 @@ impl Records {
             input: BufReader::with_capacity(BUFFER_BYTES, input),
             is_pipe: length.is_none(),
             lines_read: 0,
-            record: Vec::new(),
+            in_place: 0,
+            copy: Vec::new(),
             quoting: Quoting::default(),
             unfinished: false,
             held_back: false,
         })
     }
 
-    /// Takes the columns of CSV from its first row, and gives that row if it is a header.
+    /// Looks at the first record. For CSV, takes the columns from it, and gives it if it is a header.
     pub fn read_header(&mut self, wanted: &[&str]) -> Result<Option<Vec<u8>>, Fault> {
-        let Format::Csv(mut csv) = self.format.clone() else { return Ok(None) };
-        if !self.advance()? {
-            return Ok(None);
+        self.held_back = self.advance()?;
+        // Some lines of it are JSON on their own, and would pass as records that no path fits.
+        let indented =
+            matches!(self.record().trim_ascii(), b"{" | b"[") && matches!(self.unread(), [b' ' | b'\t', ..]);
+        if indented && self.format == Format::Json {
+            return Err(
+                self.invalid("the JSON is spread over many lines; put each record on one, as `jq -c` does")
+            );
         }
+        let (Format::Csv(mut csv), true) = (self.format.clone(), self.held_back) else { return Ok(None) };
         let is_header = Arc::make_mut(&mut csv)
             .read_header(self.record(), wanted)
             .map_err(|error| self.invalid(error))?;
@@ -90,7 +99,7 @@ impl Records {
             return Ok(true);
         }
         while self.read_record().map_err(|error| unreadable(&self.name, &error))? {
-            if self.format == Format::Text || !self.record().trim_ascii().is_empty() {
+            if !self.format.is_blank(self.record()) {
                 return Ok(true);
             }
         }
@@ -99,7 +108,8 @@ impl Records {
 
     /// Without its line break. One that is too long is cut, but is still too long.
     pub fn record(&self) -> &[u8] {
-        let bytes = self.record.strip_suffix(b"\n").unwrap_or(&self.record);
+        let bytes = if self.in_place > 0 { &self.input.buffer()[..self.in_place] } else { &self.copy };
+        let bytes = bytes.strip_suffix(b"\n").unwrap_or(bytes);
         let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);
         // Any line can start with one, where files were joined.
         bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes)
@@ -107,31 +117,42 @@ impl Records {
 
     /// Whether the next record may be long in coming.
     pub fn may_wait(&self) -> bool {
-        self.is_pipe && !self.input.buffer().trim_ascii_start().contains(&b'\n')
+        self.is_pipe && !self.unread().trim_ascii_start().contains(&b'\n')
+    }
+
+    fn unread(&self) -> &[u8] {
+        &self.input.buffer()[self.in_place..]
     }
 
     fn read_record(&mut self) -> io::Result<bool> {
+        self.input.consume(std::mem::take(&mut self.in_place));
         while self.unfinished {
-            self.record.clear();
+            self.copy.clear();
             self.read_on()?;
         }
-        self.record.clear();
+        self.copy.clear();
         (self.line, self.quoting) = (self.lines_read + 1, Quoting::default());
+        if !matches!(self.format, Format::Csv(_))
+            && let Some(end) = memchr::memchr(b'\n', self.unread())
+        {
+            (self.in_place, self.lines_read) = (end + 1, self.line);
+            return Ok(true);
+        }
         self.read_on()?;
-        Ok(!self.record.is_empty())
+        Ok(!self.copy.is_empty())
     }
 
     fn read_on(&mut self) -> io::Result<()> {
         self.unfinished = true;
-        while self.unfinished && self.record.len() < LONGEST_KEPT {
+        while self.unfinished && self.copy.len() < LONGEST_KEPT {
             let buffer = self.input.fill_buf()?;
             let line_end = memchr::memchr(b'\n', buffer);
             let piece = line_end.map_or(buffer, |at| &buffer[..=at]);
             if let Format::Csv(csv) = &self.format {
-                let unmarked = piece.strip_prefix(BYTE_ORDER_MARK).filter(|_| self.record.is_empty());
+                let unmarked = piece.strip_prefix(BYTE_ORDER_MARK).filter(|_| self.copy.is_empty());
                 self.quoting = csv.follow(self.quoting, unmarked.unwrap_or(piece));
             }
-            self.record.extend_from_slice(piece);
+            self.copy.extend_from_slice(piece);
             self.lines_read += i64::from(line_end.is_some());
             self.unfinished = !piece.is_empty() && (line_end.is_none() || self.quoting == Quoting::Inside);
             let length = piece.len();

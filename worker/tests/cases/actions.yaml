@@ -12,7 +12,7 @@ kind: ConfigMap
 metadata:
   name: words
 data:
-  names: "\uFEFFAnn\r\n\r\n  Li Wei \nWei Chen\nJosé\n张三\n"
+  names: "\uFEFFAnn\r\n\r\n  Li Wei \nWei Chen\nJosé\nO'Neil\n张三\n"
 ---
 apiVersion: culvert.dev/v1alpha1
 kind: MaskingRule
@@ -41,7 +41,7 @@ spec:
       input: '{"token":["5555555555554444",5555555555554444],"plain":"5555555555554444"}'
       output: '{"token":["tok1_0438c71f15452e5feffdb03e2667d69c","tok1_0438c71f15452e5feffdb03e2667d69c"],"plain":"tok1_83e6c417b3a615c8bf41b61bc2296516"}'
     - name: a detected number is normalised first
-      input: '{"found":["5555-5555-5555-4444","卡５５５５５５５５５５５５４４４４","11010519491231002x"]}'
+      input: '{"found":["5555%205555-5555-4444","卡５５５５５５５５５５５５４４４４","11010519491231002x"]}'
       output: '{"found":["tok1_0438c71f15452e5feffdb03e2667d69c","卡tok1_0438c71f15452e5feffdb03e2667d69c","tok1_216950b06183b8fbd82f1389fea01b1a"]}'
     - name: so are the other kinds
       input: '{"found":["Li@Example.COM","gb82 west 1234 5698 7654 32","2001:DB8:0::1","138 0013 8000","123-45-6709","+44 (0)20 7946 0958"]}'
@@ -67,3 +67,6 @@ spec:
     - name: whole words in any letter case, and Chinese ones anywhere
       input: '{"names":"ANN, annual, Joann, annSmith42, JOSÉ, Jose\u0301, li wei chen, 请找张三吧"}'
       output: '{"names":"#, annual, Joann, #Smith42, #, #, #, 请找#吧"}'
+    - name: other spaces, apostrophes and widths
+      input: '{"names":"Li\u00a0Wei, Li \n Wei, O’Neil, ＡＮＮ"}'
+      output: '{"names":"#, #, #, #"}'

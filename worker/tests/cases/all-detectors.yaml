@@ -56,6 +56,18 @@ spec:
     - name: times, decimals and pieces of longer numbers
       input: '["2026-01-02T03:04:05.678+0800","call at 2026-01-02 03:04",0.5555555555554444,13800138000.25,"913800138000123456789012","+12345678.90"]'
       output: '["2026-01-02T03:04:05.678+0800","call at 2026-01-02 03:04",0.5555555555554444,13800138000.25,"913800138000123456789012","+12345678.90"]'
+    - name: after a time, a number or a list's point
+      input: '["12:30:45,5555-5555-5555-4444,ok","12:30,DE89370400440532013000","user 1001:123-45-6709","1.11010519491231002X","5555555555554444.12/29"]'
+      output: '["12:30:45,<card>,ok","12:30,<iban>","user 1001:<ssn>","1.<id>","<card>.12/29"]'
+    - name: after the escapes of a logger, a terminal or a URL
+      input: '["a\\nDE89370400440532013000\\t202-555-0143","\u001b[32m2001:db8::1\u001b[1;31mli@example.com","i=DE89%203704%200044%200532%200130%2000&p=%2B12025550143"]'
+      output: '["a\\n<iban>\\t<phone>","\u001b[32m<ip>\u001b[1;31m<email>","i=<iban>&p=<phone>"]'
+    - name: a card in a form, with points, widely spaced, and on its second track
+      input: '["c=5555+5555+5555+4444&","5555.5555.5555.4444, 5555  5555  5555  4444","5555555555554444D2912101123456"]'
+      output: '["c=<card>&","<card>, <card>","<card>D2912101123456"]'
+    - name: an address in a path, and a cue one field further up
+      input: '{"a":"/api/Users/203.0.113.5","ssn":{"value":"123456709"}}'
+      output: '{"a":"/api/Users/<ip>","ssn":{"value":"<ssn>"}}'
     - name: a Protobuf message that happens to be UTF-8
       format: Text
       input: "\n\x03Wei\x12\x02Li"

@@ -7,6 +7,9 @@ spec:
   rules:
     - {name: typed, fields: ["$.ids[?(@.type == 'ssn' || @.level == 3)].value"], action: {replace: "#"}}
     - {name: ssn, fields: [$..ssn], action: {replace: "#"}}
+    - {name: lists, fields: ["$.kin[*].tel", "$.cards[0]"], action: {replace: "#"}}
+    - {name: greedy, regex: '\S+!\S+', action: {replace: "#"}}
+    - {name: password, regex: '("password": ?")[^"]*', action: {replace: "$1#"}}
     - {name: email, detect: [Email], except: [$.from, "$.to[?@.public == true].address"], action: {replace: "@"}}
   tests:
     - name: a sibling before or after, in any spelling
@@ -25,6 +28,17 @@ spec:
       format: Text
       input: '[main] li@example.com sent {"ssn":123456709,"m":"li\u0040example.com"} at 10'
       output: '[main] @ sent {"ssn":"#","m":"@"} at 10'
+    - name: a line that only starts with a bracket
+      format: Text
+      input: '[main] ssn=none'
+      output: '[main] ssn=none'
+    - name: a regex for a whole member, on a line that is all JSON
+      format: Text
+      input: '{"password": "hunter2","ssn":1,"a":"x!y","b":2}'
+      output: '{"password": "#","ssn":"#","a":"#","b":2}'
+    - name: a list of one, written without its brackets
+      input: '[{"kin":{"tel":1},"cards":"a"},{"cards":["a","b"]}]'
+      output: '[{"kin":{"tel":"#"},"cards":"#"},{"cards":["#","b"]}]'
     - name: an object that a logger has cut short, or printed as Python does
       input: '["sent {\"ssn\":\"123-45","sent {''ssn'': 1}","sent {\"n\":"]'
       output: '["#","#","sent {\"n\":"]'
