@@ -1,7 +1,7 @@
 //! The JSON grammar of RFC 8259, over text already known to be UTF-8.
 
 use super::RawStr;
-use super::special::{NameFilter, leading_digits, next_special, plain_member};
+use super::special::{leading_digits, next_special};
 use crate::{MAX_DEPTH, Rejection};
 
 /// A small, `Copy` form of [`Rejection`] that keeps the scanner's results in registers.
@@ -34,6 +34,30 @@ impl Token {
     #[inline]
     pub fn as_raw(self, text: &str) -> RawStr<'_> {
         RawStr { raw: &text[self.start..self.end], escaped: self.escaped }
+    }
+}
+
+/// A member's name as it is written, with its quotes and colon.
+#[derive(Clone, Copy)]
+pub(crate) struct KnownName {
+    words: [u64; 4],
+    masks: [u64; 4],
+    length: usize,
+}
+
+impl KnownName {
+    /// Of the name that was just read, if it is short and has no escapes.
+    pub fn of(token: Token, cursor: &Cursor) -> Option<KnownName> {
+        let (written, length) =
+            (cursor.text.as_bytes()[token.start - 1..].first_chunk()?, cursor.at + 1 - token.start);
+        let masks = KnownName::words(&std::array::from_fn(|at| if at < length { u8::MAX } else { 0 }));
+        let plain = !token.escaped && cursor.at == token.end + 2 && length <= written.len();
+        plain.then(|| KnownName { words: KnownName::words(written), masks, length })
+    }
+
+    #[inline(always)]
+    fn words(bytes: &[u8; 32]) -> [u64; 4] {
+        std::array::from_fn(|at| u64::from_ne_bytes(bytes.as_chunks().0[at]))
     }
 }
 
@@ -110,19 +134,18 @@ impl<'a> Cursor<'a> {
         Ok(name)
     }
 
-    /// Steps over the members that are quick to validate and are not `wanted`, each with the comma
-    /// or bracket after it. If there were any, returns whether another follows.
+    /// As [`Cursor::name`], if the name is the `known` one. To recognise a name is much quicker than
+    /// to find its end, as the processor can go on before it has the answer.
     #[inline(always)]
-    pub fn skip_plain_members(&mut self, wanted: NameFilter) -> Option<bool> {
-        let (mut rest, mut more) = (&self.text.as_bytes()[self.at..], None);
-        while more != Some(false)
-            && let Some((length, next @ (b',' | b'}'))) =
-                rest.first_chunk().and_then(|it| plain_member(it, wanted))
-        {
-            (rest, more) = (&rest[length + 1..], Some(next == b','));
-        }
-        self.at = self.text.len() - rest.len();
-        more
+    pub fn known_name(&mut self, known: &KnownName) -> Option<Token> {
+        self.peek().ok()?;
+        let words = KnownName::words(self.text.as_bytes()[self.at..].first_chunk()?);
+        let differences =
+            (0..words.len()).fold(0, |all, at| all | (words[at] ^ known.words[at]) & known.masks[at]);
+        (differences == 0).then(|| {
+            self.at += known.length;
+            Token { start: self.at - known.length + 1, end: self.at - 2, escaped: false }
+        })
     }
 
     /// Reads the string whose opening quote is at the cursor.
@@ -224,9 +247,6 @@ impl<'a> Cursor<'a> {
         let mut more = self.open(close, depth)?;
         while more {
             if close == b'}' {
-                if self.skip_plain_members(NameFilter::default()) == Some(false) {
-                    break;
-                }
                 self.name()?;
             }
             self.skip_value(depth + 1)?;

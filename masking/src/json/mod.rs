@@ -4,10 +4,10 @@ mod cursor;
 mod escape;
 mod special;
 
-pub(crate) use cursor::{Cursor, Malformed, Token};
+pub(crate) use cursor::{Cursor, KnownName, Malformed, Token};
 pub use escape::quote;
 pub(crate) use escape::{RawOffsets, escape_into, unescape};
-pub(crate) use special::{NameFilter, leading_digits, next_special};
+pub(crate) use special::{leading_digits, next_special};
 
 use crate::Rejection;
 

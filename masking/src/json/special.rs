@@ -47,45 +47,6 @@ fn first_special(block: &[u8; 16]) -> usize {
     }
 }
 
-/// A set of names that can only say for sure which ones it lacks. Letter case makes no difference.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct NameFilter(u64);
-
-impl NameFilter {
-    #[inline(always)]
-    fn bit(name: &[u8]) -> u64 {
-        let letter = |byte: Option<&u8>| byte.map_or(0, |byte| usize::from(byte | 0x20));
-        1 << ((name.len() + letter(name.first()) + 4 * letter(name.last())) % 64)
-    }
-
-    pub fn add(&mut self, name: &str) {
-        self.0 |= NameFilter::bit(name.as_bytes());
-    }
-
-    #[inline(always)]
-    pub fn lacks(self, name: &[u8]) -> bool {
-        self.0 & NameFilter::bit(name) == 0
-    }
-}
-
-/// The length of the member that `window` starts with, and the byte after it, if it is of the
-/// commonest kind: a short name that is not `wanted`, a short string or whole number, no escapes
-/// and no white space. Within a fixed window, no index needs a check.
-#[inline(always)]
-pub(super) fn plain_member(window: &[u8; 40], wanted: NameFilter) -> Option<(usize, u8)> {
-    let name_end = 1 + first_special(window[1..].first_chunk()?);
-    if window[0] != b'"' || window[name_end..name_end + 2] != *b"\":" || !wanted.lacks(&window[1..name_end]) {
-        return None;
-    }
-    let (value, block) = (name_end + 3, window[name_end + 3..].first_chunk()?);
-    let end = match window[value - 1] {
-        b'"' => Some(value + first_special(block)).filter(|end| window[*end] == b'"')? + 1,
-        b'1'..=b'9' => value + leading_digits(block),
-        _ => return None,
-    };
-    Some((end, *window.get(end)?))
-}
-
 /// How many ASCII digits `bytes` starts with.
 #[inline(always)]
 pub(crate) fn leading_digits(bytes: &[u8]) -> usize {

@@ -12,12 +12,13 @@ use routes::{Move, Progress, Role, Routes, takes_first_item};
 
 use crate::action::Effect;
 use crate::filter::{Filter, Sibling};
-use crate::json::NameFilter;
+use crate::json::KnownName;
 use crate::path::{Selector, Step};
 use crate::{AllowList, Rule, TEXT_FIELD};
 
 /// Past this many states, all are dropped before the next record.
 const MOST_STATES: usize = 4096;
+const MOST_REMEMBERED: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct ScopeId(usize);
@@ -41,10 +42,10 @@ pub(crate) struct Scope {
     pub drops: bool,
     /// The filters that an object here is tested with, and whether each must be exact.
     pub filters: Vec<(Filter, bool)>,
+    pub last_members: Vec<Option<(KnownName, ScopeId)>>,
     progress: BTreeSet<Progress>,
     /// Those that must match exactly come first, so that the first to match decides.
     names: Vec<(String, bool, Option<ScopeId>)>,
-    name_filter: NameFilter,
     other_name: Option<ScopeId>,
     indexes: Vec<(usize, Option<ScopeId>)>,
     other_index: Option<ScopeId>,
@@ -59,10 +60,7 @@ impl Scope {
         for (role, ahead) in progress.iter().map(|&path| routes.ahead(path)) {
             let exact = role.is_exact();
             match ahead.first().map(|step| &step.selector) {
-                Some(Selector::Name(name)) => {
-                    scope.name_filter.add(name);
-                    scope.names.push((name.clone(), exact, None));
-                }
+                Some(Selector::Name(name)) => scope.names.push((name.clone(), exact, None)),
                 Some(Selector::Index(index)) => scope.indexes.push((*index, None)),
                 Some(Selector::Test(filter)) => scope.filters.push((filter.clone(), exact)),
                 Some(Selector::Any | Selector::Each) | None => {}
@@ -83,11 +81,6 @@ impl Scope {
         scope.drops = whole.iter().any(|&rule: &usize| matches!(rules[rule].effect, Effect::Remove))
             || whole.is_empty() && !(0..routes.allow_lists).all(keeps);
         Scope { progress, ..scope }
-    }
-
-    /// If members can be passed over unless a path names them, the names that paths have.
-    pub fn only_wants(&self) -> Option<NameFilter> {
-        (self.other_name == Some(ScopeId::NONE) && self.searching.is_empty()).then_some(self.name_filter)
     }
 }
 
@@ -150,16 +143,16 @@ impl Scopes {
         first_names.map(String::as_str)
     }
 
-    #[inline(always)]
-    pub fn member(&mut self, from: ScopeId, name: &str) -> ScopeId {
-        let scope = &self[from];
-        scope
-            .other_name
-            .filter(|_| scope.name_filter.lacks(name.as_bytes()))
-            .unwrap_or_else(|| self.look_up(from, name))
+    /// Notes which member an object had at this `index`, as the next one here is likely to have it too.
+    pub fn remember(&mut self, at: ScopeId, index: usize, name: Option<KnownName>, inner: ScopeId) {
+        let members = &mut self.states[at.0].last_members;
+        if index < MOST_REMEMBERED {
+            members.resize(members.len().max(index + 1), None);
+            members[index] = name.map(|name| (name, inner));
+        }
     }
 
-    fn look_up(&mut self, from: ScopeId, name: &str) -> ScopeId {
+    pub fn member(&mut self, from: ScopeId, name: &str) -> ScopeId {
         let scope = &self[from];
         let slot = scope.names.iter().position(|(known, exact, _)| {
             known.len() == name.len() && (known == name || !exact && known.eq_ignore_ascii_case(name))

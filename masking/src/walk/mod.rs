@@ -10,7 +10,7 @@ use keys::SearchedKey;
 
 use crate::detect::telling_name;
 use crate::edits::Edits;
-use crate::json::{Cursor, Malformed, RawStr, quote};
+use crate::json::{Cursor, KnownName, Malformed, RawStr, Token, quote};
 use crate::matches::Matcher;
 use crate::record::MAX_DECODED_BYTES;
 use crate::scope::{ScopeId, Scopes};
@@ -132,25 +132,22 @@ impl Walk {
         let (first_key, mut items) =
             (self.keys.len(), Items { close: b'}', any_stay: false, previous_end: 0 });
         let mut more = cursor.open(b'}', depth)?;
-        let wanted = self.scopes[scope].only_wants();
+        let mut index = 0;
         while more {
-            if let Some(another) = wanted.and_then(|wanted| cursor.skip_plain_members(wanted)) {
-                (items.any_stay, items.previous_end) = (true, cursor.at - 1);
-                if !another {
-                    break;
+            let (first_edit, (token, inner)) = (self.edits.len(), self.member(cursor, scope, index)?);
+            index += 1;
+            let fate = if inner == ScopeId::NONE && !search_keys {
+                cursor.skip_value(depth + 1).map(|()| Fate::Stays)?
+            } else {
+                let name = token.as_raw(cursor.text).decode();
+                if search_keys {
+                    self.key(cursor.text, token, &name, scope);
                 }
-            }
-            let (first_edit, token) = (self.edits.len(), cursor.name()?);
-            let name = token.as_raw(cursor.text).decode();
-            if search_keys {
-                self.key(cursor.text, token, &name, scope);
-            }
-            let inner = Place {
-                scope: self.scopes.member(scope, &name),
-                depth: depth + 1,
-                name: telling_name(parent, &name),
+                self.value(
+                    cursor,
+                    Place { scope: inner, depth: depth + 1, name: telling_name(parent, &name) },
+                )?
             };
-            let fate = self.value(cursor, inner)?;
             if search_keys && fate == Fate::Removed {
                 self.keys.pop();
             }
@@ -160,6 +157,25 @@ impl Walk {
             self.keep_keys_apart(cursor.text, first_key);
         }
         Ok(if items.any_stay { Fate::Stays } else { self.fate(scope) })
+    }
+
+    /// Reads the name of an object's member, and finds its scope.
+    #[inline(always)]
+    fn member(
+        &mut self,
+        cursor: &mut Cursor,
+        scope: ScopeId,
+        index: usize,
+    ) -> Result<(Token, ScopeId), Malformed> {
+        if let Some(Some((known, inner))) = self.scopes[scope].last_members.get(index)
+            && let Some(token) = cursor.known_name(known)
+        {
+            return Ok((token, *inner));
+        }
+        let token = cursor.name()?;
+        let inner = self.scopes.member(scope, &token.as_raw(cursor.text).decode());
+        self.scopes.remember(scope, index, KnownName::of(token, cursor), inner);
+        Ok((token, inner))
     }
 
     fn array(&mut self, cursor: &mut Cursor, place: Place) -> Result<Fate, Malformed> {
