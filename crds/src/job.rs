@@ -46,7 +46,7 @@ pub struct StreamJobSpec {
     pub pod: Option<PodSettings>,
 }
 
-/// The topics to read. A new job starts at their earliest records.
+/// The topics to read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Source {
@@ -54,6 +54,9 @@ pub struct Source {
     /// The default is `Json`. A `Text` record has one field, `line`.
     pub format: Option<Format>,
     pub csv: Option<Csv>,
+    /// Where the first start reads from: `Earliest` (the default), `Latest`, `group:<id>` or an
+    /// RFC 3339 time. A partition that is added later is read from its beginning.
+    pub start_from: Option<String>,
     pub event_time: Option<EventTime>,
 }
 
@@ -75,21 +78,37 @@ pub struct Csv {
     pub encoding: Option<String>,
 }
 
-/// When each record happened. Required by a window.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// When each record happened: `field` and `format`, or `clock`. Required by a window.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct EventTime {
     /// The field of the source record that holds the time, such as `ts` or `meta.time`.
-    pub field: String,
-    pub format: TimeFormat,
+    pub field: Option<String>,
+    pub format: Option<TimeFormat>,
+    pub clock: Option<Clock>,
     /// How far a record may lag behind the newest of its partition. The default is `5s`.
     pub out_of_order: Option<String>,
+    /// A partition that has been empty for this long no longer holds windows open. The default is `1m`.
+    pub idle_after: Option<String>,
+    /// A time further ahead of the record's Kafka timestamp is invalid. The default is `1m`.
+    pub max_future: Option<String>,
+    /// Lets the clock close windows while every partition is idle.
+    pub close_when_idle: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum TimeFormat {
-    UnixMillis,
     Rfc3339,
+    Sql,
+    UnixSeconds,
+    UnixMillis,
+    UnixMicros,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Clock {
+    KafkaTimestamp,
+    Processing,
 }
 
 /// Where results go. The topics must exist, on the same cluster as the source.
@@ -100,6 +119,8 @@ pub struct Sink {
     /// Gets the topic, partition, offset and reason of each invalid record, never its content.
     /// Without it, the partition waits at that record and the job reports it.
     pub dead_letter_topic: Option<String>,
+    /// How often results are committed, and so become visible. The default is `100ms`.
+    pub commit_interval: Option<String>,
 }
 
 /// How many workers share the job. The default is one.

@@ -1,5 +1,8 @@
 //! How a job reaches and logs in to Kafka.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +16,8 @@ pub struct Kafka {
     pub bootstrap_servers: Vec<String>,
     pub tls: Option<Tls>,
     pub sasl: Option<Sasl>,
+    /// Further librdkafka settings. Those that would break a guarantee or hold a secret are refused.
+    pub properties: Option<BTreeMap<String, IntOrString>>,
 }
 
 /// TLS is on by default, and host names are verified.

@@ -50,7 +50,7 @@ pub fn definitions() -> [(&'static str, Value); 2] {
         });
     }
     // Kubernetes documents its own types, whose descriptions would be most of the file.
-    for field in ["pod/properties", "resources/properties"] {
+    for field in ["pod/properties", "resources/properties", "state/properties/volume/properties"] {
         let types = job.pointer_mut(&format!("{PROPERTIES}/spec/properties/{field}"));
         for schema in types.and_then(Value::as_object_mut).into_iter().flat_map(|map| map.values_mut()) {
             each_schema(schema, &|schema| {

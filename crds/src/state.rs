@@ -1,32 +1,58 @@
 //! Where a job's state is kept, and under which key.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::PersistentVolumeClaimSpec;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::SecretRef;
 
-/// Required by a job with an `aggregate` step.
+/// Required by a job with an `aggregate` or `deduplicate` step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct State {
     pub storage: Storage,
     pub encryption: Encryption,
     pub checkpoint: Option<Checkpoint>,
+    /// How many workers can share a stateful step. It is fixed at the first start, by default at
+    /// the partition count of the largest source topic.
+    #[schemars(range(min = 1, max = 1000))]
+    pub shards: Option<i32>,
+    pub volume: Option<Volume>,
+    pub rocksdb: Option<RocksDb>,
 }
 
 /// Where checkpoints go.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Storage {
-    /// `s3://bucket/prefix` or `file:///folder`. The job's files go under its id.
+    /// `s3://bucket/prefix`, `gs://bucket/prefix`, `az://container/prefix` or `file:///folder`.
+    /// The job's files go under its id.
     pub url: String,
-    /// The URL of an S3-compatible service.
+    /// The URL of a compatible service, in place of the cloud's own.
     pub endpoint: Option<String>,
-    /// The bucket's region. The default comes from `AWS_REGION`, and else is `us-east-1`.
+    /// For `s3://`. The default comes from `AWS_REGION`, and else is `us-east-1`.
     pub region: Option<String>,
-    pub credentials: Option<AwsCredentials>,
+    /// For `az://`: the storage account.
+    pub account: Option<String>,
+    pub credentials: Option<StorageCredentials>,
     /// For `file://` on a cluster: a PersistentVolumeClaim that all workers can mount.
     pub claim_name: Option<String>,
+}
+
+/// Without them, the pod's own cloud identity is used.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StorageCredentials {
+    /// For `s3://`.
+    pub access_key_id: Option<SecretRef>,
+    /// For `s3://`.
+    pub secret_access_key: Option<SecretRef>,
+    /// For `gs://`: a service account's key file, which is JSON.
+    pub service_account_key: Option<SecretRef>,
+    /// For `az://`.
+    pub account_key: Option<SecretRef>,
 }
 
 /// An access key. Without one, the pod's own AWS identity is used.
@@ -58,9 +84,61 @@ pub struct AwsKms {
     pub credentials: Option<AwsCredentials>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Checkpoint {
     /// How often a shard that has changed is copied to storage. The default is `30s`.
     pub interval: Option<String>,
+    /// The least time from the end of one to the start of the next. The default is `15s`, or half
+    /// of a shorter interval.
+    pub min_pause: Option<String>,
+    /// One that takes longer has failed. The default is `10m`.
+    pub timeout: Option<String>,
+    /// How many may fail in a row before the job is reported as degraded. The default is 3.
+    pub tolerable_failures: Option<i32>,
+    /// How many are kept for each shard. The default is 3.
+    pub retain: Option<i32>,
+}
+
+/// A template for each worker's PersistentVolumeClaim, which keeps local state across restarts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Volume {
+    pub metadata: Option<VolumeMetadata>,
+    pub spec: PersistentVolumeClaimSpec,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct VolumeMetadata {
+    pub labels: Option<BTreeMap<String, String>>,
+    pub annotations: Option<BTreeMap<String, String>>,
+}
+
+/// Tunes RocksDB. Sizes read `512Ki`, `64Mi` or `2Gi`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RocksDb {
+    /// For all shards of a worker together. The default is about a fifth of its memory.
+    pub block_cache_size: Option<String>,
+    /// For all shards of a worker together. The default is about an eighth of its memory.
+    pub write_buffer_size: Option<String>,
+    /// The size of a table file. The default is `32Mi`.
+    pub target_file_size: Option<String>,
+    /// For `Level`: the size of the smallest sorted level. The default is `128Mi`.
+    pub level_base_size: Option<String>,
+    /// For `Level`: how many times larger each level is than the last. The default is 10.
+    pub level_size_multiplier: Option<i32>,
+    /// The default is `Level`. `Universal` rewrites less, and can take twice the disk.
+    pub compaction_style: Option<CompactionStyle>,
+    /// How many flushed files start a compaction. The default is 4.
+    pub compaction_trigger: Option<i32>,
+    /// How many flushes and compactions run at once. The default is 2.
+    pub background_jobs: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum CompactionStyle {
+    Level,
+    Universal,
 }

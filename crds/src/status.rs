@@ -17,10 +17,40 @@ pub struct StreamJobStatus {
     /// Rises each time that the operator gives the workers other rules.
     pub rules_generation: i64,
     pub rules: Vec<RuleStatus>,
-    /// When `rules` last changed.
-    pub rules_counted_at: Option<Time>,
+    pub records: Option<RecordCounts>,
+    pub watermark: Option<WatermarkStatus>,
+    /// When `rules`, `records` or `watermark` last changed.
+    pub counted_at: Option<Time>,
     /// `Ready`, `Reconciling`, `Stalled` and `RulesMatch`. Their messages say what to do.
     pub conditions: Vec<Condition>,
+}
+
+/// Committed records, since the workers last started.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RecordCounts {
+    pub read: i64,
+    pub written: i64,
+    pub invalid: i64,
+    pub late: i64,
+}
+
+/// How far event time has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct WatermarkStatus {
+    /// Absent while `heldBy` has had no record.
+    pub time: Option<String>,
+    /// The active partition that is furthest behind. Absent while all are idle.
+    pub held_by: Option<SourcePartition>,
+    pub idle_partitions: i32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SourcePartition {
+    pub topic: String,
+    pub partition: i32,
 }
 
 /// How often a rule has matched, since the workers last started.

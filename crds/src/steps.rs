@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 pub struct Step {
     pub mask: Option<Mask>,
+    pub filter: Option<Filter>,
+    pub select: Option<Select>,
     pub explode: Option<Explode>,
+    pub deduplicate: Option<Deduplicate>,
     pub aggregate: Option<Aggregate>,
 }
 
@@ -32,43 +35,94 @@ pub enum RecordKey {
     Token,
 }
 
+/// Keeps the records for which a condition is true.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Filter {
+    /// A SQL condition, such as `amountCents > 0`.
+    #[serde(rename = "where")]
+    pub condition: String,
+}
+
+/// Replaces each record with a JSON object of these fields.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Select {
+    /// Output name to SQL expression.
+    pub fields: IndexMap<String, String>,
+}
+
 /// Makes one record for each element of an array.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Explode {
-    /// An expression that gives an array: a field, or `split(field, 'separator')`.
+    /// A SQL expression that gives an array, such as a field or `split(line, ' ')`.
     pub values: String,
     /// The field that each new record holds its element in.
     #[serde(rename = "as")]
     pub alias: String,
 }
 
-/// Computes totals for each group: by window, or else as running totals. It is the last step.
+/// Drops a record if an equal one, near it in time, has been kept.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Deduplicate {
+    /// Ties the step to its state.
+    pub name: String,
+    /// The SQL expressions whose values make two records equal.
+    pub by: Vec<String>,
+    /// How near in event time, or else in Kafka timestamps, such as `1h`.
+    pub within: String,
+}
+
+/// Computes totals for each group: by window, or else as running totals.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Aggregate {
     /// Ties the step to its state.
     pub name: String,
-    /// The fields whose values make a group.
+    /// What makes a group: fields, or SQL expressions with `AS name`.
     pub group_by: Option<Vec<String>>,
-    /// Output name to `count(*)`, `count(field)` or `sum(field)`.
+    /// Output name to a SQL expression over `count`, `count(DISTINCT ...)`, `sum`, `avg`, `min` and `max`.
     pub compute: IndexMap<String, String>,
     pub window: Option<Window>,
     pub late: Option<Late>,
 }
 
+/// Exactly one of these fields.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Window {
-    pub tumbling: Tumbling,
+    pub tumbling: Option<Tumbling>,
+    pub hopping: Option<Hopping>,
+    pub session: Option<Session>,
 }
 
-/// Back-to-back windows, aligned to 1970-01-01T00:00:00Z.
+/// Back-to-back windows, aligned to the start of 1970.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Tumbling {
     /// A duration such as `30s`, `1m` or `1d`.
     pub size: String,
+    /// Such as `Europe/Berlin`. Windows then follow its clocks, so a day may have 23 or 25 hours.
+    pub time_zone: Option<String>,
+}
+
+/// Windows of one size that overlap.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Hopping {
+    pub size: String,
+    /// How far each starts after the last.
+    pub slide: String,
+}
+
+/// A group's records, up to a pause.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Session {
+    /// A longer pause ends the session.
+    pub gap: String,
 }
 
 /// What becomes of a record whose window has ended. A window requires exactly one of these fields.

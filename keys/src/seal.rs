@@ -1,9 +1,11 @@
 //! AES-256-GCM for everything that leaves the pod: a header, the ciphertext, then the tag.
 
-use aes_gcm::aead::{Aead, Payload};
+use aes_gcm::aead::{Aead, AeadInOut, Payload};
 use aes_gcm::{Aes256Gcm, KeyInit, Nonce};
 
 use crate::DataKey;
+
+const TAG_BYTES: usize = 16;
 
 #[derive(Clone, Copy)]
 pub enum Purpose {
@@ -36,10 +38,16 @@ impl DataKey {
     /// Encrypts `plain` so that it opens only for the same purpose and at the same `place`.
     pub fn seal(&self, purpose: Purpose, place: &str, plain: &[u8]) -> Vec<u8> {
         let (header, subkey) = self.new_subkey(purpose.label());
-        let payload = Payload { msg: plain, aad: place.as_bytes() };
+        let mut sealed = [header.as_slice(), plain, &[0; TAG_BYTES]].concat();
+        let (message, tag) = sealed[header.len()..].split_at_mut(plain.len());
         // The subkey seals this one message, so a constant nonce is safe.
-        let sealed = Aes256Gcm::new((&*subkey).into()).encrypt(&Nonce::default(), payload);
-        [&header, sealed.expect("a message is far below GCM's 64 GiB").as_slice()].concat()
+        let made = Aes256Gcm::new((&*subkey).into()).encrypt_inout_detached(
+            &Nonce::default(),
+            place.as_bytes(),
+            message.into(),
+        );
+        tag.copy_from_slice(&made.expect("a message is far below GCM's 64 GiB"));
+        sealed
     }
 
     pub fn open(&self, purpose: Purpose, place: &str, sealed: &[u8]) -> Result<Vec<u8>, OpenError> {

@@ -34,6 +34,22 @@ impl Pattern {
 }
 
 pub(crate) fn compile(pattern: &str) -> Result<Pattern, String> {
+    // Java's `$` also matches before a final line break. Matching before every line break is the
+    // nearest meaning that masks no less.
+    let (pattern, regex) = translate(pattern, "(?mR:$)")?;
+    let config = DFA::config().skip_cache_capacity_check(true).unicode_word_boundary(true);
+    let stepper = DFA::builder().configure(config).build(&pattern).map_err(|error| error.to_string())?;
+    let fixed_groups =
+        regex_syntax::parse(&pattern).ok().and_then(|hir| fixed_groups(&hir, regex.captures_len()));
+    Ok(Pattern { regex, stepper, fixed_groups })
+}
+
+/// A regex that reads as a rule's does, except that `$` is only the end of the text.
+pub fn regex(pattern: &str) -> Result<Regex, String> {
+    Ok(translate(pattern, "$")?.1)
+}
+
+fn translate(pattern: &str, dollar: &'static str) -> Result<(String, Regex), String> {
     if pattern.len() > LONGEST_PATTERN {
         return Err(format!(
             "it is longer than {} KiB; put a list of words in a dictionary",
@@ -50,7 +66,7 @@ pub(crate) fn compile(pattern: &str) -> Result<Pattern, String> {
         let column = error.span().start.column;
         format!("{} at character {column}{hint}", error.kind())
     })?;
-    let Ok(mut rewrites) = ast::visit(&ast, JavaMeanings::default());
+    let Ok(mut rewrites) = ast::visit(&ast, JavaMeanings(Vec::new(), dollar));
     rewrites.sort_by_key(|(span, _)| std::cmp::Reverse(span.start.offset));
     let mut pattern = pattern.to_owned();
     for (span, text) in rewrites {
@@ -63,11 +79,7 @@ pub(crate) fn compile(pattern: &str) -> Result<Pattern, String> {
         }
         _ => error.to_string(),
     })?;
-    let config = DFA::config().skip_cache_capacity_check(true).unicode_word_boundary(true);
-    let stepper = DFA::builder().configure(config).build(&pattern).map_err(|error| error.to_string())?;
-    let fixed_groups =
-        regex_syntax::parse(&pattern).ok().and_then(|hir| fixed_groups(&hir, regex.captures_len()));
-    Ok(Pattern { regex, stepper, fixed_groups })
+    Ok((pattern, regex))
 }
 
 fn fixed_groups(hir: &Hir, count: usize) -> Option<Vec<Range<usize>>> {
@@ -88,8 +100,8 @@ fn fixed_groups(hir: &Hir, count: usize) -> Option<Vec<Range<usize>>> {
 }
 
 /// Collects the pieces whose default meaning here differs from Java's, each with its replacement.
-#[derive(Default)]
-struct JavaMeanings(Vec<(ast::Span, String)>);
+/// It is told what `$` should become.
+struct JavaMeanings(Vec<(ast::Span, String)>, &'static str);
 
 impl JavaMeanings {
     fn class(&mut self, class: &ClassPerl) {
@@ -118,9 +130,7 @@ impl ast::Visitor for JavaMeanings {
                 let text = match assertion.kind {
                     AssertionKind::WordBoundary => r"(?-u:\b)",
                     AssertionKind::NotWordBoundary => r"(?-u:\B)",
-                    // Java's `$` also matches before a final line break. Matching before every
-                    // line break is the nearest meaning that masks no less.
-                    AssertionKind::EndLine => "(?mR:$)",
+                    AssertionKind::EndLine => self.1,
                     _ => return Ok(()),
                 };
                 self.0.push((assertion.span, text.to_owned()));

@@ -1,16 +1,15 @@
 //! A job that has passed every offline check.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use culvert_crds::{AwsCredentials, AwsKms, Kafka, Mask, SecretRef, TimeFormat};
+use culvert_crds::{Kafka, Mask, SecretRef, TimeFormat};
 use culvert_masking::Format;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use crate::expr::{ArrayExpr, Column, Function};
+use crate::expr::Column;
 use crate::problem::{Problem, ensure};
+use crate::{Compute, ComputeKind, State, Stateful, Step};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobName {
@@ -18,136 +17,82 @@ pub struct JobName {
     pub name: String,
 }
 
+/// A job is cut into stages before each stateful step. Stage 0 reads the source, and stage `n + 1`
+/// runs `stateful[n]`. Each then runs its `stateless` steps, and feeds the next stage or the sink.
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub job: JobName,
     pub id: String,
     pub kafka: Kafka,
+    /// Settings for librdkafka, over the worker's own.
+    pub kafka_properties: BTreeMap<String, String>,
     /// Sorted, so that a topic's index does not depend on how the manifest lists them.
     pub topics: Vec<String>,
     pub format: Format,
-    /// The steps that keep no state. They make up the first stage.
-    pub steps: Vec<Step>,
-    /// The stateful step, which makes up a second stage behind the shuffle topic.
-    pub aggregate: Option<Aggregate>,
+    pub start_from: StartFrom,
+    pub time: Option<EventTime>,
+    /// One list for each stage.
+    pub stateless: Vec<Vec<Step>>,
+    pub stateful: Vec<Stateful>,
+    pub state: Option<State>,
     pub sink_topic: String,
     pub dead_letter_topic: Option<String>,
+    pub commit_interval: Duration,
     pub workers: i32,
 }
 
-#[derive(Clone, Debug)]
-pub enum Step {
-    Mask(Mask),
-    Explode(Explode),
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StartFrom {
+    Earliest,
+    Latest,
+    Group(String),
+    /// Milliseconds since 1970.
+    Time(i64),
 }
 
 #[derive(Clone, Debug)]
-pub struct Explode {
-    pub values: ArrayExpr,
-    pub alias: String,
-    /// The fields that later steps read, where that is not all of them. Copying only those keeps
-    /// the cost of a long line linear in its words.
-    pub needed: Option<BTreeSet<String>>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Aggregate {
-    pub name: String,
-    pub group_by: Vec<Column>,
-    /// In the order of the stored totals. The API server sorts a mapping's keys, so that order
-    /// must not depend on the manifest's.
-    pub functions: Vec<Function>,
-    /// Each result's name, and its function's index.
-    pub results: Vec<(String, usize)>,
-    pub window: Option<Window>,
-    pub state: State,
-}
-
-impl Aggregate {
-    /// Every field that the step reads: the group's first, then each aggregate's argument.
-    pub fn columns(&self) -> impl Iterator<Item = &Column> {
-        let arguments = self.functions.iter().filter_map(Function::argument);
-        self.group_by.iter().chain(arguments)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Window {
-    pub size_millis: i64,
-    pub time_field: Column,
-    pub time_format: TimeFormat,
+pub struct EventTime {
+    pub source: TimeSource,
     pub out_of_order_millis: i64,
-    /// Without one, late records are dropped.
-    pub late_topic: Option<String>,
+    pub idle_after: Duration,
+    pub close_when_idle: bool,
 }
 
-#[derive(Clone, Debug)]
-pub struct State {
-    pub storage: Storage,
-    pub master_key: MasterKey,
-    pub checkpoint_interval: Duration,
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TimeSource {
+    Field { column: Column, format: TimeFormat, max_future_millis: i64 },
+    KafkaTimestamp,
+    Processing,
 }
 
-#[derive(Clone, Debug)]
-pub enum Storage {
-    S3 {
-        bucket: String,
-        prefix: String,
-        endpoint: Option<String>,
-        region: Option<String>,
-        credentials: Option<AwsCredentials>,
-    },
-    Folder {
-        path: PathBuf,
-        claim_name: Option<String>,
-    },
-}
-
-#[derive(Clone, Debug)]
-pub enum MasterKey {
-    AwsKms(AwsKms),
-    Secret(SecretRef),
-}
-
-impl MasterKey {
-    /// Which key it is, apart from how it is reached.
-    pub fn identity(&self) -> String {
-        match self {
-            MasterKey::AwsKms(kms) => format!("awsKms {}", kms.key_id),
-            MasterKey::Secret(secret) => format!("secret {}/{}", secret.name, secret.key),
-        }
+impl EventTime {
+    pub fn column(&self) -> Option<&Column> {
+        if let TimeSource::Field { column, .. } = &self.source { Some(column) } else { None }
     }
-
-    pub fn secrets(&self) -> Vec<&SecretRef> {
-        match self {
-            MasterKey::AwsKms(kms) => access_key(&kms.credentials).collect(),
-            MasterKey::Secret(secret) => vec![secret],
-        }
-    }
-}
-
-fn access_key(credentials: &Option<AwsCredentials>) -> impl Iterator<Item = &SecretRef> {
-    credentials.iter().flat_map(|pair| [&pair.access_key_id, &pair.secret_access_key])
 }
 
 impl Plan {
-    pub fn state(&self) -> Option<&State> {
-        self.aggregate.as_ref().map(|aggregate| &aggregate.state)
+    pub fn has_window(&self) -> bool {
+        self.stateful.iter().any(|step| step.window().is_some())
     }
 
-    pub fn window(&self) -> Option<&Window> {
-        self.aggregate.as_ref()?.window.as_ref()
+    /// Whether some state waits for the watermarks of all source partitions.
+    pub fn follows_partitions(&self) -> bool {
+        self.stateful.iter().any(|step| step.reach_millis().is_some())
     }
 
-    pub fn late_topic(&self) -> Option<&str> {
-        self.window()?.late_topic.as_deref()
+    /// The format of the records that a stage's stateless steps get. One past the last stage is the sink.
+    pub fn format_at(&self, stage: usize) -> &Format {
+        let kept = self.stateless.iter().take(stage).flatten().all(Step::keeps_format)
+            && self.stateful.iter().take(stage).all(|step| step.aggregate().is_none());
+        if kept { &self.format } else { &Format::Json }
     }
 
     pub fn masks(&self) -> impl Iterator<Item = &Mask> {
-        self.steps.iter().filter_map(|step| match step {
-            Step::Mask(mask) => Some(mask),
-            Step::Explode(_) => None,
-        })
+        self.stateless
+            .iter()
+            .flatten()
+            .filter_map(|step| if let Step::Mask(mask) = step { Some(mask) } else { None })
     }
 
     /// The MaskingRules that the job names.
@@ -155,21 +100,34 @@ impl Plan {
         self.masks().flat_map(|mask| &mask.rules).map(String::as_str).collect()
     }
 
-    /// The headers that every mask lets pass.
-    pub fn kept_headers(&self) -> BTreeSet<&String> {
-        let lists = self.masks().map(|mask| mask.keep_headers.iter().flatten().collect::<BTreeSet<_>>());
-        lists.reduce(|all, next| &all & &next).unwrap_or_default()
+    /// The headers that every mask lets pass. Without a mask, that is all of them.
+    pub fn kept_headers(&self) -> Option<BTreeSet<String>> {
+        let lists =
+            self.masks().map(|mask| mask.keep_headers.iter().flatten().cloned().collect::<BTreeSet<_>>());
+        lists.reduce(|all, next| &all & &next)
     }
 
-    /// The fields that steps other than masks read.
-    pub fn field_names(&self) -> impl Iterator<Item = &str> {
-        let exploded = self.steps.iter().filter_map(|step| match step {
-            Step::Explode(explode) => Some(explode.values.column()),
-            Step::Mask(_) => None,
-        });
-        let aggregated =
-            self.aggregate.iter().flat_map(Aggregate::columns).chain(self.window().map(|it| &it.time_field));
-        exploded.chain(aggregated).map(|column| column.path()[0].as_str())
+    /// The fields of source records that steps other than masks read.
+    pub fn source_fields(&self) -> BTreeSet<&str> {
+        let time = self.time.as_ref().and_then(EventTime::column);
+        let (mut read, mut made) = (BTreeSet::from_iter(time.map(first_name)), BTreeSet::new());
+        for (stage, steps) in self.stateless.iter().enumerate() {
+            for step in steps {
+                let Step::Compute(Compute { columns, kind }) = step else { continue };
+                read.extend(columns.iter().map(first_name).filter(|name| !made.contains(name)));
+                match kind {
+                    ComputeKind::Filter(_) => {}
+                    ComputeKind::Explode(explode) => drop(made.insert(explode.alias.as_str())),
+                    ComputeKind::Select(_) => return read,
+                }
+            }
+            let Some(step) = self.stateful.get(stage) else { break };
+            read.extend(step.columns.iter().map(first_name).filter(|name| !made.contains(name)));
+            if step.aggregate().is_some() {
+                break;
+            }
+        }
+        read
     }
 
     /// What a run on Kafka needs beyond a run on a file.
@@ -183,59 +141,14 @@ impl Plan {
         let mut secrets = BTreeSet::new();
         secrets.extend(self.kafka.tls.iter().flat_map(|tls| &tls.ca));
         secrets.extend(self.kafka.sasl.iter().map(|sasl| &sasl.password));
-        if let Some(state) = self.state() {
+        if let Some(state) = &self.state {
             secrets.extend(state.master_key.secrets());
-            if let Storage::S3 { credentials, .. } = &state.storage {
-                secrets.extend(access_key(credentials));
-            }
+            secrets.extend(state.storage.secrets());
         }
         secrets
     }
+}
 
-    /// What gives stored state its meaning. State is used only by a plan with an equal shape.
-    /// It is stored in the epoch record, so its form must not change.
-    pub fn state_shape(&self) -> serde_json::Value {
-        let Some(aggregate) = &self.aggregate else {
-            return serde_json::Value::Null;
-        };
-        json!({
-            "step": aggregate.name,
-            "topics": self.topics,
-            "groupBy": aggregate.group_by.iter().map(Column::to_string).collect::<Vec<_>>(),
-            "compute": aggregate.functions.iter().map(Function::to_string).collect::<Vec<_>>(),
-            "windowMillis": aggregate.window.as_ref().map(|window| window.size_millis),
-        })
-    }
-
-    /// Names the first thing that keeps this plan from carrying on with the state of `running`.
-    pub fn state_conflict(&self, running: &Plan) -> Option<String> {
-        let place = |state: &State| match &state.storage {
-            Storage::S3 { bucket, prefix, .. } => format!("s3://{bucket}/{prefix}"),
-            Storage::Folder { claim_name, .. } => format!("claim {claim_name:?}"),
-        };
-        let key = |state: &State| state.master_key.identity();
-        if let Some(change) = self.shape_change(&running.state_shape()) {
-            Some(change)
-        } else if self.state().map(place) != running.state().map(place) {
-            Some("state.storage names another place".to_owned())
-        } else if self.state().map(key) != running.state().map(key) {
-            Some("state.encryption names another key".to_owned())
-        } else {
-            None
-        }
-    }
-
-    /// Names the first difference from a stored [`Plan::state_shape`].
-    pub fn shape_change(&self, stored: &serde_json::Value) -> Option<String> {
-        let shape = self.state_shape();
-        match (shape.as_object(), stored.is_null()) {
-            (None, true) => None,
-            (None, false) => Some("the aggregate step was removed".to_owned()),
-            (Some(_), true) => Some("an aggregate step was added".to_owned()),
-            (Some(shape), false) => {
-                let (name, now) = shape.iter().find(|(name, now)| stored[name] != **now)?;
-                Some(format!("the aggregate's {name} changed from {} to {now}", stored[name]))
-            }
-        }
-    }
+pub(crate) fn first_name(column: &Column) -> &str {
+    &column.path()[0]
 }

@@ -58,13 +58,21 @@ pub fn read_spec<T: Spec>(spec: &serde_json::Value) -> Result<T, Problem> {
     })
 }
 
+/// The name that `name` may be a misspelling of.
+pub(crate) fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
+    known
+        .into_iter()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+        .filter(|it| likeness(it) >= LEAST_LIKENESS)
+}
+
 pub(crate) fn unknown_field(path: &str, name: &str, known: &[impl AsRef<str>]) -> Problem {
     let known: Vec<_> = known.iter().map(AsRef::as_ref).collect();
-    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
-    let hint = match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(nearest) if likeness(nearest) >= LEAST_LIKENESS => format!("; did you mean `{nearest}`?"),
-        Some(_) => format!("; the fields here are {}", known.join(", ")),
-        None => String::new(),
+    let hint = match nearest(name, known.iter().copied()) {
+        Some(nearest) => format!("; did you mean `{nearest}`?"),
+        None if known.is_empty() => String::new(),
+        None => format!("; the fields here are {}", known.join(", ")),
     };
     Problem::new(path, format!("{UNKNOWN_FIELD}{hint}"))
 }

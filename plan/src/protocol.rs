@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use culvert_crds::StreamJobSpec;
+use culvert_crds::{StreamJobSpec, WatermarkStatus};
 use serde::{Deserialize, Serialize};
 
 use crate::JobName;
@@ -52,6 +52,8 @@ pub struct WorkerStatus {
     pub ready: bool,
     pub troubles: Vec<Trouble>,
     pub counts: Counts,
+    /// Of the whole job, as this worker last saw it.
+    pub watermark: Option<WatermarkStatus>,
     pub rules: Vec<RuleCounts>,
 }
 

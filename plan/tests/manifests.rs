@@ -98,6 +98,67 @@ fn a_mistake_is_named_by_its_field() {
         ),
         (WORDS, "groupBy: [word]", "groupBy: [wrod]", "there is no field `wrod`"),
         (WORDS, "format: Text", "format: Text\n    eventTime: {field: t, format: Rfc3339}", "has no use"),
+        (SPEND, "size: 1m}", "size: 1m, timeZone: Europe/Berlin}", "must be whole hours or days"),
+        (SPEND, "size: 1m}", "size: 1d, timeZone: Berlin}", "`Berlin` is not a time zone"),
+        (SPEND, "tumbling: {size: 1m}", "hopping: {size: 1m, slide: 2m}", "would fall between windows"),
+        (SPEND, "tumbling: {size: 1m}", "hopping: {size: 1d, slide: 1s}", "at most 2000 times"),
+        (SPEND, "[account]", "[lower(account)]", "needs a name"),
+        (SPEND, "sum(amountCents)", "sum(DISTINCT amountCents)", "is not supported"),
+        (SPEND, "sum(amountCents)", "sum(max(amountCents))", "not inside another aggregate"),
+        (SPEND, "sum(amountCents)", "amountCents", "must stand inside an aggregate"),
+        (
+            SPEND,
+            "  sink:",
+            "    - mask: {rules: [r], recordKey: Drop}\n  sink:",
+            "a late topic before a `mask`",
+        ),
+        (
+            SPEND,
+            "  sink:",
+            "    - filter: {where: amountCents > 0}\n  sink:",
+            "there is no field `amountCents`",
+        ),
+        (SPEND, "  sink:", "    - filter: {where: cents + 1}\n  sink:", "is not true or false"),
+        (
+            SPEND,
+            "  sink:",
+            "    - deduplicate: {name: per-minute, by: [cents], within: 1m}\n  sink:",
+            "another step is named",
+        ),
+        (
+            WORDS,
+            "  sink:",
+            "    - deduplicate: {name: d, by: [word], within: 1m}\n  sink:",
+            "can follow running totals",
+        ),
+        (SPEND, "outOfOrder: 5s", "clock: Processing", "or else `clock`"),
+        (SPEND, "field: ts, format: UnixMillis", "clock: Processing", "outOfOrder: has no use"),
+        (SPEND, "  source:", "  source:\n    startFrom: yesterday", "source.startFrom: `yesterday` is not"),
+        (SPEND, "  sink:", "  sink:\n    commitInterval: 0s", "must be at least 10ms"),
+        (
+            SPEND,
+            "  kafka:",
+            "  kafka:\n    properties: {isolation.level: read_uncommitted}",
+            "exactly-once delivery",
+        ),
+        (SPEND, "  kafka:", "  kafka:\n    properties: {lingr.ms: 5}", "did you mean `linger.ms`?"),
+        (
+            SPEND,
+            "  kafka:",
+            "  kafka:\n    properties: {transaction.timeout.ms: 1000}",
+            "2s more than sink.commitInterval",
+        ),
+        (SPEND, "  state:", "  resources: {limits: {memory: 64Mi}}\n  state:", "needs at least 128Mi"),
+        (
+            SPEND,
+            "  state:",
+            "  resources: {limits: {memory: 1Gi}}\n  state:\n    rocksdb: {blockCacheSize: 0.5Gi}",
+            "more than half",
+        ),
+        (SPEND, "  state:", "  state:\n    rocksdb: {blockCacheSize: 64MB}", "is not a size"),
+        (SPEND, "  state:", "  state:\n    volume: {spec: {}}", "a claim needs a size"),
+        (SPEND, "url: s3:", "url: az:", "needs the name of the storage account"),
+        (SPEND, "url: s3:", "region: eu\n      url: gs:", "region: has no use with gs://"),
     ];
     for (yaml, old, new, expected) in mistakes {
         let error = edited(yaml, old, new).unwrap_err();
@@ -111,6 +172,7 @@ fn a_password_in_the_wrong_place_is_not_repeated() {
         edited(PAYMENTS, "{name: payments-kafka, key: password}", "hunter2"),
         edited(PAYMENTS, "kafka-bootstrap:9093", "'user:hunter2@kafka:9093'"),
         edited(SPEND, "s3://stream-state", "s3://user:hunter2@stream-state"),
+        edited(SPEND, "  kafka:", "  kafka:\n    properties: {sasl.password: hunter2}"),
         edited(WORDS, "key: example-only", "key: 'hunter2"),
     ] {
         assert!(!error.as_ref().unwrap_err().contains("hunter2"), "{error:?}");
@@ -123,13 +185,20 @@ fn state_follows_a_change_only_if_its_totals_keep_their_meaning() {
     let conflict = |old, new| edited(SPEND, old, new).unwrap().state_conflict(&running);
     let (count, sum) = ("payments: count(*)", "cents: sum(amountCents)");
     let (both, swapped) = (format!("{count}\n          {sum}"), format!("{sum}\n          {count}"));
-    for (old, new) in [(&*both, &*swapped), ("cents:", "total:"), ("5s", "9s"), ("workers: 2", "workers: 3")]
-    {
+    for (old, new) in [
+        (&*both, &*swapped),
+        ("cents:", "total:"),
+        ("sum(amountCents)", "SUM( amountCents ) / 100"),
+        ("5s", "9s"),
+        ("workers: 2", "workers: 3"),
+    ] {
         assert_eq!(conflict(old, new), None);
     }
     for (old, new) in [
         ("size: 1m", "size: 2m"),
         ("[account]", "[merchant]"),
+        ("tumbling: {size: 1m}", "hopping: {size: 1m, slide: 30s}"),
+        ("  state:", "  state:\n    shards: 2"),
         ("sum(amountCents)", "sum(fee)"),
         ("/culvert", "/elsewhere"),
         ("alias/stream-state", "alias/other"),

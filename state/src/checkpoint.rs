@@ -2,50 +2,47 @@
 //!
 //! Storage has no fencing, so a stale worker may be writing too. That is harmless because no file
 //! name is used twice, a manifest is never replaced, and two checkpoints at one position are equal.
+//! A worker shares files only among its own checkpoints, and those are never older than a stale
+//! worker's. So nobody deletes a file that a checkpoint on its way is about to name.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
 
 use culvert_keys::{Purpose, random};
 use serde::{Deserialize, Serialize};
-use tokio::fs;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::task::block_in_place;
 
 use crate::store::Envelope;
-use crate::{Lineage, Position, StateError, Store};
+use crate::{Incoming, Lineage, Position, Snapshot, StateError, Store};
 
-const RETAINED: usize = 3;
 /// A file is stored as parts of this size, each sealed alone, which bounds memory.
-const PART_BYTES: u64 = 8 << 20;
+const PART_BYTES: u64 = 4 << 20;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Manifest {
-    pub position: Position,
-    files: Vec<StoredFile>,
+/// The parts of each file, by RocksDB's name for it.
+type Files = BTreeMap<String, Vec<String>>;
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    position: Position,
+    files: Files,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct StoredFile {
-    /// RocksDB's name for it.
-    name: String,
-    parts: Vec<String>,
-}
-
-impl Manifest {
-    fn parts(&self) -> impl Iterator<Item = &String> {
-        self.files.iter().flat_map(|file| &file.parts)
-    }
+/// What one open database has sent to storage, in failed tries too.
+#[derive(Default)]
+pub(crate) struct Sent {
+    tables: Files,
+    last_manifest: Option<Position>,
 }
 
 pub(crate) struct Checkpoints<'a> {
     pub store: &'a Store,
     pub lineage: &'a Lineage,
+    pub step: &'a str,
     pub shard: u32,
 }
 
 impl Checkpoints<'_> {
     fn path(&self, within: &str) -> String {
-        format!("{}/shard-{}/{within}", self.lineage.epoch.name, self.shard)
+        format!("{}/{}/shard-{}/{within}", self.lineage.epoch.name, self.step, self.shard)
     }
 
     fn manifest_path(&self, position: Position) -> String {
@@ -58,7 +55,7 @@ impl Checkpoints<'_> {
             let (offset, fired) = name.strip_suffix(".json")?.split_once('-')?;
             Some(Position { offset: offset.parse().ok()?, fired: fired.parse().ok()? })
         };
-        let names = self.store.list(&self.path("checkpoints")).await?;
+        let names = self.store.files.list(&self.path("checkpoints")).await?;
         let mut positions: Vec<_> = names.iter().filter_map(position).collect();
         positions.sort_by(|a, b| b.cmp(a));
         Ok(positions)
@@ -69,95 +66,92 @@ impl Checkpoints<'_> {
         Envelope::parse(&path, &self.store.require(&path).await?)?.open(&self.lineage.key, &path)
     }
 
-    /// Stores the snapshot in `folder`. Table files never change, so those that `base` has stored
-    /// are not sent again. Returns the manifest, unless the position already had one.
+    /// Stores a snapshot, unless its position has a checkpoint. Table files never change, so those
+    /// that were `sent` before are not sent again.
     pub async fn upload(
         &self,
-        folder: &Path,
+        snapshot: &dyn Snapshot,
         position: Position,
-        base: Option<&Manifest>,
-    ) -> Result<Option<Manifest>, StateError> {
+        sent: &mut Sent,
+    ) -> Result<(), StateError> {
         let existing = self.list().await?;
         let Some(wrapped) = self.lineage.wrapped.as_ref().filter(|_| !existing.contains(&position)) else {
-            return Ok(None);
+            return Ok(());
         };
-        // The files of an older manifest may be deleted while this one is on its way.
-        let base = base.filter(|base| existing.first() == Some(&base.position));
-        let mut manifest = Manifest { position, files: Vec::new() };
-        let mut entries = fs::read_dir(folder).await.map_err(StateError::disk(folder))?;
-        while let Some(entry) = entries.next_entry().await.map_err(StateError::disk(folder))? {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            let mut stored = base.iter().flat_map(|base| &base.files);
-            manifest.files.push(match stored.find(|file| file.name == name && name.ends_with(".sst")) {
-                Some(file) => file.clone(),
-                None => StoredFile { name, parts: self.upload_file(&entry.path()).await? },
-            });
+        // Whoever deleted that manifest may have deleted its files too.
+        if sent.last_manifest.is_some_and(|last| !existing.contains(&last)) {
+            *sent = Sent::default();
+        }
+        let (names, mut files) = (snapshot.names()?, Files::new());
+        sent.tables.retain(|name, _| names.contains(name));
+        for name in names {
+            let parts = match sent.tables.get(&name) {
+                Some(parts) => parts.clone(),
+                None => self.upload_file(snapshot, &name).await?,
+            };
+            if name.ends_with(".sst") && !sent.tables.contains_key(&name) {
+                // A file that the disk has spoilt would spoil every checkpoint from here on.
+                block_in_place(|| snapshot.verify(&name))?;
+                sent.tables.insert(name.clone(), parts.clone());
+            }
+            files.insert(name, parts);
         }
         let path = self.manifest_path(position);
-        let envelope = Envelope::seal(&self.lineage.key, wrapped, &path, &manifest);
-        Ok(self.store.create(&path, &envelope).await?.then_some(manifest))
+        self.store
+            .create(&path, &Envelope::seal(&self.lineage.key, wrapped, &path, &Manifest { position, files }))
+            .await?;
+        sent.last_manifest = Some(position);
+        Ok(())
     }
 
-    async fn upload_file(&self, local: &Path) -> Result<Vec<String>, StateError> {
-        let mut file = fs::File::open(local).await.map_err(StateError::disk(local))?;
-        let mut parts = Vec::new();
-        loop {
-            let mut part = Vec::new();
-            (&mut file).take(PART_BYTES).read_to_end(&mut part).await.map_err(StateError::disk(local))?;
-            if part.is_empty() {
-                return Ok(parts);
-            }
+    async fn upload_file(&self, snapshot: &dyn Snapshot, file: &str) -> Result<Vec<String>, StateError> {
+        let (mut parts, mut is_whole) = (Vec::new(), false);
+        while !is_whole {
+            let _leave = self.store.transfer().await;
             let name = format!("files/{}", hex::encode(random::<16>()));
             let path = self.path(&name);
-            self.store.put(&path, self.lineage.key.seal(Purpose::Storage, &path, &part)).await?;
+            let sealed = block_in_place(|| {
+                let part = snapshot.read(file, parts.len() as u64 * PART_BYTES, PART_BYTES)?;
+                is_whole = (part.len() as u64) < PART_BYTES;
+                Ok::<_, StateError>(self.lineage.key.seal(Purpose::Storage, &path, &part))
+            })?;
+            self.store.files.put(&path, sealed, false).await?;
             parts.push(name);
         }
+        Ok(parts)
     }
 
-    /// Writes the checkpoint's files into `folder`, and has each on disk before it returns.
-    pub async fn download(&self, position: Position, folder: &Path) -> Result<Manifest, StateError> {
-        let manifest = self.manifest(position).await?;
-        for stored in &manifest.files {
-            let local = folder.join(&stored.name);
-            let mut file = fs::File::create(&local).await.map_err(StateError::disk(&local))?;
-            for name in &stored.parts {
-                let path = self.path(name);
+    pub async fn download(&self, position: Position, to: &mut dyn Incoming) -> Result<(), StateError> {
+        for (file, parts) in self.manifest(position).await?.files {
+            for name in parts {
+                let (_leave, path) = (self.store.transfer().await, self.path(&name));
                 let part = self.lineage.key.open(Purpose::Storage, &path, &self.store.require(&path).await?);
                 let part = part.map_err(|error| StateError::damaged(&path, error))?;
-                file.write_all(&part).await.map_err(StateError::disk(&local))?;
+                block_in_place(|| to.append(&file, &part))?;
             }
-            // Only `flush` reports a failure of the last write.
-            file.flush().await.map_err(StateError::disk(&local))?;
-            file.sync_all().await.map_err(StateError::disk(&local))?;
         }
-        Ok(manifest)
+        Ok(())
     }
 
-    /// Drops all but the newest checkpoints. Once there are enough, returns the oldest retained.
-    pub async fn prune(&self) -> Result<Option<Position>, StateError> {
-        let positions = self.list().await?;
-        let Some((retained, dropped)) = positions.split_at_checked(RETAINED) else {
-            return Ok(None);
-        };
-        let mut needed = BTreeSet::new();
-        for &position in retained {
-            needed.extend(self.parts_of(position).await?);
-        }
-        for &position in dropped {
-            for name in self.parts_of(position).await?.difference(&needed) {
-                self.store.delete(&self.path(name)).await?;
+    /// Drops all but the newest `retain` that can be read. Once there are so many, returns the oldest.
+    pub async fn prune(&self, retain: usize) -> Result<Option<Position>, StateError> {
+        let (mut retained, mut needed) = (Vec::new(), BTreeSet::new());
+        for position in self.list().await? {
+            let files = match self.manifest(position).await {
+                Err(StateError::Damaged { .. }) => None,
+                manifest => Some(manifest?.files),
+            };
+            let parts = files.iter().flat_map(Files::values).flatten().cloned();
+            if retained.len() < retain {
+                needed.extend(parts);
+                retained.extend(files.map(|_| position));
+                continue;
             }
-            self.store.delete(&self.manifest_path(position)).await?;
+            for name in BTreeSet::from_iter(parts).difference(&needed) {
+                self.store.files.delete(&self.path(name)).await?;
+            }
+            self.store.files.delete(&self.manifest_path(position)).await?;
         }
-        Ok(retained.last().copied())
-    }
-
-    /// A damaged manifest names nothing, as nothing can be restored from it.
-    async fn parts_of(&self, position: Position) -> Result<BTreeSet<String>, StateError> {
-        match self.manifest(position).await {
-            Ok(manifest) => Ok(manifest.parts().cloned().collect()),
-            Err(StateError::Damaged { .. }) => Ok(BTreeSet::new()),
-            Err(error) => Err(error),
-        }
+        Ok(retained.get(retain - 1).copied())
     }
 }

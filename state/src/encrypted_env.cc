@@ -4,6 +4,7 @@
 #include <cstring>
 #include <memory>
 
+#include "rocksdb/convenience.h"
 #include "rocksdb/env_encryption.h"
 
 // A copy of the private struct in RocksDB's db/c.cc, which is why the version is pinned.
@@ -89,4 +90,13 @@ class Provider final : public rocksdb::EncryptionProvider {
 extern "C" rocksdb_env_t* culvert_encrypted_env(void* key) {
   auto provider = std::make_shared<Provider>(key);
   return new rocksdb_env_t{rocksdb::NewEncryptedEnv(rocksdb::Env::Default(), provider), false};
+}
+
+// Reads every block of a table file against its checksum. Takes ownership of `key`.
+extern "C" bool culvert_table_is_whole(void* key, const char* path) {
+  std::unique_ptr<rocksdb::Env> env(
+      rocksdb::NewEncryptedEnv(rocksdb::Env::Default(), std::make_shared<Provider>(key)));
+  rocksdb::Options options;
+  options.env = env.get();
+  return rocksdb::VerifySstFileChecksum(options, rocksdb::EnvOptions(), path).ok();
 }

@@ -2,19 +2,28 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::c_void;
+use std::ffi::{CString, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::slice;
 
 use culvert_keys::{DataKey, FILE_HEADER_BYTES, FileCipher};
 
 unsafe extern "C" {
     fn culvert_encrypted_env(key: *mut c_void) -> *mut librocksdb_sys::rocksdb_env_t;
+    fn culvert_table_is_whole(key: *mut c_void, path: *const c_char) -> bool;
 }
 
 pub(crate) fn encrypted_env(key: DataKey) -> rocksdb::Env {
     // SAFETY: the shim owns the box from here and frees it once, through `culvert_key_free`. It
     // returns a `rocksdb_env_t` made with `new`, which is what `Env` destroys.
     unsafe { rocksdb::Env::from_raw(culvert_encrypted_env(Box::into_raw(Box::new(key)).cast())) }
+}
+
+pub(crate) fn table_is_whole(key: DataKey, path: &Path) -> bool {
+    let Ok(path) = CString::new(path.as_os_str().as_bytes()) else { return false };
+    // SAFETY: the shim owns the box as above, and reads the path only during the call.
+    unsafe { culvert_table_is_whole(Box::into_raw(Box::new(key)).cast(), path.as_ptr()) }
 }
 
 #[unsafe(no_mangle)]

@@ -48,7 +48,7 @@ impl Lineage {
 
     pub async fn load(store: &Store, keys: &KeyService) -> Result<Option<Lineage>, StateError> {
         let path = record_path();
-        match store.get(&path).await? {
+        match store.files.get(&path).await? {
             Some(bytes) => Lineage::open(&path, &bytes, keys).await.map(Some),
             None => Ok(None),
         }

@@ -13,8 +13,19 @@ pub enum StateError {
     RocksDb(String),
     #[error("{what} cannot be read: {cause}")]
     Damaged { what: String, cause: String },
+    #[error(
+        "shard {shard} of the step `{step}` has no checkpoint that can be read, and its log has been trimmed; \
+         put its files in storage back, or start over with a new id"
+    )]
+    Lost { step: String, shard: u32 },
+    #[error(
+        "shard {shard} of the step `{step}` has newer checkpoints than its offset, so another worker may have it"
+    )]
+    Overtaken { step: String, shard: u32 },
     #[error(transparent)]
     Key(#[from] culvert_keys::KeyError),
+    #[error(transparent)]
+    Secret(#[from] culvert_plan::SecretError),
 }
 
 impl StateError {

@@ -1,18 +1,22 @@
 //! A job's state: one encrypted RocksDB for each shard, and its checkpoints in object storage.
 
 mod checkpoint;
-mod db;
+mod cloud;
+mod disk;
 mod encrypted_env;
 mod epoch;
 mod error;
+mod rocks;
 mod shards;
 mod store;
 
-pub use db::{Changes, Db};
+pub use bytes::Bytes;
+pub use disk::{Changes, Db, Disk, Entries, Incoming, Snapshot};
 pub use epoch::{Epoch, FIRST_EPOCH_FILE, Lineage};
 pub use error::StateError;
+pub use rocks::Rocks;
 pub use shards::{ShardState, Shards};
-pub use store::{S3Location, Store};
+pub use store::{Backend, Reply, Store};
 
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +25,6 @@ use serde::{Deserialize, Serialize};
 pub struct Position {
     /// One past the offset of the last record that was applied.
     pub offset: i64,
-    /// The number of window results fired since that record.
+    /// The number of results since the start of that record.
     pub fired: u64,
 }

@@ -1,22 +1,22 @@
 //! Opens the newest usable state of a shard, and checkpoints it.
 
-use std::path::{Path, PathBuf};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tempfile::TempDir;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::task::block_in_place;
 
-use crate::checkpoint::{Checkpoints, Manifest};
-use crate::{Db, Lineage, Position, StateError, Store, db};
+use crate::checkpoint::{Checkpoints, Sent};
+use crate::{Db, Disk, Incoming, Lineage, Position, StateError, Store};
 
-/// The shards of one epoch, as one worker sees them.
+/// The shards of one step, as one worker sees them.
 pub struct Shards {
     store: Store,
     lineage: Lineage,
-    options: rocksdb::Options,
-    folder: PathBuf,
+    step: String,
+    disk: Box<dyn Disk>,
+    retain: usize,
     /// Held while a shard is open. A checkpoint may keep it open after its owner has let go.
     slots: Vec<Arc<Mutex<Slot>>>,
 }
@@ -28,10 +28,9 @@ struct Slot {
 
 /// An open shard.
 pub struct ShardState {
-    pub db: Db,
+    pub db: Box<dyn Db>,
     shard: u32,
-    /// The last checkpoint made from, or restored into, this very database.
-    base: Arc<Mutex<Option<Manifest>>>,
+    sent: Arc<Mutex<Sent>>,
     // After `db`, so that it is released after the database has closed.
     slot: OwnedMutexGuard<Slot>,
 }
@@ -44,115 +43,121 @@ impl ShardState {
 }
 
 impl Shards {
-    /// Keeps local state under `root`, which no other process may be using.
-    pub fn new(store: Store, lineage: Lineage, root: &Path) -> Result<Shards, StateError> {
-        let folder = root.join(&lineage.epoch.name);
-        // What a crash left half done.
-        remove(&folder.join("scratch"))?;
-        std::fs::create_dir_all(folder.join("scratch")).map_err(StateError::disk(&folder))?;
-        Ok(Shards {
-            options: db::options(&lineage.key),
-            slots: (0..lineage.epoch.shards).map(|_| Arc::default()).collect(),
-            store,
-            lineage,
-            folder,
-        })
-    }
-
-    pub fn lineage(&self) -> &Lineage {
-        &self.lineage
+    /// It keeps `retain` checkpoints of each shard.
+    pub fn new(store: Store, lineage: Lineage, step: &str, disk: Box<dyn Disk>, retain: usize) -> Shards {
+        let slots = (0..lineage.epoch.shards).map(|_| Arc::default()).collect();
+        Shards { store, lineage, step: step.to_owned(), disk, retain, slots }
     }
 
     fn checkpoints(&self, shard: u32) -> Checkpoints<'_> {
-        Checkpoints { store: &self.store, lineage: &self.lineage, shard }
-    }
-
-    fn scratch(&self) -> Result<TempDir, StateError> {
-        TempDir::new_in(self.folder.join("scratch")).map_err(StateError::disk(&self.folder))
+        Checkpoints { store: &self.store, lineage: &self.lineage, step: &self.step, shard }
     }
 
     pub async fn newest_checkpoint(&self, shard: u32) -> Result<Option<Position>, StateError> {
         Ok(self.checkpoints(shard).list().await?.first().copied())
     }
 
-    /// Opens the newest state at or before `committed`: local, from a checkpoint, or else empty.
-    /// The caller replays the log from there.
-    pub async fn recover(&self, shard: u32, committed: Position) -> Result<ShardState, StateError> {
+    /// Opens the newest state from which the log, which starts at `first_offset`, leads to
+    /// `committed`: local, from a checkpoint, or else empty. The caller replays the log from there.
+    pub async fn recover(
+        &self,
+        shard: u32,
+        first_offset: i64,
+        committed: Position,
+    ) -> Result<ShardState, StateError> {
         let slot = self.slots[shard as usize].clone().lock_owned().await;
-        let path = self.folder.join(format!("shard-{shard}"));
-        if slot.distrusted.swap(false, Ordering::Relaxed) {
-            remove(&path)?;
+        let usable = Position { offset: first_offset, fired: 0 }..=committed;
+        if slot.distrusted.load(Ordering::Relaxed) {
+            block_in_place(|| self.disk.wipe(shard))?;
+            slot.distrusted.store(false, Ordering::Relaxed);
         }
-        let mut local = block_in_place(|| self.open_local(&path, committed));
-        let local_position = local.as_ref().map(|(_, position)| *position);
+        let (mut db, mut at) = block_in_place(|| self.open_local(shard, &usable))?;
         let stored = match self.checkpoints(shard).list().await {
-            Err(error) if local.is_some() => {
-                tracing::warn!(shard, %error, "using local state without looking for a newer checkpoint");
+            Err(error) if usable.contains(&at) => {
+                tracing::warn!(step = self.step, shard, %error, "using local state without looking for a newer checkpoint");
                 Vec::new()
             }
             other => other?,
         };
-        let mut base = None;
-        for position in
-            stored.into_iter().filter(|&position| position <= committed && Some(position) > local_position)
-        {
-            let scratch = self.scratch()?;
-            match self.checkpoints(shard).download(position, scratch.path()).await {
-                Err(error @ StateError::Damaged { .. }) => {
-                    tracing::warn!(shard, %error, "skipping a checkpoint")
-                }
-                other => {
-                    base = Some(other?);
-                    local = None;
-                    remove(&path)?;
-                    std::fs::rename(scratch.keep(), &path).map_err(StateError::disk(&path))?;
-                    tracing::info!(shard, offset = position.offset, "restored from a checkpoint");
-                    break;
-                }
+        for &position in stored.iter().filter(|position| usable.contains(position)) {
+            if position > at
+                && let Some(incoming) = self.download(shard, position).await?
+            {
+                (db, at) = block_in_place(|| {
+                    drop(db);
+                    incoming.install().and_then(|()| self.open(shard))
+                })?;
+                tracing::info!(step = self.step, shard, offset = at.offset, "restored from a checkpoint");
             }
         }
-        let db = match local {
-            Some((db, _)) => db,
-            None => {
-                if base.is_none() {
-                    remove(&path)?;
-                }
-                block_in_place(|| Db::open(&self.options, &path))?
-            }
-        };
-        Ok(ShardState { db, shard, base: Arc::new(Mutex::new(base)), slot })
-    }
-
-    fn open_local(&self, path: &Path, committed: Position) -> Option<(Db, Position)> {
-        if !path.exists() {
-            return None;
+        if !usable.contains(&at) {
+            let overtaken =
+                stored.first() > Some(&committed) || self.checkpoints(shard).list().await? != stored;
+            let step = self.step.clone();
+            return Err(if overtaken {
+                StateError::Overtaken { step, shard }
+            } else {
+                StateError::Lost { step, shard }
+            });
         }
-        let opened =
-            Db::open(&self.options, path).and_then(|db| db.position().map(|position| (db, position)));
-        let opened = opened.inspect_err(|error| tracing::warn!(%error, "discarding local state"));
-        opened.ok().filter(|(_, position)| *position != Position::default() && *position <= committed)
+        Ok(ShardState { db, shard, sent: Arc::default(), slot })
     }
 
-    /// Copies the shard to storage while it stays in use. Returns the offset, if there is one,
-    /// before which no retained checkpoint needs the log.
+    fn open(&self, shard: u32) -> Result<(Box<dyn Db>, Position), StateError> {
+        self.disk.open(shard).and_then(|db| db.position().map(|position| (db, position)))
+    }
+
+    /// State that is of no use is replaced with an empty one.
+    fn open_local(
+        &self,
+        shard: u32,
+        usable: &RangeInclusive<Position>,
+    ) -> Result<(Box<dyn Db>, Position), StateError> {
+        match self.open(shard) {
+            Ok((db, position)) if usable.contains(&position) || position == Position::default() => {
+                return Ok((db, position));
+            }
+            Ok(_) => {}
+            Err(error) => tracing::warn!(step = self.step, shard, %error, "discarding local state"),
+        }
+        self.disk.wipe(shard)?;
+        Ok((self.disk.open(shard)?, Position::default()))
+    }
+
+    async fn download(
+        &self,
+        shard: u32,
+        position: Position,
+    ) -> Result<Option<Box<dyn Incoming>>, StateError> {
+        let mut incoming = self.disk.incoming(shard)?;
+        match self.checkpoints(shard).download(position, &mut *incoming).await {
+            Err(error @ StateError::Damaged { .. }) => {
+                tracing::warn!(step = self.step, shard, %error, "skipping a checkpoint");
+                Ok(None)
+            }
+            other => other.map(|()| Some(incoming)),
+        }
+    }
+
+    /// Frees the disk of a shard that has gone to another worker.
+    pub async fn discard(&self, shard: u32) -> Result<(), StateError> {
+        let _slot = self.slots[shard as usize].lock().await;
+        block_in_place(|| self.disk.wipe(shard))
+    }
+
+    /// Copies the shard to storage while it stays in use. The caller has replayed its log. Returns
+    /// the offset, if there is one, before which no retained checkpoint needs the log.
     pub async fn checkpoint(&self, state: Arc<ShardState>) -> Result<Option<i64>, StateError> {
-        let scratch = self.scratch()?;
-        let folder = scratch.path().join("snapshot");
-        let position = block_in_place(|| state.db.snapshot(&self.options, &folder))?;
-        let (checkpoints, base) = (self.checkpoints(state.shard), state.base.clone());
+        let (position, snapshot) = block_in_place(|| state.db.snapshot())?;
+        let (checkpoints, sent) = (self.checkpoints(state.shard), state.sent.clone());
         drop(state);
-        let mut base = base.lock().await;
-        if let Some(manifest) = checkpoints.upload(&folder, position, base.as_ref()).await? {
-            tracing::debug!(shard = checkpoints.shard, offset = position.offset, "stored a checkpoint");
-            *base = Some(manifest);
-        }
-        Ok(checkpoints.prune().await?.map(|oldest| oldest.offset))
-    }
-}
-
-fn remove(folder: &Path) -> Result<(), StateError> {
-    match std::fs::remove_dir_all(folder) {
-        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(StateError::disk(folder)(error)),
-        _ => Ok(()),
+        checkpoints.upload(&*snapshot, position, &mut *sent.lock().await).await?;
+        tracing::debug!(
+            step = self.step,
+            shard = checkpoints.shard,
+            offset = position.offset,
+            "stored a checkpoint"
+        );
+        Ok(checkpoints.prune(self.retain).await?.map(|oldest| oldest.offset))
     }
 }

@@ -6,17 +6,31 @@ use std::sync::Arc;
 
 use culvert_crds::SecretRef;
 use culvert_keys::KeyService;
-use culvert_plan::{JobName, MasterKey, SecretValues};
-use culvert_state::{Changes, Lineage, Position, ShardState, Shards, Store};
+use culvert_plan::memory::{Budget, MIB};
+use culvert_plan::{JobName, MasterKey, RocksDb, SecretValues};
+use culvert_state::{Lineage, Position, Rocks, ShardState, Shards, StateError, Store};
 use tempfile::TempDir;
 
 const ACCOUNT: &str = "acct-00012345";
 
-struct Job(TempDir);
+const TUNING: RocksDb = RocksDb {
+    block_cache: None,
+    write_buffers: None,
+    target_file: 32 * MIB,
+    level_base: 128 * MIB,
+    level_multiplier: 10,
+    universal: false,
+    compaction_trigger: 16,
+    background_jobs: 2,
+};
+const BUDGET: Budget =
+    Budget { block_cache: MIB, write_buffers: MIB, changes: 0, gathered: 0, fetched: 0, unsent: 0 };
+
+struct Job(TempDir, RocksDb);
 
 impl Job {
     fn new() -> Job {
-        Job(TempDir::new().unwrap())
+        Job(TempDir::new().unwrap(), TUNING)
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -32,13 +46,15 @@ impl Job {
         let store = Store::folder(&self.path("storage")).unwrap();
         // Every worker offers a key of its own, and all must end up with the first one's.
         let lineage = Lineage::start(&store, &keys, keys.generate().await.unwrap(), 1, "shape".into()).await;
-        Shards::new(store, lineage.unwrap(), &self.path(disk)).unwrap()
+        let lineage = lineage.unwrap();
+        let disk = Rocks::new(&lineage.key, &self.1, &BUDGET).disk(&self.path(disk)).unwrap();
+        Shards::new(store, lineage, "step", disk, 3)
     }
 
     /// Adds an entry and takes a checkpoint at each of the offsets from 1 to `last`.
     async fn run_until(&self, last: i64) -> Vec<Option<i64>> {
         let shards = self.worker("first").await;
-        let (state, mut trims) = (Arc::new(shards.recover(0, at(0)).await.unwrap()), Vec::new());
+        let (state, mut trims) = (Arc::new(shards.recover(0, 0, at(0)).await.unwrap()), Vec::new());
         for offset in 1..=last {
             add_entry(&state, offset);
             trims.push(shards.checkpoint(state.clone()).await.unwrap());
@@ -48,13 +64,9 @@ impl Job {
 
     /// The offset that a worker recovers to, having checked that its entries are of that offset.
     async fn recovered(&self, disk: &str, committed: i64) -> i64 {
-        let state = self.worker(disk).await.recover(0, at(committed)).await.unwrap();
-        let (offset, mut entries) = (state.db.position().unwrap().offset, Vec::new());
-        let keep = |key: &[u8], _: &[u8]| {
-            entries.push(key.to_vec());
-            true
-        };
-        state.db.scan(b"a"..b"b", keep).unwrap();
+        let state = self.worker(disk).await.recover(0, 0, at(committed)).await.unwrap();
+        let offset = state.db.position().unwrap().offset;
+        let entries = Vec::from_iter(state.db.scan(b"a"..b"b").map(|entry| entry.unwrap().0));
         assert_eq!(entries, (1..=offset).map(key).collect::<Vec<_>>());
         offset
     }
@@ -69,9 +81,7 @@ fn key(offset: i64) -> Vec<u8> {
 }
 
 fn add_entry(state: &ShardState, offset: i64) {
-    let mut changes = Changes::default();
-    changes.put(&key(offset), ACCOUNT.as_bytes());
-    state.db.write(changes, at(offset)).unwrap();
+    state.db.advance(at(offset), |changes| changes.put(&key(offset), ACCOUNT.as_bytes())).unwrap();
 }
 
 fn files(folder: &Path, part: &str) -> Vec<PathBuf> {
@@ -114,7 +124,7 @@ async fn recovery_takes_the_newest_state_that_is_not_ahead_of_the_commit() {
     assert_eq!(job.recovered("third", 9).await, 3, "a checkpoint is newer than the disk");
     assert_eq!(job.recovered("first", 1).await, 1, "the disk is ahead");
 
-    add_entry(&job.worker("second").await.recover(0, at(3)).await.unwrap(), 4);
+    add_entry(&job.worker("second").await.recover(0, 0, at(3)).await.unwrap(), 4);
     assert_eq!(job.recovered("second", 9).await, 4, "the disk is newer than any checkpoint");
 }
 
@@ -145,4 +155,66 @@ async fn three_checkpoints_stay_whole_and_the_log_is_trimmed_only_behind_the_old
     for offset in 4..=6 {
         assert_eq!(job.recovered(&format!("disk-{offset}"), offset).await, offset);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_table_file_is_sent_once() {
+    let job = Job::new();
+    job.run_until(2).await;
+    let after_two = files(&job.path("storage"), "/files/").len();
+    let job = Job::new();
+    job.run_until(3).await;
+    // Each has one table more than the last, beside RocksDB's small files.
+    assert_eq!(files(&job.path("storage"), "/files/").len(), after_two / 2 * 3);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_table_that_the_disk_has_spoilt_never_becomes_a_checkpoint() {
+    let job = Job::new();
+    let shards = job.worker("first").await;
+    let state = Arc::new(shards.recover(0, 0, at(0)).await.unwrap());
+    add_entry(&state, 1);
+    // Far from the position, whose own block is read in any case.
+    state
+        .db
+        .advance(at(1), |changes| {
+            (0..9999_u32).for_each(|n| changes.put(&[*b"zzzz", n.to_be_bytes()].concat(), &[1]))
+        })
+        .unwrap();
+    drop(state.db.snapshot().unwrap());
+    flip_a_bit(&files(&job.path("first"), ".sst")[0], 20_000);
+    assert!(shards.checkpoint(state).await.unwrap_err().to_string().contains("a wrong checksum"));
+    assert_eq!(shards.newest_checkpoint(0).await.unwrap(), None);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn state_that_the_log_no_longer_reaches_is_never_used() {
+    let job = Job::new();
+    job.run_until(2).await;
+    let recover =
+        async |first, committed| job.worker("first").await.recover(0, first, at(committed)).await.err();
+    assert!(matches!(recover(3, 5).await, Some(StateError::Lost { .. })));
+    fs::remove_file(&files(&job.path("storage"), "checkpoints")[0]).unwrap();
+    assert!(matches!(recover(1, 1).await, Some(StateError::Overtaken { .. })));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn tuning_reaches_rocksdb() {
+    let tables = async |tuning| {
+        let job = Job(TempDir::new().unwrap(), tuning);
+        let state = job.worker("first").await.recover(0, 0, at(0)).await.unwrap();
+        for batch in 0..24 {
+            let entry = |changes: &mut dyn culvert_state::Changes| {
+                changes.put(&culvert_keys::random::<8>(), &culvert_keys::random::<1000>())
+            };
+            state.db.advance(at(batch), |changes| (0..600).for_each(|_| entry(changes))).unwrap();
+        }
+        let largest = || {
+            files(&job.path("first"), ".sst").iter().filter_map(|it| Some(fs::metadata(it).ok()?.len())).max()
+        };
+        largest().unwrap() as usize
+    };
+    let eager = RocksDb { compaction_trigger: 2, ..TUNING };
+    assert!(tables(eager).await > 3 * MIB);
+    assert!(tables(RocksDb { target_file: MIB, ..eager }).await < 3 * MIB);
 }

@@ -5,6 +5,8 @@ use culvert_plan::SecretError;
 use culvert_plan::protocol::Trouble;
 use culvert_state::StateError;
 
+const LOCAL_STATE_FAILED: &str = "LocalStateFailed";
+
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Fault {
@@ -28,6 +30,10 @@ impl Fault {
         self.lasting
     }
 
+    pub fn is_of_local_state(&self) -> bool {
+        self.reason == LOCAL_STATE_FAILED
+    }
+
     pub fn trouble(&self) -> Trouble {
         Trouble::new(self.reason, &self.message)
     }
@@ -37,9 +43,12 @@ impl From<StateError> for Fault {
     fn from(error: StateError) -> Fault {
         match error {
             StateError::Storage(_) => Fault::passing("StorageUnavailable", error),
-            StateError::Disk { .. } | StateError::RocksDb(_) => Fault::passing("LocalStateFailed", error),
+            StateError::Disk { .. } | StateError::RocksDb(_) => Fault::passing(LOCAL_STATE_FAILED, error),
             StateError::Damaged { .. } => Fault::lasting("StateDamaged", error),
+            StateError::Lost { .. } => Fault::lasting("StateLost", error),
+            StateError::Overtaken { .. } => Fault::passing("StateOvertaken", error),
             StateError::Key(error) => error.into(),
+            StateError::Secret(error) => error.into(),
         }
     }
 }

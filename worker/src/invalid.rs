@@ -1,11 +1,14 @@
 //! Why a record was set aside.
 
 use culvert_masking::Rejection;
-use culvert_plan::expr::{Column, Decimal};
+use culvert_plan::expr::{Column, ExprError, Flaw};
+use culvert_state::StateError;
+
+use crate::fault::Fault;
 
 /// The most that the records made from one source record may add up to.
 pub const MAX_EXPANSION_BYTES: usize = 64 << 20;
-/// The most that one group's values may add up to. It keeps a group inside one shuffle record.
+/// The most that one record may give a stateful step. It keeps a group inside one shuffle record.
 pub const MAX_GROUP_BYTES: usize = 64 << 10;
 
 /// It has no field that could hold content: a `Column` comes from the manifest.
@@ -15,20 +18,24 @@ pub enum Invalid {
     Unreadable(#[from] Rejection),
     #[error("the record is not a JSON object")]
     NotAnObject,
-    #[error("`{field}` is not {expected}")]
-    WrongType { field: Column, expected: &'static str },
+    #[error(transparent)]
+    Expression(#[from] ExprError),
+    #[error("the event time `{field}` {flaw}; see source.eventTime.format")]
+    UnreadableTime { field: Column, flaw: Flaw },
+    #[error("the event time `{field}` is missing")]
+    NoTime { field: Column },
+    #[error("the record has no Kafka timestamp that can be its event time")]
+    NoTimestamp,
     #[error(
-        "`{field}` has more than {} digits before its point or {} after",
-        Decimal::MOST_DIGITS,
-        Decimal::MOST_DECIMALS
+        "the event time `{field}` is further ahead of when the record was written than source.eventTime.maxFuture"
     )]
-    NumberOutOfRange { field: Column },
-    #[error("`{field}` is missing, or is not {expected}")]
-    NoTime { field: Column, expected: &'static str },
-    #[error("the groupBy values are larger than {} KiB", MAX_GROUP_BYTES >> 10)]
+    TimeInFuture { field: Column },
+    #[error("the values to group, count or compare by are larger than {} KiB", MAX_GROUP_BYTES >> 10)]
     GroupTooLarge,
-    #[error("the record explodes into more than {} MiB", MAX_EXPANSION_BYTES >> 20)]
+    #[error("the steps make more than {} MiB of the record", MAX_EXPANSION_BYTES >> 20)]
     ExpandsTooMuch,
+    #[error("a tombstone has no fields for `deduplicate` to place it by, so it could overtake its insert")]
+    Tombstone,
     #[error("the record is larger than the max.message.bytes of the topic that it goes to")]
     TooLargeForTopic,
 }
@@ -50,9 +57,41 @@ impl Invalid {
                 Rejection::RequiredRuleUnmatched { .. } => "RequiredRuleUnmatched",
             },
             Invalid::GroupTooLarge | Invalid::ExpandsTooMuch | Invalid::TooLargeForTopic => "TooLarge",
-            Invalid::NotAnObject | Invalid::WrongType { .. } => "WrongType",
-            Invalid::NumberOutOfRange { .. } => "NumberOutOfRange",
-            Invalid::NoTime { .. } => "InvalidTime",
+            Invalid::NotAnObject => "WrongType",
+            Invalid::Expression(error) => match error.flaw {
+                Flaw::IsNot(_) => "WrongType",
+                Flaw::OutOfRange | Flaw::TooLargeForType => "NumberOutOfRange",
+                Flaw::ZeroDivisor => "DivisionByZero",
+                Flaw::TooLong => "TooLarge",
+                Flaw::OtherUnit(..) => "InvalidTime",
+            },
+            Invalid::UnreadableTime { .. } | Invalid::NoTime { .. } | Invalid::NoTimestamp => "InvalidTime",
+            Invalid::TimeInFuture { .. } => "TimeInFuture",
+            Invalid::Tombstone => "Tombstone",
         }
+    }
+}
+
+/// What ended a record's way early.
+pub enum Stopped {
+    Invalid(Invalid),
+    Fault(Fault),
+}
+
+impl<T: Into<Invalid>> From<T> for Stopped {
+    fn from(why: T) -> Stopped {
+        Stopped::Invalid(why.into())
+    }
+}
+
+impl From<Fault> for Stopped {
+    fn from(fault: Fault) -> Stopped {
+        Stopped::Fault(fault)
+    }
+}
+
+impl From<StateError> for Stopped {
+    fn from(error: StateError) -> Stopped {
+        Stopped::Fault(error.into())
     }
 }

@@ -1,21 +1,10 @@
 //! Finds a job's state in storage, or starts it.
 
 use culvert_keys::{KeyService, WrappedKey};
-use culvert_plan::{Plan, SecretValues, State, Storage};
-use culvert_state::{Lineage, S3Location, Store};
+use culvert_plan::{Plan, SecretValues, State};
+use culvert_state::{Lineage, Store};
 
 use crate::fault::Fault;
-
-pub fn open_store(plan: &Plan, state: &State, secrets: &SecretValues) -> Result<Store, Fault> {
-    Ok(match &state.storage {
-        Storage::Folder { path, .. } => Store::folder(&path.join(&plan.id))?,
-        Storage::S3 { bucket, prefix, endpoint, region, credentials } => {
-            let access_key = credentials.as_ref().map(|pair| secrets.access_key(pair)).transpose()?;
-            let (endpoint, region) = (endpoint.as_deref(), region.as_deref());
-            Store::s3(S3Location { bucket, prefix, endpoint, region, access_key }, &plan.id)?
-        }
-    })
-}
 
 /// What a job starts with, if storage has nothing for it.
 pub struct FirstStart {
@@ -57,7 +46,10 @@ pub async fn open_lineage(
     };
     let other_kind = (lineage.epoch.shape["onFile"] != on_file)
         .then(|| "runs on a file and on Kafka cannot share state".to_owned());
-    match other_kind.or_else(|| plan.shape_change(&lineage.epoch.shape)) {
+    let shards = lineage.epoch.shards;
+    let other_shards = (!on_file && state.shards.is_some_and(|wanted| wanted != shards))
+        .then(|| format!("it has {shards} shards"));
+    match other_kind.or_else(|| plan.shape_change(&lineage.epoch.shape)).or(other_shards) {
         None => Ok(lineage),
         Some(change) => {
             let message = format!(

@@ -1,16 +1,20 @@
 //! The `culvert` command.
 
-mod aggregate;
 mod cli;
+mod clock;
 mod fault;
 mod file;
 mod invalid;
 mod kafka;
 mod lineage;
 mod local_dir;
+mod memory;
 mod pod;
 mod shuffle;
+#[cfg(test)]
+mod simulation;
 mod stage;
+mod stateful;
 mod status;
 mod steps;
 

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use crate::fault::Fault;
 use crate::kafka::{Stop, WORKER_PART, Worker};
 use crate::status::{Board, Report};
-use crate::steps::Steps;
+use crate::steps::Program;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
@@ -53,12 +53,12 @@ impl Pod {
     fn attempt(&self, config: WorkerConfig, config_path: PathBuf) -> Result<(), Fault> {
         let plan = check_job(&config.job, &config.spec).map_err(unusable(&config_path))?;
         let materials_dir = self.root.join(MATERIALS_DIR);
-        let steps = compile(&plan, &config, &materials_dir)?.ok_or_else(|| {
+        let program = compile(&plan, &config, &materials_dir)?.ok_or_else(|| {
             let message = "a dictionary or tokenKey is not the one that the rules were accepted with; put it back, or mend the MaskingRule";
             Fault::lasting("RulesUnavailable", message)
         })?;
         let key_path = self.root.join(CONFIG_DIR).join(KEY_FILE);
-        let offered_key = plan.state().map(|_| read_json(&key_path)).transpose()?;
+        let offered_key = plan.state.as_ref().map(|_| read_json(&key_path)).transpose()?;
         let mut secrets = SecretValues::default();
         for secret in plan.secrets() {
             let value = std::fs::read(self.root.join(SECRETS_DIR).join(&secret.name).join(&secret.key));
@@ -68,13 +68,13 @@ impl Pod {
             );
         }
 
-        let (newest_steps, steps) = watch::channel(steps);
+        let (newest_program, program) = watch::channel(program);
         let watcher = RuleWatcher {
             path: config_path,
             materials_dir,
             config,
             plan: plan.clone(),
-            newest_steps,
+            newest_program,
             board: self.board.clone(),
         };
         let watcher = self.runtime.spawn(watcher.run());
@@ -83,7 +83,8 @@ impl Pod {
         let result = Worker {
             plan: &plan,
             secrets: &secrets,
-            steps,
+            program,
+            memory_limit: None,
             ordinal: *ordinal,
             offered_key,
             state_dir,
@@ -103,7 +104,7 @@ struct RuleWatcher {
     materials_dir: PathBuf,
     config: WorkerConfig,
     plan: Plan,
-    newest_steps: watch::Sender<Steps>,
+    newest_program: watch::Sender<Program>,
     board: Board,
 }
 
@@ -125,10 +126,10 @@ impl RuleWatcher {
         // Rules for another revision are meant for the pod that is about to replace this one.
         if config.rules_generation > self.config.rules_generation
             && config.revision == self.config.revision
-            && let Some(steps) = compile(&self.plan, &config, &self.materials_dir)?
+            && let Some(program) = compile(&self.plan, &config, &self.materials_dir)?
         {
             tracing::info!(generation = config.rules_generation, "took new rules");
-            self.newest_steps.send_replace(steps);
+            self.newest_program.send_replace(program);
             self.config = config;
         }
         Ok(())
@@ -136,7 +137,7 @@ impl RuleWatcher {
 }
 
 /// `None` while the mounted dictionaries and keys are not those that the rules passed their tests with.
-fn compile(plan: &Plan, config: &WorkerConfig, folder: &Path) -> Result<Option<Steps>, Fault> {
+fn compile(plan: &Plan, config: &WorkerConfig, folder: &Path) -> Result<Option<Program>, Fault> {
     let mut materials = Materials::default();
     for source in config.rules.values().flat_map(sources) {
         let Ok(content) = std::fs::read(folder.join(source.path())) else { return Ok(None) };
@@ -144,8 +145,9 @@ fn compile(plan: &Plan, config: &WorkerConfig, folder: &Path) -> Result<Option<S
     }
     let mut digests = config.rules.values().flat_map(|spec| materials.digests(spec));
     let accepted = digests.all(|(path, digest)| config.materials.get(&path) == Some(&digest));
-    let steps = accepted.then(|| Steps::compile(plan, &config.rules, &materials, config.rules_generation));
-    steps.transpose().map_err(|problem| Fault::lasting("InvalidConfiguration", problem))
+    let program =
+        accepted.then(|| Program::compile(plan, &config.rules, &materials, config.rules_generation));
+    program.transpose().map_err(|problem| Fault::lasting("InvalidConfiguration", problem))
 }
 
 /// A worker older than its operator must refuse what it does not know, never mask without it.

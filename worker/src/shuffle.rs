@@ -5,24 +5,70 @@ use culvert_plan::Plan;
 use culvert_state::Lineage;
 use serde::{Deserialize, Serialize};
 
-use crate::aggregate::{Group, Totals};
 use crate::fault::Fault;
-use crate::stage::Input;
+use crate::stage::{Input, Origin};
+use crate::stateful::Totals;
 
 const FRAME_VERSION: u8 = 1;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Watermarks {
-    /// How many partitions each source topic has, so that a shard knows whom to wait for.
-    pub partitions: Vec<u32>,
-    pub watermarks: Vec<(Input, i64)>,
-}
-
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Frame {
+    /// For `aggregate`.
     pub partials: Vec<(Group, Totals)>,
-    /// They take effect after the partials.
-    pub watermarks: Watermarks,
+    /// For `deduplicate`.
+    pub records: Vec<Carried>,
+    /// It takes effect after the others.
+    pub progress: Option<Progress>,
+}
+
+/// Ends each of a group's values. JSON text never holds it.
+pub const END_OF_VALUE: char = '\0';
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Group {
+    /// The start of a stretch of time whose records share all their windows. Zero for running totals.
+    pub pane: i64,
+    /// The `groupBy` values, each as JSON in its one canonical spelling.
+    pub values: String,
+}
+
+/// State is stored by shard, so this must never change.
+pub fn shard_of(values: &str, shards: usize) -> usize {
+    (xxhash_rust::xxh3::xxh3_64(values.as_bytes()) % shards as u64) as usize
+}
+
+/// A whole record.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Carried {
+    /// As [`Group::values`]. Empty if all are null.
+    pub by: String,
+    pub text: String,
+    pub key: Option<Vec<u8>>,
+    pub headers: Vec<(String, Option<Vec<u8>>)>,
+    pub rules_header: Option<String>,
+    pub timestamp: Option<i64>,
+    pub origin: Origin,
+    pub time: i64,
+    pub watermark: Option<i64>,
+}
+
+/// How far the inputs of the stage before have come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// How many partitions each of its topics has, so that a shard knows whom to wait for.
+    pub partitions: Vec<u32>,
+    /// Of the sender's own inputs. Each replaces the last.
+    pub marks: Vec<(Input, Mark)>,
+    /// Others' inputs that have unread records, each with its end. Whatever their owners have said,
+    /// they are not idle before that.
+    pub unread: Vec<(Input, i64)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub watermark: Option<i64>,
+    /// The offset at which it is idle, if it is.
+    pub idle_at: Option<i64>,
 }
 
 #[derive(Clone)]
@@ -30,15 +76,13 @@ pub struct Shuffle {
     key: DataKey,
     /// What a frame is bound to, along with its shard.
     place: String,
-    pub shards: usize,
 }
 
 impl Shuffle {
-    pub fn new(plan: &Plan, lineage: &Lineage) -> Shuffle {
+    pub fn new(plan: &Plan, lineage: &Lineage, step: usize) -> Shuffle {
         Shuffle {
             key: lineage.key.clone(),
-            place: format!("{}/{}", plan.id, lineage.epoch.name),
-            shards: lineage.epoch.shards as usize,
+            place: format!("{}/{}/{}", plan.id, lineage.epoch.name, plan.stateful[step].name),
         }
     }
 
@@ -50,8 +94,9 @@ impl Shuffle {
 
     pub fn open(&self, shard: usize, offset: i64, sealed: &[u8]) -> Result<Frame, Fault> {
         let unreadable = |cause: &dyn std::fmt::Display| {
-            let message =
-                format!("the shuffle record at partition {shard}, offset {offset} cannot be read: {cause}");
+            let message = format!(
+                "the shuffle record at partition {shard}, offset {offset} cannot be read: {cause}; start over with a new id"
+            );
             Fault::lasting("ShuffleDamaged", message)
         };
         let packed = self.key.open(Purpose::Shuffle, &format!("{}/{shard}", self.place), sealed);

@@ -2,12 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
-use culvert_plan::protocol::{Counts, READY_PATH, RuleCounts, STATUS_PATH, Trouble, WorkerStatus};
+use culvert_crds::WatermarkStatus;
+use culvert_plan::protocol::{READY_PATH, STATUS_PATH, Trouble, WorkerStatus};
+
+use crate::stage::Tally;
+
+/// A watermark that has stood still for this long is worth a line in the log.
+const STANDSTILL: Duration = Duration::from_secs(10);
 
 /// The news from one part of the worker, such as a stage.
 #[derive(Default)]
@@ -15,6 +22,7 @@ pub struct Report {
     pub ready: bool,
     pub troubles: Vec<Trouble>,
     pub rules_generation: Option<i64>,
+    pub watermark: Option<WatermarkStatus>,
 }
 
 impl Report {
@@ -26,8 +34,9 @@ impl Report {
 #[derive(Default)]
 struct Parts {
     reports: BTreeMap<String, Report>,
-    counts: Counts,
-    rules: Vec<RuleCounts>,
+    tally: Tally,
+    /// When the watermark last changed, unless its standstill has been logged.
+    moved: Option<Instant>,
 }
 
 #[derive(Clone, Default)]
@@ -45,28 +54,39 @@ impl Board {
         for trouble in report.troubles.iter().filter(|trouble| !before.troubles.contains(trouble)) {
             tracing::warn!(part, reason = trouble.reason, "{}", trouble.message);
         }
-        *before = report;
+        let (watermark, earlier) = (report.watermark.clone(), std::mem::replace(before, report).watermark);
+        if watermark != earlier {
+            parts.moved = Some(Instant::now());
+        } else if let Some(WatermarkStatus { held_by: Some(source), time, .. }) = watermark
+            && parts.moved.take_if(|moved| moved.elapsed() > STANDSTILL).is_some()
+        {
+            tracing::info!(
+                watermark = time,
+                "{} partition {} holds the watermark back",
+                source.topic,
+                source.partition
+            );
+        }
     }
 
     pub fn withdraw(&self, part: &str) {
         self.parts().reports.remove(part);
     }
 
-    pub fn count(&self, committed: Counts, rules: Vec<RuleCounts>) {
-        let mut parts = self.parts();
-        parts.counts += committed;
-        rules.into_iter().for_each(|counts| counts.add_to(&mut parts.rules));
+    pub fn count(&self, committed: Tally) {
+        self.parts().tally.add(committed);
     }
 
     pub fn status(&self) -> WorkerStatus {
         let parts = self.parts();
         let reports = || parts.reports.values();
         WorkerStatus {
-            rules_generation: reports().find_map(|report| report.rules_generation).unwrap_or(0),
+            rules_generation: reports().filter_map(|report| report.rules_generation).min().unwrap_or(0),
             ready: !parts.reports.is_empty() && reports().all(|report| report.ready),
             troubles: reports().flat_map(|report| report.troubles.clone()).collect(),
-            counts: parts.counts,
-            rules: parts.rules.clone(),
+            counts: parts.tally.counts,
+            rules: parts.tally.rules.clone(),
+            watermark: reports().find_map(|report| report.watermark.clone()),
         }
     }
 

@@ -78,15 +78,6 @@ fn windows_close_at_the_end_and_a_late_record_is_never_lost_in_silence() {
 }
 
 #[test]
-fn one_time_from_a_fast_clock_does_not_make_the_rest_late() {
-    let (folder, now) = (Folder::new(), jiff::Timestamp::now());
-    folder.edit("spend.yaml", "UnixMillis", "Rfc3339");
-    let event = |hours| json!({"ts": now + jiff::SignedDuration::from_hours(hours)}).to_string() + "\n";
-    folder.write("events", event(1000) + &event(1));
-    assert_eq!(lines(&folder.culvert("run spend.yaml --input events").output()).len(), 2);
-}
-
-#[test]
 fn a_mask_before_an_aggregate_also_covers_groups_and_late_records() {
     let folder = Folder::new();
     folder.edit("payments.yaml", "required: true", "required: false");

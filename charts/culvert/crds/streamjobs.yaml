@@ -53,6 +53,18 @@ spec:
                     items:
                       type: string
                     type: array
+                  properties:
+                    additionalProperties:
+                      description: >-
+                        IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                        YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                        This allows you to have, for example, a JSON field that can accept a name or number.
+                      x-kubernetes-int-or-string: true
+                    description: >-
+                      Further librdkafka settings. Those that would break a guarantee or hold a
+                      secret are refused.
+                    nullable: true
+                    type: object
                   sasl:
                     nullable: true
                     properties:
@@ -683,6 +695,10 @@ spec:
               sink:
                 description: Where results go. The topics must exist, on the same cluster as the source.
                 properties:
+                  commitInterval:
+                    description: How often results are committed, and so become visible. The default is `100ms`.
+                    nullable: true
+                    type: string
                   deadLetterTopic:
                     description: |-
                       Gets the topic, partition, offset and reason of each invalid record, never its content.
@@ -695,7 +711,7 @@ spec:
                 - topic
                 type: object
               source:
-                description: The topics to read. A new job starts at their earliest records.
+                description: The topics to read.
                 properties:
                   csv:
                     description: For the format `Csv`, in which a record is one row.
@@ -721,16 +737,45 @@ spec:
                         type: string
                     type: object
                   eventTime:
-                    description: When each record happened. Required by a window.
+                    description: "When each record happened: `field` and `format`, or `clock`. Required by a window."
                     nullable: true
                     properties:
+                      clock:
+                        enum:
+                        - KafkaTimestamp
+                        - Processing
+                        - null
+                        nullable: true
+                        type: string
+                      closeWhenIdle:
+                        description: Lets the clock close windows while every partition is idle.
+                        nullable: true
+                        type: boolean
                       field:
                         description: The field of the source record that holds the time, such as `ts` or `meta.time`.
+                        nullable: true
                         type: string
                       format:
                         enum:
-                        - UnixMillis
                         - Rfc3339
+                        - Sql
+                        - UnixSeconds
+                        - UnixMillis
+                        - UnixMicros
+                        - null
+                        nullable: true
+                        type: string
+                      idleAfter:
+                        description: >-
+                          A partition that has been empty for this long no longer holds windows open. The
+                          default is `1m`.
+                        nullable: true
+                        type: string
+                      maxFuture:
+                        description: >-
+                          A time further ahead of the record's Kafka timestamp is invalid. The default is
+                          `1m`.
+                        nullable: true
                         type: string
                       outOfOrder:
                         description: >-
@@ -738,9 +783,6 @@ spec:
                           `5s`.
                         nullable: true
                         type: string
-                    required:
-                    - field
-                    - format
                     type: object
                   format:
                     description: The default is `Json`. A `Text` record has one field, `line`.
@@ -751,6 +793,12 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  startFrom:
+                    description: |-
+                      Where the first start reads from: `Earliest` (the default), `Latest`, `group:<id>` or an
+                      RFC 3339 time. A partition that is added later is read from its beginning.
+                    nullable: true
+                    type: string
                   topics:
                     items:
                       type: string
@@ -759,7 +807,7 @@ spec:
                 - topics
                 type: object
               state:
-                description: Required by a job with an `aggregate` step.
+                description: Required by a job with an `aggregate` or `deduplicate` step.
                 nullable: true
                 properties:
                   checkpoint:
@@ -769,6 +817,28 @@ spec:
                         description: How often a shard that has changed is copied to storage. The default is `30s`.
                         nullable: true
                         type: string
+                      minPause:
+                        description: |-
+                          The least time from the end of one to the start of the next. The default is `15s`, or half
+                          of a shorter interval.
+                        nullable: true
+                        type: string
+                      retain:
+                        description: How many are kept for each shard. The default is 3.
+                        format: int32
+                        nullable: true
+                        type: integer
+                      timeout:
+                        description: One that takes longer has failed. The default is `10m`.
+                        nullable: true
+                        type: string
+                      tolerableFailures:
+                        description: >-
+                          How many may fail in a row before the job is reported as degraded. The default
+                          is 3.
+                        format: int32
+                        nullable: true
+                        type: integer
                     type: object
                   encryption:
                     description: "What wraps the job's data key: exactly one of these fields. There is no plaintext mode."
@@ -833,19 +903,91 @@ spec:
                         - name
                         type: object
                     type: object
+                  rocksdb:
+                    description: Tunes RocksDB. Sizes read `512Ki`, `64Mi` or `2Gi`.
+                    nullable: true
+                    properties:
+                      backgroundJobs:
+                        description: How many flushes and compactions run at once. The default is 2.
+                        format: int32
+                        nullable: true
+                        type: integer
+                      blockCacheSize:
+                        description: For all shards of a worker together. The default is about a fifth of its memory.
+                        nullable: true
+                        type: string
+                      compactionStyle:
+                        description: The default is `Level`. `Universal` rewrites less, and can take twice the disk.
+                        enum:
+                        - Level
+                        - Universal
+                        - null
+                        nullable: true
+                        type: string
+                      compactionTrigger:
+                        description: How many flushed files start a compaction. The default is 4.
+                        format: int32
+                        nullable: true
+                        type: integer
+                      levelBaseSize:
+                        description: "For `Level`: the size of the smallest sorted level. The default is `128Mi`."
+                        nullable: true
+                        type: string
+                      levelSizeMultiplier:
+                        description: "For `Level`: how many times larger each level is than the last. The default is 10."
+                        format: int32
+                        nullable: true
+                        type: integer
+                      targetFileSize:
+                        description: The size of a table file. The default is `32Mi`.
+                        nullable: true
+                        type: string
+                      writeBufferSize:
+                        description: >-
+                          For all shards of a worker together. The default is about an eighth of its
+                          memory.
+                        nullable: true
+                        type: string
+                    type: object
+                  shards:
+                    description: |-
+                      How many workers can share a stateful step. It is fixed at the first start, by default at
+                      the partition count of the largest source topic.
+                    format: int32
+                    maximum: 1000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
                   storage:
                     description: Where checkpoints go.
                     properties:
+                      account:
+                        description: "For `az://`: the storage account."
+                        nullable: true
+                        type: string
                       claimName:
                         description: "For `file://` on a cluster: a PersistentVolumeClaim that all workers can mount."
                         nullable: true
                         type: string
                       credentials:
-                        description: An access key. Without one, the pod's own AWS identity is used.
+                        description: Without them, the pod's own cloud identity is used.
                         nullable: true
                         properties:
                           accessKeyId:
-                            description: One value of a Secret in the same namespace.
+                            description: For `s3://`.
+                            nullable: true
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          accountKey:
+                            description: For `az://`.
+                            nullable: true
                             properties:
                               key:
                                 type: string
@@ -856,7 +998,8 @@ spec:
                             - name
                             type: object
                           secretAccessKey:
-                            description: One value of a Secret in the same namespace.
+                            description: For `s3://`.
+                            nullable: true
                             properties:
                               key:
                                 type: string
@@ -866,25 +1009,132 @@ spec:
                             - key
                             - name
                             type: object
-                        required:
-                        - accessKeyId
-                        - secretAccessKey
+                          serviceAccountKey:
+                            description: "For `gs://`: a service account's key file, which is JSON."
+                            nullable: true
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
                         type: object
                       endpoint:
-                        description: The URL of an S3-compatible service.
+                        description: The URL of a compatible service, in place of the cloud's own.
                         nullable: true
                         type: string
                       region:
-                        description: >-
-                          The bucket's region. The default comes from `AWS_REGION`, and else is
-                          `us-east-1`.
+                        description: For `s3://`. The default comes from `AWS_REGION`, and else is `us-east-1`.
                         nullable: true
                         type: string
                       url:
-                        description: "`s3://bucket/prefix` or `file:///folder`. The job's files go under its id."
+                        description: |-
+                          `s3://bucket/prefix`, `gs://bucket/prefix`, `az://container/prefix` or `file:///folder`.
+                          The job's files go under its id.
                         type: string
                     required:
                     - url
+                    type: object
+                  volume:
+                    description: >-
+                      A template for each worker's PersistentVolumeClaim, which keeps local state
+                      across restarts.
+                    nullable: true
+                    properties:
+                      metadata:
+                        nullable: true
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            nullable: true
+                            type: object
+                          labels:
+                            additionalProperties:
+                              type: string
+                            nullable: true
+                            type: object
+                        type: object
+                      spec:
+                        properties:
+                          accessModes:
+                            items:
+                              type: string
+                            type: array
+                          dataSource:
+                            properties:
+                              apiGroup:
+                                type: string
+                              kind:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            type: object
+                          dataSourceRef:
+                            properties:
+                              apiGroup:
+                                type: string
+                              kind:
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            type: object
+                          resources:
+                            properties:
+                              limits:
+                                additionalProperties:
+                                  x-kubernetes-int-or-string: true
+                                type: object
+                              requests:
+                                additionalProperties:
+                                  x-kubernetes-int-or-string: true
+                                type: object
+                            type: object
+                          selector:
+                            properties:
+                              matchExpressions:
+                                items:
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                    values:
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                  - key
+                                  - operator
+                                  type: object
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                            type: object
+                          storageClassName:
+                            type: string
+                          volumeAttributesClassName:
+                            type: string
+                          volumeMode:
+                            type: string
+                          volumeName:
+                            type: string
+                        type: object
+                    required:
+                    - spec
                     type: object
                 required:
                 - encryption
@@ -896,16 +1146,18 @@ spec:
                   description: Exactly one of these fields.
                   properties:
                     aggregate:
-                      description: "Computes totals for each group: by window, or else as running totals. It is the last step."
+                      description: "Computes totals for each group: by window, or else as running totals."
                       nullable: true
                       properties:
                         compute:
                           additionalProperties:
                             type: string
-                          description: Output name to `count(*)`, `count(field)` or `sum(field)`.
+                          description: >-
+                            Output name to a SQL expression over `count`, `count(DISTINCT ...)`, `sum`,
+                            `avg`, `min` and `max`.
                           type: object
                         groupBy:
-                          description: The fields whose values make a group.
+                          description: "What makes a group: fields, or SQL expressions with `AS name`."
                           items:
                             type: string
                           nullable: true
@@ -929,23 +1181,72 @@ spec:
                           description: Ties the step to its state.
                           type: string
                         window:
+                          description: Exactly one of these fields.
                           nullable: true
                           properties:
+                            hopping:
+                              description: Windows of one size that overlap.
+                              nullable: true
+                              properties:
+                                size:
+                                  type: string
+                                slide:
+                                  description: How far each starts after the last.
+                                  type: string
+                              required:
+                              - size
+                              - slide
+                              type: object
+                            session:
+                              description: A group's records, up to a pause.
+                              nullable: true
+                              properties:
+                                gap:
+                                  description: A longer pause ends the session.
+                                  type: string
+                              required:
+                              - gap
+                              type: object
                             tumbling:
-                              description: Back-to-back windows, aligned to 1970-01-01T00:00:00Z.
+                              description: Back-to-back windows, aligned to the start of 1970.
+                              nullable: true
                               properties:
                                 size:
                                   description: A duration such as `30s`, `1m` or `1d`.
                                   type: string
+                                timeZone:
+                                  description: >-
+                                    Such as `Europe/Berlin`. Windows then follow its clocks, so a day may have 23
+                                    or 25 hours.
+                                  nullable: true
+                                  type: string
                               required:
                               - size
                               type: object
-                          required:
-                          - tumbling
                           type: object
                       required:
                       - compute
                       - name
+                      type: object
+                    deduplicate:
+                      description: Drops a record if an equal one, near it in time, has been kept.
+                      nullable: true
+                      properties:
+                        by:
+                          description: The SQL expressions whose values make two records equal.
+                          items:
+                            type: string
+                          type: array
+                        name:
+                          description: Ties the step to its state.
+                          type: string
+                        within:
+                          description: How near in event time, or else in Kafka timestamps, such as `1h`.
+                          type: string
+                      required:
+                      - by
+                      - name
+                      - within
                       type: object
                     explode:
                       description: Makes one record for each element of an array.
@@ -955,11 +1256,21 @@ spec:
                           description: The field that each new record holds its element in.
                           type: string
                         values:
-                          description: "An expression that gives an array: a field, or `split(field, 'separator')`."
+                          description: A SQL expression that gives an array, such as a field or `split(line, ' ')`.
                           type: string
                       required:
                       - as
                       - values
+                      type: object
+                    filter:
+                      description: Keeps the records for which a condition is true.
+                      nullable: true
+                      properties:
+                        where:
+                          description: A SQL condition, such as `amountCents > 0`.
+                          type: string
+                      required:
+                      - where
                       type: object
                     mask:
                       description: >-
@@ -988,6 +1299,18 @@ spec:
                       required:
                       - recordKey
                       - rules
+                      type: object
+                    select:
+                      description: Replaces each record with a JSON object of these fields.
+                      nullable: true
+                      properties:
+                        fields:
+                          additionalProperties:
+                            type: string
+                          description: Output name to SQL expression.
+                          type: object
+                      required:
+                      - fields
                       type: object
                   type: object
                 type: array
@@ -1052,6 +1375,11 @@ spec:
                   - type
                   type: object
                 type: array
+              countedAt:
+                description: When `rules`, `records` or `watermark` last changed.
+                format: date-time
+                nullable: true
+                type: string
               hasRun:
                 default: false
                 description: |-
@@ -1076,6 +1404,27 @@ spec:
                 description: Workers that run the current spec and have joined the job.
                 format: int32
                 type: integer
+              records:
+                description: Committed records, since the workers last started.
+                nullable: true
+                properties:
+                  invalid:
+                    default: 0
+                    format: int64
+                    type: integer
+                  late:
+                    default: 0
+                    format: int64
+                    type: integer
+                  read:
+                    default: 0
+                    format: int64
+                    type: integer
+                  written:
+                    default: 0
+                    format: int64
+                    type: integer
+                type: object
               rules:
                 default: []
                 items:
@@ -1107,16 +1456,36 @@ spec:
                       type: string
                   type: object
                 type: array
-              rulesCountedAt:
-                description: When `rules` last changed.
-                format: date-time
-                nullable: true
-                type: string
               rulesGeneration:
                 default: 0
                 description: Rises each time that the operator gives the workers other rules.
                 format: int64
                 type: integer
+              watermark:
+                description: How far event time has come.
+                nullable: true
+                properties:
+                  heldBy:
+                    description: The active partition that is furthest behind. Absent while all are idle.
+                    nullable: true
+                    properties:
+                      partition:
+                        default: 0
+                        format: int32
+                        type: integer
+                      topic:
+                        default: ""
+                        type: string
+                    type: object
+                  idlePartitions:
+                    default: 0
+                    format: int32
+                    type: integer
+                  time:
+                    description: Absent while `heldBy` has had no record.
+                    nullable: true
+                    type: string
+                type: object
             type: object
             default:
               observedGeneration: -1

@@ -21,9 +21,10 @@ rules:
   - apiGroups: [culvert.dev]
     resources: [streamjobs/status, maskingrules/status]
     verbs: [patch]
+  # It deletes one to give it another claim template.
   - apiGroups: [apps]
     resources: [statefulsets]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [configmaps, services]
     verbs: [get, create, patch]

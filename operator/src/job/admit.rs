@@ -34,7 +34,7 @@ pub fn check(name: &JobName, spec: &serde_json::Value, settings: &Settings) -> R
 }
 
 fn cluster_problem(plan: &Plan, settings: &Settings) -> Option<Problem> {
-    let state = plan.state()?;
+    let state = plan.state.as_ref()?;
     match (&state.storage, &state.master_key) {
         (Storage::Folder { claim_name: None, .. }, _) => Some(Problem::new(
             "spec.state.storage.claimName",

@@ -31,6 +31,10 @@ pub async fn apply(cluster: &Cluster, namespace: &str, actions: &[Action]) -> ku
                 }
             }
             Action::DeletePod(name) => unless_gone(pods.delete(name, &DeleteParams::default()).await)?,
+            Action::DeleteStatefulSet(name) => {
+                let api = cluster.api(&Kind::StatefulSet.resource(), namespace);
+                unless_gone(api.delete(name, &DeleteParams::background()).await)?;
+            }
             Action::TouchPod { name, stamp } => {
                 let patch = Patch::Merge(json!({"metadata": {"annotations": {TOUCH_ANNOTATION: stamp}}}));
                 unless_gone(pods.patch(name, &PatchParams::default(), &patch).await)?;

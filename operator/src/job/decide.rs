@@ -9,7 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::admit::{Checked, Rules, admit};
 use super::observe::{Key, Observed, SeenPod};
-use super::{Job, matches};
+use super::{Job, counts};
 use crate::conditions::{self, Health, conditions};
 use crate::objects::{self, Kind, Object};
 use crate::settings::WorkerDefaults;
@@ -20,6 +20,8 @@ const REFUSED: &str = "ApplyFailed";
 pub enum Action {
     Apply(Object),
     DeletePod(String),
+    /// Its claim template cannot be changed, so it goes, with its pods and claims, and is made again.
+    DeleteStatefulSet(String),
     /// A change to a pod makes the kubelet refresh its mounted files now, and not a minute later.
     TouchPod {
         name: String,
@@ -41,6 +43,9 @@ pub fn decide(job: &Job, seen: &Observed, defaults: &WorkerDefaults, now: Timest
     let admitted = admit(job, seen).map(|(checked, rules)| {
         let config = worker_config(job, checked, rules, seen);
         status.rules_generation = config.rules_generation;
+        if seen.applied.contains_key(&Kind::StatefulSet) && seen.claim != objects::claim_name(&checked.plan) {
+            actions.push(Action::DeleteStatefulSet(job.owner.name()));
+        }
         actions.extend(changed_objects(job, checked, &config, seen, defaults).into_iter().map(Action::Apply));
         checked
     });
@@ -99,7 +104,7 @@ pub fn decide(job: &Job, seen: &Observed, defaults: &WorkerDefaults, now: Timest
         status.phase = Some(phase);
         status.conditions = conditions(health, &why, job.generation, &job.status.conditions, now);
     }
-    matches::count(&mut status, job, seen, now);
+    counts::update(&mut status, job, seen, now);
     let look_again = match health {
         Health::Reconciling => Duration::from_secs(1),
         Health::Stalled => Duration::from_secs(5),
@@ -158,7 +163,7 @@ fn changed_objects(
 ) -> Vec<Object> {
     let (owner, plan) = (&job.owner, &checked.plan);
     let mut objects = Vec::new();
-    if let (Key::Generated(key), Some(state)) = (&seen.key, plan.state()) {
+    if let (Key::Generated(key), Some(state)) = (&seen.key, plan.state.as_ref()) {
         objects.push(objects::key_secret(owner, &state.master_key, key));
     }
     objects.extend([

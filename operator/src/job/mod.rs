@@ -2,8 +2,8 @@
 
 mod admit;
 mod apply;
+mod counts;
 mod decide;
-mod matches;
 mod observe;
 #[cfg(test)]
 mod tests;

@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 
 use culvert_crds::MaskingRule;
 use culvert_keys::{KeyService, WrappedKey};
+use culvert_plan::SecretValues;
 use culvert_plan::protocol::{CONFIG_FILE, STATUS_PATH, STATUS_PORT, Trouble, WorkerConfig, WorkerStatus};
 use culvert_plan::rules::Source;
-use culvert_plan::{Plan, SecretValues};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DynamicObject, ListParams};
@@ -35,6 +35,8 @@ pub struct Observed {
     pub foreign: Option<String>,
     pub config: Option<WorkerConfig>,
     pub replicas: Option<i64>,
+    /// The name of the StatefulSet's claim template, if it has one.
+    pub claim: Option<String>,
     /// What the StatefulSet makes pods from, once it has caught up with its spec.
     pub pod_revision: Option<String>,
     pub pods: Vec<SeenPod>,
@@ -64,7 +66,7 @@ pub async fn observe(cluster: &Cluster, job: &Job) -> kube::Result<Observed> {
     let (owner, mut seen) = (&job.owner, Observed::default());
     let namespace = &owner.job.namespace;
     let plan = job.checked.as_ref().ok().map(|checked| &checked.plan);
-    let master_key = plan.and_then(Plan::state).map(|state| &state.master_key);
+    let master_key = plan.and_then(|plan| plan.state.as_ref()).map(|state| &state.master_key);
 
     let named = [Kind::ConfigMap, Kind::Service, Kind::StatefulSet].map(|kind| (kind, owner.name()));
     for (kind, name) in named.into_iter().chain(master_key.map(|key| (Kind::Secret, owner.key_name(key)))) {
@@ -118,6 +120,8 @@ impl Observed {
             }
             Kind::StatefulSet => {
                 self.replicas = data["spec"]["replicas"].as_i64();
+                self.claim =
+                    data["spec"]["volumeClaimTemplates"][0]["metadata"]["name"].as_str().map(str::to_owned);
                 let caught_up = data["status"]["observedGeneration"].as_i64() == object.metadata.generation;
                 self.pod_revision =
                     data["status"]["updateRevision"].as_str().filter(|_| caught_up).map(str::to_owned);

@@ -78,6 +78,7 @@ impl World {
                 format!("{:?}", object.kind)
             }
             Action::DeletePod(_) => "delete".to_owned(),
+            Action::DeleteStatefulSet(_) => "delete all".to_owned(),
             Action::TouchPod { .. } => "touch".to_owned(),
         };
         decision.actions.into_iter().map(carry_out).collect()

@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
 use kube::api::ApiResource;
 use serde_json::{Value, json};
 
-pub use stateful_set::stateful_set;
+pub use stateful_set::{claim_name, stateful_set};
 
 use crate::cluster::untyped;
 

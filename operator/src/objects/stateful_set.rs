@@ -7,7 +7,7 @@ use culvert_plan::protocol::{
     CONFIG_DIR, MATERIALS_DIR, MOUNT_ROOT, READY_PATH, SECRETS_DIR, STATE_DIR, STATUS_PORT, WorkerConfig,
 };
 use culvert_plan::rules::{Source, sources};
-use culvert_plan::{Plan, Storage};
+use culvert_plan::{Plan, Storage, digest};
 use serde_json::{Value, json};
 
 use super::{Kind, Object, Owner};
@@ -64,7 +64,7 @@ pub fn stateful_set(owner: &Owner, plan: &Plan, config: &WorkerConfig, defaults:
         },
     });
     culvert_plan::drop_nulls(&mut template);
-    let spec = json!({
+    let mut spec = json!({
         "replicas": plan.workers,
         "serviceName": owner.name(),
         "selector": {"matchLabels": owner.selector()},
@@ -73,7 +73,25 @@ pub fn stateful_set(owner: &Owner, plan: &Plan, config: &WorkerConfig, defaults:
         "updateStrategy": {"type": "OnDelete"},
         "template": template,
     });
+    if let Some((name, volume)) =
+        claim_name(plan).zip(plan.state.as_ref().and_then(|state| state.volume.as_ref()))
+    {
+        let mut claim = json!({"metadata": volume.metadata, "spec": volume.spec});
+        claim["metadata"]["name"] = json!(name);
+        claim["spec"]["accessModes"] =
+            json!(volume.spec.access_modes.clone().unwrap_or(vec!["ReadWriteOnce".to_owned()]));
+        culvert_plan::drop_nulls(&mut claim);
+        spec["volumeClaimTemplates"] = json!([claim]);
+        // A claim holds only a copy of what storage and the shuffle log have.
+        spec["persistentVolumeClaimRetentionPolicy"] =
+            json!({"whenDeleted": "Delete", "whenScaled": "Delete"});
+    }
     owner.object(Kind::StatefulSet, owner.name(), json!({"spec": spec}))
+}
+
+/// It depends on the template, so that another template gets other claims.
+pub fn claim_name(plan: &Plan) -> Option<String> {
+    Some(format!("{STATE_DIR}-{}", &digest(plan.state.as_ref()?.volume.as_ref()?)[..8]))
 }
 
 /// Labels, annotations and variables add up, and the job's win. Other settings replace the default.
@@ -112,9 +130,11 @@ fn volumes(
     let projected = |sources: Vec<Value>| json!({"projected": {"defaultMode": 0o440, "sources": sources}});
 
     let mut config = vec![json!({"configMap": {"name": owner.name()}})];
-    if let Some(state) = plan.state() {
+    if let Some(state) = plan.state.as_ref() {
         config.push(json!({"secret": {"name": owner.key_name(&state.master_key)}}));
-        mount(STATE_DIR, own(STATE_DIR), json!({"emptyDir": {}}));
+        if state.volume.is_none() {
+            mount(STATE_DIR, own(STATE_DIR), json!({"emptyDir": {}}));
+        }
         if let Storage::Folder { path, claim_name } = &state.storage {
             mount("storage", json!(path), json!({"persistentVolumeClaim": {"claimName": claim_name}}));
         }
@@ -137,5 +157,6 @@ fn volumes(
     if !materials.is_empty() {
         mount(MATERIALS_DIR, own(MATERIALS_DIR), projected(materials));
     }
+    mounts.extend(claim_name(plan).map(|name| json!({"name": name, "mountPath": own(STATE_DIR)})));
     (volumes, mounts)
 }

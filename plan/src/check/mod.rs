@@ -2,8 +2,11 @@
 
 mod kafka;
 pub(crate) mod names;
+mod properties;
 mod state;
+mod stateful;
 mod steps;
+mod time;
 
 use std::collections::BTreeSet;
 
@@ -11,7 +14,9 @@ use culvert_crds::{self as crds, StreamJobSpec};
 use culvert_masking::Format;
 use culvert_masking::csv::Csv;
 
-use crate::plan::{JobName, Plan};
+use crate::duration;
+use crate::memory::{self, Budget};
+use crate::plan::{JobName, Plan, StartFrom};
 use crate::problem::{Problem, ensure};
 
 const MOST_WORKERS: i32 = 1000;
@@ -32,24 +37,66 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
         format!("must be from 1 to {MOST_WORKERS}"),
     )?;
     let format = source_format(&spec.source).map_err(|problem| problem.under("source.csv"))?;
-    let (steps, aggregate) = steps::check(spec, &format)?;
+    let steps::Checked { stateless, stateful, time } = steps::check(spec, &format)?;
+    let state = match (&spec.state, stateful.first()) {
+        (Some(state), Some(_)) => Some(state::check(state).map_err(|problem| problem.under("state"))?),
+        (None, None) => None,
+        (Some(_), None) => {
+            return Err(Problem::new("state", "has no use without an `aggregate` or `deduplicate` step"));
+        }
+        (None, Some(step)) => {
+            return Err(Problem::new(
+                "state",
+                format!("the step `{}` needs `storage` and `encryption`", step.name),
+            ));
+        }
+    };
+    let commit_interval = spec.sink.commit_interval.as_deref().unwrap_or("100ms");
+    let commit_interval = duration::setting("sink.commitInterval", commit_interval, ["10ms", "5m"])?;
     let mut topics = spec.source.topics.clone();
     topics.sort();
     let plan = Plan {
         job: job.clone(),
         id,
         kafka: spec.kafka.clone(),
+        kafka_properties: properties::check(&spec.kafka, commit_interval)?,
         topics,
         format,
-        steps,
-        aggregate,
+        start_from: start_from(spec.source.start_from.as_deref())?,
+        time,
+        stateless,
+        stateful,
+        state,
         sink_topic: spec.sink.topic.clone(),
         dead_letter_topic: spec.sink.dead_letter_topic.clone(),
+        commit_interval,
         workers,
     };
     check_topics(&plan)?;
+    let limit = spec.resources.as_ref().and_then(|resources| resources.limits.as_ref()?.get("memory"));
+    limit
+        .and_then(|limit| memory::bytes(&limit.0).ok())
+        .map(|limit| Budget::new(&plan, limit))
+        .transpose()?;
     plan.secrets().into_iter().try_for_each(names::secret)?;
     Ok(plan)
+}
+
+fn start_from(text: Option<&str>) -> Result<StartFrom, Problem> {
+    let group = text.and_then(|text| text.strip_prefix("group:")).map(str::trim);
+    match (text, group.filter(|group| !group.is_empty() && !group.contains(char::is_control))) {
+        (None | Some("Earliest"), _) => Ok(StartFrom::Earliest),
+        (Some("Latest"), _) => Ok(StartFrom::Latest),
+        (_, Some(group)) => Ok(StartFrom::Group(group.to_owned())),
+        // Kafka gives the times before 1970 other meanings.
+        (Some(text), _) => text
+            .parse()
+            .map(|time: jiff::Timestamp| StartFrom::Time(time.as_millisecond().max(0)))
+            .map_err(|_| {
+                let kinds = "`Earliest`, `Latest`, `group:<id>` or a time such as `2026-01-31T00:00:00Z`";
+                Problem::new("source.startFrom", format!("`{text}` is not {kinds}"))
+            }),
+    }
 }
 
 fn source_format(source: &crds::Source) -> Result<Format, Problem> {
@@ -81,10 +128,12 @@ fn check_topics(plan: &Plan) -> Result<(), Problem> {
     let outputs = [
         ("sink.topic", Some(plan.sink_topic.as_str())),
         ("sink.deadLetterTopic", plan.dead_letter_topic.as_deref()),
-        ("steps[].aggregate.late.topic", plan.late_topic()),
     ];
+    let late = BTreeSet::from_iter(
+        plan.stateful.iter().map(|step| ("steps[].aggregate.late.topic", step.late_topic())),
+    );
     let mut seen = BTreeSet::new();
-    for (field, topic) in sources.chain(outputs) {
+    for (field, topic) in sources.chain(outputs).chain(late) {
         let Some(topic) = topic else { continue };
         names::topic(field, topic)?;
         ensure(seen.insert(topic), field, format!("the job names the topic `{topic}` twice"))?;

@@ -1,53 +1,146 @@
 //! Checks `spec.state`.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use culvert_crds as crds;
+use culvert_crds::{self as crds, AwsCredentials, CompactionStyle};
 use url::Url;
 
 use super::names;
-use crate::duration;
-use crate::plan::{MasterKey, State, Storage};
+use crate::duration::{self, LONGEST};
+use crate::memory::{self, MIB};
 use crate::problem::{Problem, ensure};
+use crate::{Checkpointing, Cloud, MasterKey, RocksDb, State, Storage};
 
 pub(super) fn check(state: &crds::State) -> Result<State, Problem> {
-    let interval = state.checkpoint.as_ref().and_then(|checkpoint| checkpoint.interval.as_deref());
-    let interval = duration::millis(interval.unwrap_or("30s"))
-        .map_err(|error| Problem::new("checkpoint.interval", error))?;
-    ensure(interval >= 1000, "checkpoint.interval", "must be at least 1s")?;
+    let volume_size =
+        |volume: &crds::Volume| volume.spec.resources.as_ref()?.requests.as_ref()?.get("storage").map(drop);
+    let is_sized = state.volume.as_ref().is_none_or(|volume| volume_size(volume).is_some());
+    ensure(is_sized, "volume.spec.resources.requests.storage", "a claim needs a size")?;
     Ok(State {
         storage: storage(&state.storage).map_err(|problem| problem.under("storage"))?,
         master_key: master_key(&state.encryption).map_err(|problem| problem.under("encryption"))?,
-        checkpoint_interval: Duration::from_millis(interval.unsigned_abs()),
+        checkpoints: checkpoints(state.checkpoint.clone().unwrap_or_default())
+            .map_err(|it| it.under("checkpoint"))?,
+        shards: state.shards.map(|shards| count("shards", shards, 1..=1000)).transpose()?,
+        volume: state.volume.clone(),
+        rocksdb: rocksdb(state.rocksdb.clone().unwrap_or_default())
+            .map_err(|problem| problem.under("rocksdb"))?,
+    })
+}
+
+fn count(field: &str, value: i32, range: RangeInclusive<i32>) -> Result<u32, Problem> {
+    ensure(range.contains(&value), field, format!("must be from {} to {}", range.start(), range.end()))?;
+    Ok(value.unsigned_abs())
+}
+
+fn checkpoints(settings: crds::Checkpoint) -> Result<Checkpointing, Problem> {
+    let interval =
+        duration::setting("interval", settings.interval.as_deref().unwrap_or("30s"), ["1s", LONGEST])?;
+    let min_pause =
+        settings.min_pause.map(|text| duration::setting("minPause", &text, ["0s", LONGEST])).transpose()?;
+    Ok(Checkpointing {
+        interval,
+        min_pause: min_pause.unwrap_or(Duration::from_secs(15).min(interval / 2)),
+        timeout: duration::setting("timeout", settings.timeout.as_deref().unwrap_or("10m"), ["1s", LONGEST])?,
+        tolerable_failures: count(
+            "tolerableFailures",
+            settings.tolerable_failures.unwrap_or(3),
+            0..=1_000_000,
+        )?,
+        retain: count("retain", settings.retain.unwrap_or(3), 1..=100)? as usize,
+    })
+}
+
+fn rocksdb(settings: crds::RocksDb) -> Result<RocksDb, Problem> {
+    let size = |field: &str, text: &Option<String>| {
+        let bytes =
+            text.as_deref().map(memory::bytes).transpose().map_err(|error| Problem::new(field, error))?;
+        ensure(
+            bytes.is_none_or(|bytes| (MIB..=MIB * MIB).contains(&bytes)),
+            field,
+            "must be from 1Mi to 1Ti",
+        )?;
+        Ok::<_, Problem>(bytes)
+    };
+    let universal = settings.compaction_style == Some(CompactionStyle::Universal);
+    let has_levels = settings.level_base_size.is_some() || settings.level_size_multiplier.is_some();
+    ensure(!universal || !has_levels, "compactionStyle", "`Universal` has no use for the sizes of levels")?;
+    Ok(RocksDb {
+        block_cache: size("blockCacheSize", &settings.block_cache_size)?,
+        write_buffers: size("writeBufferSize", &settings.write_buffer_size)?,
+        target_file: size("targetFileSize", &settings.target_file_size)?.unwrap_or(32 * MIB),
+        level_base: size("levelBaseSize", &settings.level_base_size)?.unwrap_or(128 * MIB),
+        level_multiplier: count(
+            "levelSizeMultiplier",
+            settings.level_size_multiplier.unwrap_or(10),
+            2..=100,
+        )?,
+        universal,
+        compaction_trigger: count("compactionTrigger", settings.compaction_trigger.unwrap_or(4), 2..=16)?,
+        background_jobs: count("backgroundJobs", settings.background_jobs.unwrap_or(2), 2..=32)?,
     })
 }
 
 fn storage(storage: &crds::Storage) -> Result<Storage, Problem> {
-    let url = plain_url("url", &storage.url, ["s3", "file"])?;
-    if url.scheme() == "file" {
-        let for_s3 = storage.endpoint.is_some() || storage.region.is_some() || storage.credentials.is_some();
-        ensure(!for_s3, "", "`endpoint`, `region` and `credentials` have no use with file://")?;
-        storage.claim_name.iter().try_for_each(|name| names::object("claimName", name))?;
-        let path = url.to_file_path().ok().filter(|path| path.parent().is_some());
-        let path = path
-            .ok_or(Problem::new("url", "name a folder by its whole path, as in `file:///var/lib/culvert`"))?;
-        return Ok(Storage::Folder { path, claim_name: storage.claim_name.clone() });
+    let url = plain_url("url", &storage.url, &["s3", "gs", "az", "file"])?;
+    let (scheme, credentials) = (url.scheme(), storage.credentials.clone().unwrap_or_default());
+    for (field, is_set, schemes) in [
+        ("endpoint", storage.endpoint.is_some(), &["s3", "gs", "az"][..]),
+        ("region", storage.region.is_some(), &["s3"]),
+        ("account", storage.account.is_some(), &["az"]),
+        ("claimName", storage.claim_name.is_some(), &["file"]),
+        ("credentials.accessKeyId", credentials.access_key_id.is_some(), &["s3"]),
+        ("credentials.secretAccessKey", credentials.secret_access_key.is_some(), &["s3"]),
+        ("credentials.serviceAccountKey", credentials.service_account_key.is_some(), &["gs"]),
+        ("credentials.accountKey", credentials.account_key.is_some(), &["az"]),
+    ] {
+        ensure(!is_set || schemes.contains(&scheme), field, format!("has no use with {scheme}://"))?;
     }
-    ensure(storage.claim_name.is_none(), "claimName", "has no use with s3://")?;
+    let cloud = match scheme {
+        "file" => return folder(&url, storage),
+        "gs" => Cloud::Google { service_account_key: credentials.service_account_key },
+        "az" => {
+            let is_name =
+                |name: &String| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric());
+            let account = storage.account.clone().filter(is_name);
+            let account =
+                account.ok_or(Problem::new("account", "az:// needs the name of the storage account"))?;
+            Cloud::Azure { account, account_key: credentials.account_key }
+        }
+        _ => {
+            let (id, secret) = (credentials.access_key_id, credentials.secret_access_key);
+            ensure(
+                id.is_some() == secret.is_some(),
+                "credentials",
+                "set both `accessKeyId` and `secretAccessKey`",
+            )?;
+            let pair =
+                |(access_key_id, secret_access_key)| AwsCredentials { access_key_id, secret_access_key };
+            Cloud::S3 { region: storage.region.clone(), credentials: id.zip(secret).map(pair) }
+        }
+    };
     endpoint("endpoint", &storage.endpoint)?;
-    let bucket = url.host_str().filter(|_| url.port().is_none());
-    let bucket = bucket
-        .ok_or(Problem::new("url", "write `s3://bucket/prefix`, and a server's address in `endpoint`"))?;
+    let bucket = url.host_str().filter(|_| url.port().is_none()).ok_or_else(|| {
+        Problem::new("url", format!("write `{scheme}://bucket/prefix`, and a server's address in `endpoint`"))
+    })?;
     let prefix = url.path().trim_matches('/');
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/._-=".contains(&byte);
     ensure(prefix.bytes().all(plain), "url", "the prefix may hold only letters, digits and `/._-=`")?;
-    Ok(Storage::S3 {
+    Ok(Storage::Bucket {
+        cloud,
         bucket: bucket.to_owned(),
         prefix: prefix.to_owned(),
         endpoint: storage.endpoint.clone(),
-        region: storage.region.clone(),
-        credentials: storage.credentials.clone(),
     })
+}
+
+fn folder(url: &Url, storage: &crds::Storage) -> Result<Storage, Problem> {
+    storage.claim_name.iter().try_for_each(|name| names::object("claimName", name))?;
+    let path = url.to_file_path().ok().filter(|path| path.parent().is_some());
+    let path =
+        path.ok_or(Problem::new("url", "name a folder by its whole path, as in `file:///var/lib/culvert`"))?;
+    Ok(Storage::Folder { path, claim_name: storage.claim_name.clone() })
 }
 
 fn master_key(encryption: &crds::Encryption) -> Result<MasterKey, Problem> {
@@ -63,15 +156,16 @@ fn master_key(encryption: &crds::Encryption) -> Result<MasterKey, Problem> {
 }
 
 fn endpoint(field: &str, url: &Option<String>) -> Result<(), Problem> {
-    url.iter().try_for_each(|url| plain_url(field, url, ["https", "http"]).map(drop))
+    url.iter().try_for_each(|url| plain_url(field, url, &["https", "http"]).map(drop))
 }
 
 /// URLs appear in logs and status, so they may not carry credentials.
-fn plain_url(field: &str, text: &str, schemes: [&str; 2]) -> Result<Url, Problem> {
-    let [first, second] = schemes;
+fn plain_url(field: &str, text: &str, schemes: &[&str]) -> Result<Url, Problem> {
     let url = Url::parse(text).ok().filter(|url| schemes.contains(&url.scheme()) && text.contains("://"));
-    let url =
-        url.ok_or(Problem::new(field, format!("must be a URL that starts with {first}:// or {second}://")))?;
+    let url = url.ok_or(Problem::new(
+        field,
+        format!("must be a URL that starts with {}://", schemes.join(":// or ")),
+    ))?;
     let plain = url.username().is_empty()
         && url.password().is_none()
         && url.query().is_none()

@@ -1,67 +1,170 @@
-//! Checks `spec.steps`, and the settings that only some steps have a use for.
+//! Checks `spec.steps`, each against what the steps before it leave.
 
 use std::collections::BTreeSet;
 
-use culvert_crds::{self as crds, StreamJobSpec};
+use culvert_crds::{self as crds, StreamJobSpec, TimeFormat};
 use culvert_masking::{Format, TEXT_FIELD};
 
-use super::{names, state};
-use crate::duration;
-use crate::expr::{self, Column};
-use crate::plan::{Aggregate, Explode, Step, Window};
+use super::{names, stateful, time};
+use crate::expr::{Fields, Scope, TimeAccess};
+use crate::plan::first_name;
 use crate::problem::{Problem, ensure};
 use crate::rules::RULES_HEADER;
+use crate::{Compute, ComputeKind, EventTime, Explode, Stateful, Step};
 
-/// The fields that records have at some step. `None` is JSON, which may have any.
-type Fields = Option<BTreeSet<String>>;
+/// Each has two Kafka clients and a thread in every worker.
+const MOST_STATEFUL: usize = 8;
+const ONE_KIND: &str =
+    "set exactly one of `mask`, `filter`, `select`, `explode`, `deduplicate` and `aggregate`";
 
-pub(super) fn check(
-    spec: &StreamJobSpec,
-    format: &Format,
-) -> Result<(Vec<Step>, Option<Aggregate>), Problem> {
+/// See [`crate::Plan`].
+pub(super) struct Checked {
+    pub stateless: Vec<Vec<Step>>,
+    pub stateful: Vec<Stateful>,
+    pub time: Option<EventTime>,
+}
+
+/// The steps so far, and what their records are like.
+struct Chain {
+    stateless: Vec<Vec<Step>>,
+    stateful: Vec<Stateful>,
+    fields: Fields,
+    time: TimeAccess,
+    unit: TimeFormat,
+    uses_time: bool,
+}
+
+pub(super) fn check(spec: &StreamJobSpec, format: &Format) -> Result<Checked, Problem> {
     ensure(!spec.steps.is_empty(), "steps", "a job needs at least one step")?;
-    let mut fields: Fields = match format {
-        Format::Text => Some([TEXT_FIELD.to_owned()].into()),
-        Format::Csv(csv) if !csv.columns.is_empty() => Some(csv.columns.iter().cloned().collect()),
-        Format::Csv(_) | Format::Json => None,
-    };
-    let (mut steps, mut last) = (Vec::new(), None);
-    for (index, step) in spec.steps.iter().enumerate() {
-        let here = format!("steps[{index}]");
-        ensure(last.is_none(), &here, "no step can follow `aggregate`")?;
-        let under = |kind: &'static str| {
-            let here = &here;
-            move |problem: Problem| problem.under(format!("{here}.{kind}"))
-        };
-        match (&step.mask, &step.explode, &step.aggregate) {
-            (Some(step), None, None) => steps.push(mask(step).map_err(under("mask"))?),
-            (None, Some(step), None) => steps.push(explode(step, &mut fields).map_err(under("explode"))?),
-            (None, None, Some(step)) => {
-                last = Some(aggregate(step, spec, &fields, &format!("{here}.aggregate"))?)
-            }
-            _ => return Err(Problem::new(here, "set exactly one of `mask`, `explode` and `aggregate`")),
+    let source_fields = match format {
+        Format::Text => Fields::Only { names: [TEXT_FIELD.to_owned()].into(), flat: true },
+        Format::Csv(csv) if !csv.columns.is_empty() => {
+            Fields::Only { names: csv.columns.iter().cloned().collect(), flat: true }
         }
+        Format::Csv(_) | Format::Json => Fields::Any,
+    };
+    let given = spec.source.event_time.as_ref();
+    let mut chain = Chain {
+        stateless: vec![Vec::new()],
+        stateful: Vec::new(),
+        fields: source_fields.clone(),
+        time: if given.is_some() { TimeAccess::WithWatermark } else { TimeAccess::Nothing },
+        unit: given.and_then(|time| time.format).unwrap_or(TimeFormat::UnixMillis),
+        uses_time: false,
+    };
+    for (index, step) in spec.steps.iter().enumerate() {
+        chain.add(step, &format!("steps[{index}]"))?;
     }
-    ensure(last.is_some() || spec.state.is_none(), "state", "has no use without an `aggregate` step")?;
-    let windowed = last.as_ref().is_some_and(|aggregate| aggregate.window.is_some());
-    ensure(windowed || spec.source.event_time.is_none(), "source.eventTime", "has no use without a window")?;
+    let Chain { mut stateless, stateful, uses_time, .. } = chain;
+    check_headers(&stateless, &stateful)?;
+    stateless.iter_mut().enumerate().for_each(|(stage, steps)| narrow_explodes(steps, stateful.get(stage)));
+
+    let needs_time = uses_time || stateful.iter().any(|step| step.reach_millis().is_some());
+    let example = "a window needs it, as in `{field: ts, format: UnixMillis}`";
     ensure(
-        !windowed || *format != Format::Text,
-        "source.format",
-        "a window needs a time field, which Text lacks",
+        given.is_some() || stateful.iter().all(|step| step.window().is_none()),
+        "source.eventTime",
+        example,
     )?;
-    if let Some(aggregate) = &last {
-        let keeps_headers =
-            spec.steps.iter().flat_map(|step| &step.mask).any(|mask| mask.keep_headers.is_some());
-        let has_late_topic = aggregate.window.as_ref().is_some_and(|window| window.late_topic.is_some());
-        ensure(
-            has_late_topic || !keeps_headers,
-            "steps",
-            "`keepHeaders` has no use, as an aggregate's results have none",
-        )?;
-        narrow_explodes(&mut steps, aggregate);
+    let users = "has no use without a window, `deduplicate`, `CURRENT_WATERMARK()` or `EVENT_TIME()`";
+    ensure(needs_time || given.is_none(), "source.eventTime", users)?;
+    let by_default = crds::EventTime { clock: Some(crds::Clock::KafkaTimestamp), ..Default::default() };
+    let time = needs_time.then(|| time::check(given.unwrap_or(&by_default), &source_fields, &stateful));
+    Ok(Checked {
+        stateless,
+        stateful,
+        time: time.transpose().map_err(|problem| problem.under("source.eventTime"))?,
+    })
+}
+
+impl Chain {
+    fn add(&mut self, step: &crds::Step, here: &str) -> Result<(), Problem> {
+        let crds::Step { mask, filter, select, explode, deduplicate, aggregate } = step;
+        let kinds = [
+            mask.is_some(),
+            filter.is_some(),
+            select.is_some(),
+            explode.is_some(),
+            deduplicate.is_some(),
+            aggregate.is_some(),
+        ];
+        ensure(kinds.iter().filter(|is_set| **is_set).count() == 1, here, ONE_KIND)?;
+        let fields = self.fields.clone();
+        let mut scope = Scope::new(&fields, self.time, self.unit);
+        let stateless = if let Some(step) = mask {
+            let message = "a late topic before a `mask` would get its records unmasked; mask first";
+            ensure(self.stateful.iter().all(|earlier| earlier.late_topic().is_none()), here, message)?;
+            Some(self::mask(step).map_err(|problem| problem.under(format!("{here}.mask")))?)
+        } else if let Some(kind) = self.compute(step, here, &mut scope)? {
+            Some(Step::Compute(Compute { columns: scope.columns.clone(), kind }))
+        } else {
+            self.add_stateful(step, here, &mut scope)?;
+            None
+        };
+        self.stateless[self.stateful.len()].extend(stateless);
+        self.uses_time |= scope.uses_time;
+        Ok(())
     }
-    Ok((steps, last))
+
+    fn compute(
+        &mut self,
+        step: &crds::Step,
+        here: &str,
+        scope: &mut Scope,
+    ) -> Result<Option<ComputeKind>, Problem> {
+        Ok(Some(if let Some(filter) = &step.filter {
+            ComputeKind::Filter(scope.condition(&format!("{here}.filter.where"), &filter.condition)?)
+        } else if let Some(crds::Select { fields }) = &step.select {
+            let here = format!("{here}.select.fields");
+            ensure(!fields.is_empty(), &here, "name at least one field")?;
+            self.fields = Fields::Only { names: fields.keys().cloned().collect(), flat: false };
+            let field = |(name, text): (&String, &String)| {
+                Ok((name.clone(), scope.value(&format!("{here}.{name}"), text)?))
+            };
+            ComputeKind::Select(fields.iter().map(field).collect::<Result<_, Problem>>()?)
+        } else if let Some(crds::Explode { values, alias }) = &step.explode {
+            ensure(!alias.is_empty(), &format!("{here}.explode.as"), "must not be empty")?;
+            let values = scope.array(&format!("{here}.explode.values"), values)?;
+            if let Fields::Only { names, .. } = &mut self.fields {
+                names.insert(alias.clone());
+            }
+            ComputeKind::Explode(Explode { values, alias: alias.clone(), needed: None })
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    fn add_stateful(&mut self, step: &crds::Step, here: &str, scope: &mut Scope) -> Result<(), Problem> {
+        let runs_on = self.stateful.last().is_some_and(|last| last.reach_millis().is_none());
+        let message =
+            "no stateful step can follow running totals, whose rows replace each other; give them a window";
+        ensure(!runs_on, here, message)?;
+        ensure(
+            self.stateful.len() < MOST_STATEFUL,
+            here,
+            format!("a job may have at most {MOST_STATEFUL} stateful steps"),
+        )?;
+        let (name, kind) = match (&step.deduplicate, &step.aggregate) {
+            (Some(step), _) => {
+                (&step.name, stateful::deduplicate(step, &format!("{here}.deduplicate"), scope)?)
+            }
+            (_, Some(step)) => {
+                let (kind, names) = stateful::aggregate(step, &format!("{here}.aggregate"), scope)?;
+                self.fields = Fields::Only { names, flat: true };
+                self.time = if step.window.is_some() { TimeAccess::TimeOnly } else { TimeAccess::Nothing };
+                (&step.name, kind)
+            }
+            _ => return Err(Problem::new(here, ONE_KIND)),
+        };
+        ensure(
+            self.stateful.iter().all(|other| other.name != *name),
+            here,
+            format!("another step is named `{name}`"),
+        )?;
+        self.stateful.push(Stateful { name: name.clone(), columns: scope.columns.clone(), kind });
+        self.stateless.push(Vec::new());
+        Ok(())
+    }
 }
 
 fn mask(mask: &crds::Mask) -> Result<Step, Problem> {
@@ -78,119 +181,31 @@ fn mask(mask: &crds::Mask) -> Result<Step, Problem> {
     Ok(Step::Mask(mask.clone()))
 }
 
-fn explode(explode: &crds::Explode, fields: &mut Fields) -> Result<Step, Problem> {
-    let values = expr::parse_array(&explode.values).map_err(|error| Problem::new("values", error))?;
-    known("values", values.column(), fields)?;
-    ensure(!explode.alias.is_empty(), "as", "must not be empty")?;
-    if let Some(fields) = fields {
-        fields.insert(explode.alias.clone());
-    }
-    Ok(Step::Explode(Explode { values, alias: explode.alias.clone(), needed: None }))
+/// Past an aggregate, only its late records still have headers.
+fn check_headers(stateless: &[Vec<Step>], stateful: &[Stateful]) -> Result<(), Problem> {
+    let keeps = stateless
+        .iter()
+        .flatten()
+        .any(|step| matches!(step, Step::Mask(mask) if mask.keep_headers.is_some()));
+    let lost = stateful.iter().find_map(Stateful::aggregate).is_some_and(|first| first.late_topic.is_none());
+    ensure(!keeps || !lost, "steps", "`keepHeaders` has no use, as an aggregate's results have none")
 }
 
-fn known(field: &str, column: &Column, fields: &Fields) -> Result<(), Problem> {
-    let Some(fields) = fields else { return Ok(()) };
-    let list = fields.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
-    let exists = column.path().len() == 1 && fields.contains(column.name());
-    ensure(exists, field, format!("there is no field `{column}`; records here have {list}"))
-}
-
-fn aggregate(
-    step: &crds::Aggregate,
-    spec: &StreamJobSpec,
-    fields: &Fields,
-    here: &str,
-) -> Result<Aggregate, Problem> {
-    let state = spec.state.as_ref();
-    let state = state.ok_or(Problem::new("state", "an `aggregate` step needs `storage` and `encryption`"))?;
-    let mut aggregate = Aggregate {
-        name: step.name.clone(),
-        group_by: Vec::new(),
-        functions: Vec::new(),
-        results: Vec::new(),
-        window: window(step, &spec.source, here)?,
-        state: state::check(state).map_err(|problem| problem.under("state"))?,
-    };
-    outputs(step, fields, &mut aggregate).map_err(|problem| problem.under(here))?;
-    Ok(aggregate)
-}
-
-fn outputs(step: &crds::Aggregate, fields: &Fields, aggregate: &mut Aggregate) -> Result<(), Problem> {
-    names::step(&step.name)?;
-    ensure(!step.compute.is_empty(), "compute", "name at least one result, as in `total: count(*)`")?;
-    let mut taken = BTreeSet::new();
-    if step.window.is_some() {
-        taken.extend(["windowStart", "windowEnd"].map(str::to_owned));
-    }
-    let mut claim = |field: &str, name: &str| {
-        ensure(taken.insert(name.to_owned()), field, format!("a result would have two fields named `{name}`"))
-    };
-    for text in step.group_by.iter().flatten() {
-        let column = expr::parse_column(text).map_err(|error| Problem::new("groupBy", error))?;
-        known("groupBy", &column, fields)?;
-        claim("groupBy", column.name())?;
-        aggregate.group_by.push(column);
-    }
-    let mut computed = Vec::new();
-    for (name, text) in &step.compute {
-        let field = format!("compute.{name}");
-        let function = expr::parse_function(text).map_err(|error| Problem::new(&field, error))?;
-        function.argument().into_iter().try_for_each(|column| known(&field, column, fields))?;
-        claim(&field, name)?;
-        aggregate.results.push((name.clone(), 0));
-        computed.push((computed.len(), function));
-    }
-    computed.sort_by_cached_key(|(_, function)| function.to_string());
-    for (result, function) in computed {
-        aggregate.results[result].1 = aggregate.functions.len();
-        aggregate.functions.push(function);
-    }
-    Ok(())
-}
-
-fn window(step: &crds::Aggregate, source: &crds::Source, here: &str) -> Result<Option<Window>, Problem> {
-    let late_field = format!("{here}.late");
-    let Some(window) = &step.window else {
-        return ensure(step.late.is_none(), &late_field, "has no use without a window").map(|()| None);
-    };
-    let late_topic = match step.late.as_ref().map(|late| (&late.topic, &late.drop)) {
-        Some((topic @ Some(_), None) | (topic @ None, Some(_))) => topic.clone(),
-        _ => {
-            return Err(Problem::new(
-                late_field,
-                "a window needs exactly one of `topic: NAME` and `drop: {}`",
-            ));
-        }
-    };
-    let size_field = format!("{here}.window.tumbling.size");
-    let size_millis =
-        duration::millis(&window.tumbling.size).map_err(|error| Problem::new(&size_field, error))?;
-    ensure(size_millis > 0, &size_field, "must not be zero")?;
-    let time = source.event_time.as_ref();
-    let time = time.ok_or(Problem::new(
-        "source.eventTime",
-        "a window needs it, as in `{field: ts, format: UnixMillis}`",
-    ))?;
-    Ok(Some(Window {
-        size_millis,
-        time_field: expr::parse_column(&time.field)
-            .map_err(|error| Problem::new("source.eventTime.field", error))?,
-        time_format: time.format,
-        out_of_order_millis: duration::millis(time.out_of_order.as_deref().unwrap_or("5s"))
-            .map_err(|error| Problem::new("source.eventTime.outOfOrder", error))?,
-        late_topic,
-    }))
-}
-
-/// Tells each `explode` which fields are read after it. A mask or a late topic reads them all.
-fn narrow_explodes(steps: &mut [Step], aggregate: &Aggregate) {
-    if aggregate.window.as_ref().is_some_and(|window| window.late_topic.is_some()) {
-        return;
-    }
-    let mut needed: BTreeSet<_> = aggregate.columns().map(|column| column.path()[0].clone()).collect();
+/// Tells each `explode` which fields are read after it, unless whole records are.
+fn narrow_explodes(steps: &mut [Step], next: Option<&Stateful>) {
+    let names = |columns: &[_]| columns.iter().map(first_name).map(str::to_owned).collect::<BTreeSet<_>>();
+    let folds = next.filter(|next| next.aggregate().is_some() && next.late_topic().is_none());
+    let mut needed = folds.map(|next| names(&next.columns));
     for step in steps.iter_mut().rev() {
-        let Step::Explode(explode) = step else { return };
-        explode.needed = Some(needed.clone());
-        needed.insert(explode.values.column().path()[0].clone());
+        let Step::Compute(Compute { columns, kind }) = step else {
+            needed = None;
+            continue;
+        };
+        match kind {
+            ComputeKind::Filter(_) => {}
+            ComputeKind::Select(_) => needed = Some(BTreeSet::new()),
+            ComputeKind::Explode(explode) => explode.needed = needed.clone(),
+        }
+        needed.iter_mut().for_each(|needed| needed.extend(names(columns)));
     }
 }

@@ -1,14 +1,27 @@
 //! SQL expressions over a record's fields.
 
+mod calls;
+mod cast;
+mod compile;
 mod decimal;
+mod eval;
+mod functions;
 mod parse;
+mod patterns;
+mod read;
 mod value;
 
 use std::fmt;
+use std::sync::Arc;
 
+use culvert_crds::TimeFormat;
+
+pub(crate) use compile::{Fields, Scope, TimeAccess};
 pub use decimal::Decimal;
-pub(crate) use parse::{parse_array, parse_column, parse_function};
-pub use value::{Value, Values, read_columns};
+pub use eval::Row;
+pub(crate) use parse::parse_column;
+pub use read::{Values, read_columns};
+pub use value::{Flaw, Value};
 
 /// A field, such as `card.number`. Names match exactly.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,43 +49,52 @@ impl fmt::Display for Column {
     }
 }
 
+/// It reads the values of its step's columns by their index.
+#[derive(Clone, Debug)]
+pub struct Expr {
+    node: eval::Node,
+    /// Its field in the manifest, which errors name in place of its text.
+    place: Arc<str>,
+    /// How a number is read where a time is needed.
+    unit: TimeFormat,
+    /// In one spelling, whatever the manifest's spacing.
+    pub text: String,
+}
+
+/// Why an expression has no value for a record. It has no field that could hold content.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ArrayExpr {
-    Column(Column),
-    Split { text: Column, separator: String },
+pub struct ExprError {
+    place: Arc<str>,
+    field: Option<Arc<Column>>,
+    pub flaw: Flaw,
 }
 
-impl ArrayExpr {
-    pub fn column(&self) -> &Column {
-        match self {
-            ArrayExpr::Column(column) | ArrayExpr::Split { text: column, .. } => column,
-        }
-    }
-}
-
-/// An aggregate function. As in SQL, those with an argument skip nulls.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Function {
-    CountRows,
-    Count(Column),
-    Sum(Column),
-}
-
-impl Function {
-    pub fn argument(&self) -> Option<&Column> {
-        match self {
-            Function::CountRows => None,
-            Function::Count(column) | Function::Sum(column) => Some(column),
-        }
-    }
-}
-
-impl fmt::Display for Function {
+impl fmt::Display for ExprError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Function::CountRows => f.write_str("count(*)"),
-            Function::Count(column) => write!(f, "count({column})"),
-            Function::Sum(column) => write!(f, "sum({column})"),
+        match &self.field {
+            Some(field) => write!(f, "{}: `{field}` {}", self.place, self.flaw),
+            None => write!(f, "{}: a value {}", self.place, self.flaw),
         }
     }
+}
+
+impl std::error::Error for ExprError {}
+
+/// An aggregate function. As in SQL, it skips the records for which its argument is null.
+#[derive(Clone, Debug)]
+pub struct Aggregation {
+    pub kind: AggregationKind,
+    pub argument: Expr,
+    /// Tells it from the others, also in stored state.
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AggregationKind {
+    Count,
+    CountDistinct,
+    Sum,
+    Avg,
+    Min,
+    Max,
 }

@@ -1,89 +1,199 @@
-//! Reads fields out of a record without building a tree.
+//! Values, and how one kind is read as another. Records have no schema, so that is decided late.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::fmt::Write;
 
-use culvert_masking::json::{self, RawStr};
-use culvert_masking::{Format, Rejection};
-use smallvec::{SmallVec, smallvec};
+use culvert_crds::TimeFormat;
+use culvert_masking::MAX_RECORD_BYTES;
+use culvert_masking::json::{RawStr, quote};
 
-use super::Column;
+use super::Decimal;
+use crate::time;
 
 /// A missing field is `Null`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value<'a> {
     Null,
     Bool(bool),
-    /// As it is written.
-    Number(&'a str),
+    /// As a record writes it.
+    Numeral(&'a str),
+    Number(Decimal),
     Text(Cow<'a, str>),
-    /// An object or array, as it is written.
-    Nested(&'a str),
+    /// Milliseconds since 1970.
+    Time(i64),
+    /// An object or array, as JSON.
+    Nested(Cow<'a, str>),
 }
 
-pub type Values<'a> = SmallVec<[Value<'a>; 8]>;
+/// What is wrong with a value, without the value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Flaw {
+    #[error("is not {0}")]
+    IsNot(&'static str),
+    #[error(
+        "overflows: it has more than {} digits before its point or {} after",
+        Decimal::MOST_DIGITS,
+        Decimal::MOST_DECIMALS
+    )]
+    OutOfRange,
+    #[error("overflows the type that it is cast to")]
+    TooLargeForType,
+    #[error("is zero, and is divided by")]
+    ZeroDivisor,
+    #[error("is longer than {} MiB", MAX_RECORD_BYTES >> 20)]
+    TooLong,
+    #[error("looks like {0} since 1970, and not like {1}")]
+    OtherUnit(&'static str, &'static str),
+}
+
+const SCALAR: Flaw = Flaw::IsNot("a string, number, Boolean or null");
+
+impl From<i64> for Value<'_> {
+    fn from(whole: i64) -> Self {
+        Value::Number(whole.into())
+    }
+}
+
+impl From<String> for Value<'_> {
+    fn from(text: String) -> Self {
+        Value::Text(text.into())
+    }
+}
+
+impl From<Option<bool>> for Value<'_> {
+    fn from(truth: Option<bool>) -> Self {
+        truth.map_or(Value::Null, Value::Bool)
+    }
+}
 
 impl<'a> Value<'a> {
     /// `json` has been validated.
-    fn of(json: &'a str) -> Value<'a> {
+    pub(super) fn of_json(json: &'a str) -> Value<'a> {
         match json.as_bytes().first() {
             None | Some(b'n') => Value::Null,
             Some(b't') => Value::Bool(true),
             Some(b'f') => Value::Bool(false),
-            Some(b'{' | b'[') => Value::Nested(json),
-            Some(_) => RawStr::of(json).map_or(Value::Number(json), |string| Value::Text(string.decode())),
+            Some(b'{' | b'[') => Value::Nested(json.into()),
+            Some(_) => RawStr::of(json).map_or(Value::Numeral(json), |string| Value::Text(string.decode())),
         }
     }
-}
 
-/// Validates `record` and reads `columns` from it, or gives `None` if it is JSON but no object.
-/// Of duplicate keys, the last counts.
-pub fn read_columns<'a>(
-    format: &Format,
-    record: &'a str,
-    columns: &[Column],
-) -> Result<Option<Values<'a>>, Rejection> {
-    match format {
-        // The plan lets a step name no other field of a line.
-        Format::Text => return Ok(Some(smallvec![Value::Text(record.into()); columns.len()])),
-        Format::Csv(csv) => {
-            let cells = csv.cells(record)?;
-            let read = |column: &Column| match csv
-                .columns
-                .iter()
-                .rposition(|name| column.0 == std::slice::from_ref(name))
+    pub(super) fn borrowed(&self) -> Value<'_> {
+        match self {
+            Value::Text(text) => Value::Text(Cow::Borrowed(text)),
+            Value::Nested(json) => Value::Nested(Cow::Borrowed(json)),
+            other => other.clone(),
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self, Value::Null)
+    }
+
+    /// CSV has only text, and JSON often quotes amounts to keep them exact.
+    pub fn number(&self) -> Result<Decimal, Flaw> {
+        match self {
+            Value::Number(number) => Ok(number.clone()),
+            Value::Numeral(text) => Decimal::parse(text),
+            Value::Text(text) => Decimal::parse(text.trim()),
+            _ => Err(Flaw::IsNot("a number")),
+        }
+    }
+
+    pub(super) fn text(&self) -> Result<Cow<'_, str>, Flaw> {
+        Ok(match self {
+            Value::Text(text) => Cow::Borrowed(text),
+            Value::Numeral(text) => Cow::Borrowed(text),
+            Value::Bool(truth) => truth.to_string().into(),
+            Value::Number(number) => number.to_string().into(),
+            Value::Time(millis) => time::timestamp(*millis).to_string().into(),
+            Value::Null | Value::Nested(_) => return Err(Flaw::IsNot("a string")),
+        })
+    }
+
+    pub(super) fn truth(&self) -> Result<Option<bool>, Flaw> {
+        match self {
+            Value::Null => Ok(None),
+            Value::Bool(truth) => Ok(Some(*truth)),
+            Value::Text(text) if text.eq_ignore_ascii_case("true") => Ok(Some(true)),
+            Value::Text(text) if text.eq_ignore_ascii_case("false") => Ok(Some(false)),
+            _ => Err(Flaw::IsNot("true or false")),
+        }
+    }
+
+    /// A number counts `unit`s since 1970.
+    pub(super) fn time(&self, unit: TimeFormat) -> Result<i64, Flaw> {
+        match self {
+            Value::Time(millis) => Ok(*millis),
+            Value::Text(text) if self.number().is_err() => time::from_text(text),
+            _ => time::from_number(&self.number().map_err(|_| Flaw::IsNot("a time"))?, unit),
+        }
+    }
+
+    /// Neither is null. An error says which of the two, 0 or 1, cannot be read as the other's kind.
+    /// Two strings that both spell numbers are ordered as numbers, unless `as_text`.
+    pub(super) fn order(
+        &self,
+        other: &Value,
+        unit: TimeFormat,
+        as_text: bool,
+    ) -> Result<Ordering, (usize, Flaw)> {
+        fn both<T: Ord>(
+            pair: [&Value; 2],
+            read: impl Fn(&Value) -> Result<T, Flaw>,
+        ) -> Result<Ordering, (usize, Flaw)> {
+            let first = read(pair[0]).map_err(|flaw| (0, flaw))?;
+            Ok(first.cmp(&read(pair[1]).map_err(|flaw| (1, flaw))?))
+        }
+        let pair = [self, other];
+        match pair {
+            [Value::Nested(_), _] => Err((0, SCALAR)),
+            [_, Value::Nested(_)] => Err((1, SCALAR)),
+            [Value::Text(first), Value::Text(second)] => {
+                let by_value = if as_text { None } else { both(pair, |it| it.number()).ok() };
+                Ok(by_value.unwrap_or(Ordering::Equal).then_with(|| first.cmp(second)))
+            }
+            [Value::Time(_), _] | [_, Value::Time(_)] => both(pair, |it| it.time(unit)),
+            [Value::Bool(_), _] | [_, Value::Bool(_)] => both(pair, |it| it.truth()),
+            _ => both(pair, |it| it.number()),
+        }
+    }
+
+    /// As [`Value::order`], but a word is simply not equal to a number or a Boolean.
+    pub(super) fn equals(&self, other: &Value, unit: TimeFormat) -> Result<bool, (usize, Flaw)> {
+        match self.order(other, unit, true) {
+            Err((side, Flaw::IsNot("a number" | "true or false")))
+                if matches!([self, other][side], Value::Text(_)) =>
             {
-                Some(at) if !cells[at].value.is_empty() => Value::Text(cells[at].value.clone()),
-                _ => Value::Null,
-            };
-            return Ok(Some(columns.iter().map(read).collect()));
-        }
-        Format::Json => {}
-    }
-    let mut found: SmallVec<[&str; 8]> = smallvec![""; columns.len()];
-    let is_object = json::members(record, |name, value| {
-        let name = name.decode();
-        for (column, slot) in columns.iter().zip(&mut found) {
-            if column.0[0] == name {
-                *slot = value;
+                Ok(false)
             }
+            order => order.map(Ordering::is_eq),
         }
-    })?;
-    let mut values = Values::new();
-    for (column, outer) in columns.iter().zip(found) {
-        let inner = column.0[1..].iter().try_fold(outer, |object, name| member(object, name))?;
-        values.push(Value::of(inner));
     }
-    Ok(is_object.then_some(values))
-}
 
-fn member<'a>(object: &'a str, wanted: &str) -> Result<&'a str, Rejection> {
-    let mut found = "";
-    if object.starts_with('{') {
-        json::members(object, |name, value| {
-            if name.decode() == wanted {
-                found = value;
-            }
-        })?;
+    pub fn write_json(&self, out: &mut String) {
+        match self {
+            Value::Null => out.push_str("null"),
+            Value::Bool(truth) => out.push_str(if *truth { "true" } else { "false" }),
+            Value::Numeral(json) => out.push_str(json),
+            Value::Number(number) => drop(write!(out, "{number}")),
+            Value::Text(text) => quote(text, out),
+            Value::Time(millis) => drop(write!(out, "\"{}\"", time::timestamp(*millis))),
+            Value::Nested(json) => out.push_str(json),
+        }
     }
-    Ok(found)
+
+    /// JSON in the one spelling that all equal values have. State is stored under it.
+    pub fn write_canonical(&self, out: &mut String) -> Result<(), Flaw> {
+        match self {
+            Value::Numeral(digits) if !digits.contains(['.', 'e', 'E']) && *digits != "-0" => {
+                out.push_str(digits)
+            }
+            Value::Numeral(_) | Value::Number(_) => Value::Number(self.number()?.shortest()).write_json(out),
+            Value::Nested(_) => return Err(SCALAR),
+            _ => self.write_json(out),
+        }
+        Ok(())
+    }
 }

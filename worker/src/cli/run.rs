@@ -15,9 +15,9 @@ use tokio::sync::watch;
 use super::{Failure, manifests, process, rules};
 use crate::file::{self, FileRun, OutputPaths};
 use crate::kafka::{Stop, Worker};
-use crate::local_dir;
 use crate::status::Board;
-use crate::steps::Steps;
+use crate::steps::Program;
+use crate::{local_dir, memory};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("place").required(true).args(["input", "id"]))]
@@ -31,6 +31,9 @@ pub(super) struct Run {
     /// Keeps state in this folder for the next run, under the job's key
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
+    /// The memory to keep to, such as 512Mi [default: the container's limit, or else 1Gi]
+    #[arg(long, value_name = "SIZE", value_parser = culvert_plan::memory::bytes)]
+    memory: Option<usize>,
 
     /// Reads the records of this file, perhaps gzipped (- is standard input), and contacts no Kafka
     #[arg(long, value_name = "PATH", help_heading = "On a file")]
@@ -61,23 +64,23 @@ impl Run {
         let plan = job.plan()?;
         let used = manifests.rules_of(&job, &plan)?;
         used.iter().try_for_each(|rule| rules::accept(&manifests, rule))?;
-        let steps = Steps::compile(&plan, &specs(&used), &manifests.materials(&used)?, 1)
+        let program = Program::compile(&plan, &specs(&used), &manifests.materials(&used)?, 1)
             .map_err(|it| job.error(it))?;
-        if self.state_dir.is_some() && plan.aggregate.is_none() {
+        if self.state_dir.is_some() && plan.state.is_none() {
             return Err(Failure::wrong("--state-dir has no use, as the job keeps no state"));
         }
-        if self.late.is_some() && plan.window().is_none() {
+        if self.late.is_some() && !plan.has_window() {
             return Err(Failure::wrong("--late has no use, as the job has no window"));
         }
         let (counts, rules) = match &self.input {
             Some(input) => {
-                let state = plan.state().filter(|_| self.state_dir.is_some());
+                let state = plan.state.as_ref().filter(|_| self.state_dir.is_some());
                 let needed = state.map(|state| state.master_key.secrets()).unwrap_or_default();
-                self.on_file(&plan, steps, input, &all_secrets(&manifests, &job, &plan, needed)?)?
+                self.on_file(&plan, program, input, &all_secrets(&manifests, &job, &plan, needed)?)?
             }
             None => {
                 plan.check_for_kafka().map_err(|problem| job.problem(problem))?;
-                self.on_kafka(&plan, steps, &all_secrets(&manifests, &job, &plan, plan.secrets())?)?
+                self.on_kafka(&plan, program, &all_secrets(&manifests, &job, &plan, plan.secrets())?)?
             }
         };
         summarise(counts, &rules);
@@ -100,7 +103,7 @@ impl Run {
     fn on_file(
         &self,
         plan: &Plan,
-        steps: Steps,
+        program: Program,
         path: &Path,
         secrets: &SecretValues,
     ) -> Result<(Counts, Vec<RuleCounts>), Failure> {
@@ -109,7 +112,8 @@ impl Run {
         self.check_outputs(&input.file)?;
         let run = FileRun {
             plan,
-            steps,
+            program,
+            budget: memory::budget(plan, self.memory)?,
             input,
             outputs: OutputPaths {
                 sink: self.output.as_deref(),
@@ -150,7 +154,7 @@ impl Run {
     fn on_kafka(
         &self,
         plan: &Plan,
-        steps: Steps,
+        program: Program,
         secrets: &SecretValues,
     ) -> Result<(Counts, Vec<RuleCounts>), Failure> {
         let temporary = local_dir::temporary()?;
@@ -161,7 +165,8 @@ impl Run {
         let worker = Worker {
             plan,
             secrets,
-            steps: watch::channel(steps).1,
+            program: watch::channel(program).1,
+            memory_limit: self.memory,
             ordinal: self.worker.unwrap_or(0),
             offered_key: None,
             state_dir,

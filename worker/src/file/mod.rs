@@ -1,5 +1,6 @@
 //! Runs a job on a file, as one partition, through the same stages as on Kafka.
 
+mod chain;
 mod line_file;
 mod outputs;
 mod records;
@@ -7,93 +8,112 @@ mod state;
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::time::Instant;
 
 use culvert_masking::Format;
+use culvert_plan::memory::Budget;
 use culvert_plan::{Plan, SecretValues};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
+use chain::Chain;
 pub use line_file::LineFile;
 pub use outputs::OutputPaths;
 use outputs::Outputs;
 pub use records::{InputFile, Records};
 use state::FileState;
 
+use crate::clock::Now;
 use crate::fault::Fault;
+use crate::invalid::Invalid;
 use crate::stage::{
-    ANNOUNCE_EVERY, Bookmark, Fold, Input, Outbox, Outgoing, Output, Record, Route, SourceStage, Stage,
+    Blueprint, Bookmark, Input, Limits, Origin, Outgoing, Output, Record, Route, SourceStage, Stage, Start,
+    Survey, Tally,
 };
-use crate::steps::Steps;
+use crate::steps::{Program, Steps};
+
+/// Reading the clock for each would show in the time that masking takes.
+const RECORDS_FOR_EACH_READING: u32 = 256;
 
 pub struct FileRun<'a> {
     pub plan: &'a Plan,
-    pub steps: Steps,
+    pub program: Program,
+    pub budget: Budget,
     pub input: InputFile,
     pub outputs: OutputPaths<'a>,
     /// The folder that keeps state for the next run, and the Secrets that lead to its key.
     pub kept_state: Option<(&'a Path, &'a SecretValues)>,
 }
 
-/// Gives the counts of the whole run.
-pub fn run(mut run: FileRun, runtime: &Handle) -> Result<Outbox, Fault> {
+pub fn run(mut run: FileRun, runtime: &Handle) -> Result<Tally, Fault> {
     let mut records = Records::open(run.input, run.plan.format.clone())?;
-    let header =
-        records.read_header(&run.plan.field_names().chain(run.steps.field_names()).collect::<Vec<_>>())?;
+    let masked = BTreeSet::from_iter(run.program.0.iter().flat_map(Steps::field_names).map(str::to_owned));
+    let header = records.read_header(&Vec::from_iter(
+        run.plan.source_fields().into_iter().chain(masked.iter().map(String::as_str)),
+    ))?;
     let plan = &Plan { format: records.format.clone(), ..run.plan.clone() };
-    let header = header.map(|header| run.steps.mask_header(&plan.format, &header)).transpose();
+    let header = header.map(|header| masked_header(plan, &mut run.program, &header)).transpose();
     let header = header.map_err(|why| records.invalid(why))?.flatten();
     check_columns(plan).map_err(|cause| records.invalid(cause))?;
-    if let Format::Csv(csv) = &plan.format
-        && header.is_some()
-    {
-        let absent = |name: &&str| !csv.columns.iter().any(|column| column.eq_ignore_ascii_case(name));
-        for name in BTreeSet::from_iter(run.steps.field_names().filter(absent)) {
+    if let (Format::Csv(csv), Some(_)) = (&plan.format, &header) {
+        for name in
+            masked.iter().filter(|name| !csv.columns.iter().any(|column| column.eq_ignore_ascii_case(name)))
+        {
             eprintln!("warning: a rule names `{name}`, but {} has no such column", records.name);
         }
     }
-    let mut state = match &plan.aggregate {
-        Some(step) => Some(runtime.block_on(FileState::open(plan, step, run.kept_state))?),
-        None => None,
-    };
+    let program = &watch::channel(run.program).1;
+    let blueprint = Blueprint { plan, program, shards: 1, limits: Limits::of(&run.budget) };
+    let state = plan
+        .state
+        .as_ref()
+        .map(|settings| runtime.block_on(FileState::open(plan, settings, &run.budget, run.kept_state)));
+    let mut chain = state.map(|state| Chain::new(blueprint, state?)).transpose()?;
     // Only now, so that input or state that cannot be opened leaves earlier output alone.
     let mut outputs = Outputs::create(plan, &records.name, run.outputs)?;
-    if let Some(header) = header.filter(|_| state.is_none()) {
-        outputs.send(Outgoing::new(Route::Sink, &header))?;
+    if let Some(header) = header.filter(|_| plan.stateful.iter().all(|step| step.aggregate().is_none())) {
+        outputs.send(Outgoing::new(Route::Sink, &header, Origin::default()))?;
     }
 
-    let input = Input::default();
-    let fold = plan.aggregate.as_ref().zip(state.as_ref());
-    let fold = fold.map(|(step, state)| Fold::new(step, plan.format.clone(), state.shuffle.clone(), vec![1]));
-    let mut source = SourceStage::new(plan, watch::channel(run.steps).1, fold);
-    let watermark = state.as_mut().and_then(|state| state.shard.watermark_of(input));
-    source.assign(input, Bookmark { watermark, ..Bookmark::default() });
-    feed(&mut records, &mut source, state.as_mut(), &mut outputs).map_err(|fault| match run.kept_state {
+    let (mut source, watermark) = (SourceStage::new(blueprint), chain.as_ref().and_then(Chain::watermark));
+    source.assign(
+        Input::default(),
+        Start { bookmark: Bookmark { watermark, ..Bookmark::default() }, first_offset: 0 },
+    );
+    feed(&mut records, &mut source, chain.as_mut(), &mut outputs).map_err(|fault| match run.kept_state {
         Some(_) => Fault::lasting("RunFailed", format!("{fault}. The state is as it was before this run")),
         None => fault,
     })?;
-
-    let mut done = std::mem::take(source.outbox());
-    if let Some(state) = state.as_mut().filter(|_| run.kept_state.is_none()) {
-        state.close_windows(&mut done.counts, &mut outputs)?;
+    if let Some(chain) = chain.as_mut().filter(|_| run.kept_state.is_none()) {
+        chain.close_windows(&mut outputs)?;
     }
+    let mut tally = std::mem::take(&mut source.outbox().tally);
+    chain.iter_mut().for_each(|chain| tally.add(std::mem::take(&mut chain.tally)));
     // State moves on only after the results that it accounts for are safe.
     outputs.finish(run.kept_state.is_some())?;
-    if let Some(state) = state.filter(|_| run.kept_state.is_some()) {
-        runtime.block_on(state.keep())?;
+    if let Some(chain) = chain.filter(|_| run.kept_state.is_some()) {
+        runtime.block_on(chain.keep())?;
     }
-    Ok(done)
+    Ok(tally)
+}
+
+/// `None` if the first steps make JSON of the rows.
+fn masked_header(plan: &Plan, program: &mut Program, header: &[u8]) -> Result<Option<Vec<u8>>, Invalid> {
+    let Format::Csv(csv) = &plan.format else { return Ok(None) };
+    if !plan.stateless.iter().flatten().all(|step| step.keeps_format()) {
+        return Ok(None);
+    }
+    let mut header = plan.format.decode(header)?.into_owned();
+    program.0.iter_mut().try_for_each(|steps| steps.mask_header(csv, &mut header))?;
+    Ok(Some(plan.format.encode(&header)?.into_owned()))
 }
 
 /// A column that is absent would read as null in every row.
 fn check_columns(plan: &Plan) -> Result<(), String> {
     let Format::Csv(csv) = &plan.format else { return Ok(()) };
-    let made = |name: &str| {
-        plan.steps.iter().any(|it| matches!(it, culvert_plan::Step::Explode(it) if it.alias == name))
-    };
     let absent = plan
-        .field_names()
-        .find(|name| !csv.columns.is_empty() && !made(name) && !csv.columns.iter().any(|it| it == name));
+        .source_fields()
+        .into_iter()
+        .find(|name| !csv.columns.is_empty() && !csv.columns.iter().any(|it| it == name));
     absent.map_or(Ok(()), |name| Err(format!("there is no column `{name}`, which a step reads")))
 }
 
@@ -101,27 +121,38 @@ fn check_columns(plan: &Plan) -> Result<(), String> {
 fn feed(
     records: &mut Records,
     source: &mut SourceStage,
-    mut state: Option<&mut FileState>,
+    mut chain: Option<&mut Chain>,
     outputs: &mut Outputs,
 ) -> Result<(), Fault> {
-    let (mut now, mut more) = (Instant::now(), true);
+    let (mut now, mut fresh_for, mut more) = (Now::read(), 0, true);
     while more {
         more = records.advance()?;
+        if fresh_for == 0 {
+            (now, fresh_for) = (Now::read(), RECORDS_FOR_EACH_READING);
+        }
         if more {
-            outputs.line = records.line;
+            // A line has no Kafka timestamp, so the clock stands in for it.
+            let (input, offset, timestamp) = (Input::default(), records.line, Some(now.millis));
             source.accept(
-                &Record { offset: records.line, value: Some(records.record()), ..Record::default() },
+                &Record {
+                    input,
+                    offset,
+                    key: None,
+                    value: Some(records.record()),
+                    timestamp,
+                    headers: &[],
+                    read_at: now,
+                },
                 outputs,
             )?;
+            fresh_for -= 1;
         }
-        if !more || source.is_full() || records.may_wait() {
-            // Any commit may be the last, so none holds a watermark back.
-            now += ANNOUNCE_EVERY;
+        if !more || records.may_wait() || outputs.frames.first().is_some_and(|frames| !frames.is_empty()) {
+            source.surveyed(&Survey { partitions: vec![1], ..Survey::default() }, now);
             source.flush(now, outputs)?;
-            if let Some(state) = &mut state {
-                state.apply_frames(&mut source.outbox().counts, outputs)?;
-            }
+            chain.iter_mut().try_for_each(|chain| chain.run(0, now, outputs))?;
             outputs.flush()?;
+            fresh_for = 0;
         }
     }
     Ok(())

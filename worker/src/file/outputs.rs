@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use culvert_plan::Plan;
+use serde_json::json;
 
 use super::LineFile;
 use crate::fault::Fault;
 use crate::invalid::Invalid;
-use crate::stage::{Input, Outgoing, Output, Route};
+use crate::shuffle::Frame;
+use crate::stage::{Origin, Outgoing, Output, Route};
 
 #[derive(Clone, Copy)]
 pub struct OutputPaths<'a> {
@@ -18,12 +20,11 @@ pub struct OutputPaths<'a> {
 }
 
 pub(super) struct Outputs {
-    /// The input line in hand.
-    pub line: i64,
-    /// Stands in for the shuffle topic.
-    pub frames: Vec<Vec<u8>>,
+    /// Stands in for each stateful step's shuffle topic.
+    pub frames: Vec<Vec<Frame>>,
     input_name: String,
-    drops_late: bool,
+    /// Each stateful step's name, and whether it drops late records.
+    steps: Vec<(String, bool)>,
     sink: LineFile,
     late: Option<LineFile>,
     dead_letter: Option<LineFile>,
@@ -33,10 +34,13 @@ impl Outputs {
     pub fn create(plan: &Plan, input_name: &str, paths: OutputPaths) -> Result<Outputs, Fault> {
         let optional = |path: Option<&Path>| path.map(|path| LineFile::create(Some(path))).transpose();
         Ok(Outputs {
-            line: 0,
-            frames: Vec::new(),
+            frames: plan.stateful.iter().map(|_| Vec::new()).collect(),
             input_name: input_name.to_owned(),
-            drops_late: plan.late_topic().is_none(),
+            steps: plan
+                .stateful
+                .iter()
+                .map(|step| (step.name.clone(), step.late_topic().is_none()))
+                .collect(),
             sink: LineFile::create(paths.sink)?,
             late: optional(paths.late)?,
             dead_letter: optional(paths.dead_letter)?,
@@ -59,11 +63,14 @@ impl Outputs {
             .try_for_each(|file| file.finish(durably))
     }
 
-    fn stop(&self, cause: impl std::fmt::Display, option: &str) -> Fault {
-        let (name, line) = (&self.input_name, self.line);
+    fn stop(&self, origin: Origin, cause: impl std::fmt::Display, option: &str) -> Fault {
+        let place = match origin.step {
+            Some(step) => format!("a result of the step `{}`", self.steps[step].0),
+            None => format!("{}, line {}", self.input_name, origin.offset),
+        };
         Fault::lasting(
             "InvalidRecord",
-            format!("{name}, line {line}: {cause}; pass {option} PATH to set such lines aside"),
+            format!("{place}: {cause}; pass {option} PATH to set such records aside"),
         )
     }
 }
@@ -72,22 +79,33 @@ impl Output for Outputs {
     fn send(&mut self, record: Outgoing) -> Result<(), Fault> {
         let value = record.value.unwrap_or_default();
         match (record.route, &mut self.late) {
-            (Route::Sink, _) => return self.sink.write(value),
-            (Route::Late, Some(late)) => return late.write(value),
-            (Route::Late, None) if self.drops_late => {}
-            (Route::Late, None) => {
-                return Err(self.stop("the record is late, as its window has ended", "--late"));
+            (Route::Sink, _) => self.sink.write(value),
+            (Route::Late(_), Some(late)) => late.write(value),
+            (Route::Late(step), None) if self.steps[step].1 => Ok(()),
+            (Route::Late(_), None) => {
+                Err(self.stop(record.origin, "the record is late, as its window has ended", "--late"))
             }
-            (Route::Shuffle { .. }, _) => self.frames.push(value.to_vec()),
         }
+    }
+
+    /// Any commit may be the last.
+    fn spaces_out_progress(&self) -> bool {
+        false
+    }
+
+    fn shuffle(&mut self, step: usize, _: usize, frame: Frame) -> Result<(), Fault> {
+        self.frames[step].push(frame);
         Ok(())
     }
 
-    fn dead_letter(&mut self, _: Input, line: i64, why: &Invalid) -> Result<bool, Fault> {
+    fn dead_letter(&mut self, origin: Origin, why: &Invalid) -> Result<bool, Fault> {
         let Some(file) = &mut self.dead_letter else {
-            return Err(self.stop(why, "--dead-letter"));
+            return Err(self.stop(origin, why, "--dead-letter"));
         };
-        let letter = serde_json::json!({"file": self.input_name, "line": line, "reason": why.reason(), "message": why.to_string()});
+        let (kind, place) =
+            origin.step.map_or(("line", json!(origin.offset)), |step| ("step", json!(self.steps[step].0)));
+        let letter =
+            json!({"file": self.input_name, kind: place, "reason": why.reason(), "message": why.to_string()});
         file.write(letter.to_string().as_bytes()).map(|()| true)
     }
 }

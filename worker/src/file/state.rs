@@ -1,27 +1,28 @@
-//! The one shard of a file run.
+//! The state of a file run: one database for all its stateful steps, so that they move on together.
 //!
 //! A run works on a temporary copy of the state, and `--state-dir` holds checkpoints of it. Only
 //! a run that succeeds adds one, so a run that fails can be repeated without counting twice.
 
 use std::fs::File;
 use std::path::Path;
+use std::sync::Arc;
 
-use culvert_plan::protocol::Counts;
-use culvert_plan::{Aggregate, Plan, SecretValues};
-use culvert_state::{FIRST_EPOCH_FILE, Lineage, Shards, Store};
+use culvert_plan::memory::Budget;
+use culvert_plan::{Plan, SecretValues, State};
+use culvert_state::{Changes, Db, FIRST_EPOCH_FILE, Lineage, Position, Rocks, ShardState, Shards, Store};
 use tempfile::TempDir;
 
-use super::outputs::Outputs;
-use crate::aggregate::Shard;
 use crate::fault::Fault;
 use crate::lineage::{FirstStart, open_lineage};
 use crate::local_dir;
-use crate::shuffle::Shuffle;
-use crate::stage::CACHE_BYTES;
+
+/// In place of a step's name.
+const ALL_STEPS: &str = "file";
 
 pub(super) struct FileState {
-    pub shard: Shard,
-    pub shuffle: Shuffle,
+    state: Arc<ShardState>,
+    /// The offset counts runs.
+    this_run: Position,
     shards: Shards,
     // These two outlive the database above.
     _local: TempDir,
@@ -31,12 +32,13 @@ pub(super) struct FileState {
 impl FileState {
     pub async fn open(
         plan: &Plan,
-        step: &Aggregate,
+        settings: &State,
+        budget: &Budget,
         kept: Option<(&Path, &SecretValues)>,
     ) -> Result<FileState, Fault> {
         let has = |name| kept.is_some_and(|(folder, _)| has_entry(folder, name));
         let is_new = !has(FIRST_EPOCH_FILE);
-        if is_new && has("shard-0") {
+        if is_new && has(ALL_STEPS) {
             return Err(damaged());
         }
         let (store, lineage, lock) = match kept {
@@ -45,46 +47,38 @@ impl FileState {
                 let store = Store::folder(folder)?;
                 let lock = local_dir::lock(folder)?;
                 let first_start = Some(FirstStart { shards: 1, key: None });
-                let lineage = open_lineage(plan, &step.state, secrets, &store, first_start, true).await?;
+                let lineage = open_lineage(plan, settings, secrets, &store, first_start, true).await?;
                 (store, lineage, Some(lock))
             }
         };
         let local = local_dir::temporary()?;
-        let shuffle = Shuffle::new(plan, &lineage);
-        let shards = Shards::new(store, lineage, local.path())?;
+        let disk = Rocks::new(&lineage.key, &settings.rocksdb, budget).disk(local.path())?;
+        let shards = Shards::new(store, lineage, ALL_STEPS, disk, settings.checkpoints.retain);
         let newest =
             shards.newest_checkpoint(0).await?.or(is_new.then(Default::default)).ok_or_else(damaged)?;
-        let shard = Shard::new(step, shards.recover(0, newest).await?, newest)?;
+        let state = Arc::new(shards.recover(0, 0, newest).await?);
         // There is no log to replay, so an older checkpoint would lose a run's counts.
-        if shard.position() != newest {
+        if state.db.position()? != newest {
             return Err(damaged());
         }
         // From now on, state without a checkpoint is state that has lost it.
         if is_new && kept.is_some() {
-            shards.checkpoint(shard.state()).await?;
+            shards.checkpoint(state.clone()).await?;
         }
-        Ok(FileState { shard, shuffle, shards, _local: local, _lock: lock })
+        let this_run = Position { offset: newest.offset + 1, fired: 0 };
+        Ok(FileState { state, this_run, shards, _local: local, _lock: lock })
     }
 
-    pub fn apply_frames(&mut self, counts: &mut Counts, outputs: &mut Outputs) -> Result<(), Fault> {
-        for sealed in std::mem::take(&mut outputs.frames) {
-            let offset = self.shard.position().offset;
-            self.shard.apply(offset, self.shuffle.open(0, offset, &sealed)?, counts, outputs)?;
-            while self.shard.fire(counts, outputs)? {}
-        }
-        self.shard.mark_committed();
-        if self.shard.unsaved_bytes() >= CACHE_BYTES { self.shard.save() } else { Ok(()) }
+    pub fn db(&self) -> &(dyn Db + 'static) {
+        &*self.state.db
     }
 
-    pub fn close_windows(&mut self, counts: &mut Counts, outputs: &mut Outputs) -> Result<(), Fault> {
-        self.shard.end_time();
-        while self.shard.fire(counts, outputs)? {}
-        Ok(())
+    pub fn save(&self, fill: impl FnMut(&mut dyn Changes)) -> Result<(), Fault> {
+        Ok(self.db().advance(self.this_run, fill)?)
     }
 
-    pub async fn keep(mut self) -> Result<(), Fault> {
-        self.shard.save()?;
-        self.shards.checkpoint(self.shard.state()).await?;
+    pub async fn keep(&self) -> Result<(), Fault> {
+        self.shards.checkpoint(self.state.clone()).await?;
         Ok(())
     }
 }

@@ -1,27 +1,35 @@
 //! What every Kafka client of a job shares: its settings, and how its errors are told.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use culvert_crds::{Kafka, SaslMechanism};
-use culvert_plan::SecretValues;
+use culvert_crds::SaslMechanism;
+use culvert_plan::{Plan, SecretValues};
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::{ClientConfig, ClientContext};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
 use crate::fault::Fault;
 
 /// How long a request to the broker may take before it counts as failed.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 
+/// About what the library keeps for a record, beyond its bytes.
+pub(super) const RECORD_OVERHEAD_BYTES: usize = 300;
+
 /// It holds the password, so it has no `Debug`.
 pub(super) struct Connection {
     config: ClientConfig,
+    /// The job's own settings.
+    properties: BTreeMap<String, String>,
     pub job_id: String,
 }
 
 impl Connection {
-    pub fn new(kafka: &Kafka, secrets: &SecretValues, job_id: &str) -> Result<Connection, Fault> {
+    pub fn new(plan: &Plan, secrets: &SecretValues) -> Result<Connection, Fault> {
+        let Plan { kafka, id: job_id, .. } = plan;
         let tls = kafka.tls.clone().unwrap_or_default();
         let protocol = match (kafka.sasl.is_some(), tls.disabled == Some(true)) {
             (true, false) => "SASL_SSL",
@@ -52,25 +60,35 @@ impl Connection {
             config.set("sasl.mechanism", mechanism).set("sasl.username", &sasl.username);
             config.set("sasl.password", secrets.text(&sasl.password)?);
         }
-        Ok(Connection { config, job_id: job_id.to_owned() })
+        Ok(Connection { config, properties: plan.kafka_properties.clone(), job_id: job_id.clone() })
     }
 
-    pub fn config(&self) -> ClientConfig {
-        self.config.clone()
+    /// The job's `kafka.properties` override `settings`, but have none that a guarantee rests on.
+    pub fn config(&self, settings: &[(&str, &str)]) -> ClientConfig {
+        let mut config = self.config.clone();
+        config.extend(settings.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+        config.extend(self.properties.clone());
+        config
     }
 
     /// For a consumer that sees only committed records, and never picks an offset by itself.
-    pub fn reader_config(&self, group: &str) -> ClientConfig {
-        let mut config = self.config();
-        config
-            .set("group.id", group)
-            .set("isolation.level", "read_committed")
-            .set("enable.auto.commit", "false")
-            .set("enable.auto.offset.store", "false")
-            .set("auto.offset.reset", "error")
-            .set("check.crcs", "true")
-            .set("fetch.wait.max.ms", "100");
-        config
+    pub fn reader_config(&self, group: &str, settings: &[(&str, &str)]) -> ClientConfig {
+        let own = [
+            ("group.id", group),
+            ("isolation.level", "read_committed"),
+            ("enable.auto.commit", "false"),
+            ("enable.auto.offset.store", "false"),
+            ("auto.offset.reset", "error"),
+            ("check.crcs", "true"),
+            ("fetch.wait.max.ms", "100"),
+        ];
+        self.config(&[&own, settings].concat())
+    }
+
+    /// A consumer that does not join its group.
+    pub fn visitor(&self, group: &str, settings: &[(&str, &str)]) -> Result<BaseConsumer<Diagnosis>, Fault> {
+        let consumer = self.reader_config(group, settings).create_with_context(Diagnosis::default());
+        consumer.map_err(|error| Diagnosis::default().fault("make a consumer", &error))
     }
 }
 
@@ -123,4 +141,18 @@ impl ClientContext for Diagnosis {
     }
 }
 
-impl rdkafka::consumer::ConsumerContext for Diagnosis {}
+impl ConsumerContext for Diagnosis {}
+
+/// For each partition, the offset that `at` stands for: its start, its end, or the first record from a
+/// time in milliseconds on. The end is the last stable offset, unless the consumer reads uncommitted.
+pub(super) fn offsets_at<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    mut partitions: TopicPartitionList,
+    at: Offset,
+    timeout: Duration,
+) -> KafkaResult<TopicPartitionList> {
+    partitions.set_all_offsets(at)?;
+    let found = consumer.offsets_for_times(partitions, timeout)?;
+    found.elements().iter().try_for_each(|entry| entry.error())?;
+    Ok(found)
+}

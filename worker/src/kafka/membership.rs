@@ -11,18 +11,18 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::client::{Connection, Diagnosis, TIMEOUT};
+use super::client::{Connection, Diagnosis, RECORD_OVERHEAD_BYTES, TIMEOUT};
 use super::native;
-use super::topics::Topic;
+use super::topics::{self, Topic};
 use crate::fault::Fault;
-use crate::stage::Input;
+use crate::stage::{Input, Rebalance};
 
 /// Dropping a consumer can hang while the broker is away.
 const LEAVE_WITHIN: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
-pub(super) struct Rebalance {
-    pub assigned: bool,
+struct Change {
+    assigned: bool,
     partitions: TopicPartitionList,
 }
 
@@ -30,12 +30,12 @@ pub(super) struct Rebalance {
 #[derive(Default)]
 pub(super) struct Context {
     diagnosis: Diagnosis,
-    waiting: Mutex<VecDeque<Rebalance>>,
+    waiting: Mutex<VecDeque<Change>>,
     leaving: AtomicBool,
 }
 
 impl Context {
-    fn waiting(&self) -> MutexGuard<'_, VecDeque<Rebalance>> {
+    fn waiting(&self) -> MutexGuard<'_, VecDeque<Change>> {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -58,7 +58,7 @@ impl ConsumerContext for Context {
         partitions: &mut TopicPartitionList,
     ) {
         let assigned = event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
-        let rebalance = Rebalance { assigned, partitions: partitions.clone() };
+        let rebalance = Change { assigned, partitions: partitions.clone() };
         if self.leaving.load(Ordering::Relaxed) {
             answer(consumer, rebalance).ok();
         } else {
@@ -68,10 +68,7 @@ impl ConsumerContext for Context {
 }
 
 /// New partitions are left paused, until the stage says where to read from.
-fn answer(
-    consumer: &BaseConsumer<Context>,
-    Rebalance { assigned, mut partitions }: Rebalance,
-) -> KafkaResult<()> {
+fn answer(consumer: &BaseConsumer<Context>, Change { assigned, mut partitions }: Change) -> KafkaResult<()> {
     if !assigned {
         return consumer.incremental_unassign(&partitions);
     }
@@ -97,16 +94,22 @@ impl<'a> Membership<'a> {
         group: &'a str,
         instance: &str,
         topics: &'a [Topic],
+        queue_bytes: usize,
     ) -> Result<Self, Fault> {
-        let mut config = connection.reader_config(group);
-        config
-            .set("group.instance.id", instance)
-            .set("partition.assignment.strategy", "cooperative-sticky")
-            // A worker that is back within this time keeps its partitions.
-            .set("session.timeout.ms", "20000")
-            .set("heartbeat.interval.ms", "1000")
-            .set("queued.max.messages.kbytes", "16384")
-            .set("fetch.queue.backoff.ms", "10");
+        // What one fetch brings comes on top of the queue, and grows when it is decompressed.
+        let (kilobytes, fetch_bytes) = ((queue_bytes >> 11).to_string(), (queue_bytes / 8).to_string());
+        let records = (queue_bytes / 2 / RECORD_OVERHEAD_BYTES).to_string();
+        let settings = [
+            ("group.instance.id", instance),
+            ("partition.assignment.strategy", "cooperative-sticky"),
+            ("queued.max.messages.kbytes", &kilobytes),
+            ("queued.min.messages", &records),
+            // Neither refuses a larger record.
+            ("fetch.max.bytes", &fetch_bytes),
+            ("message.max.bytes", &fetch_bytes),
+            ("fetch.queue.backoff.ms", "10"),
+        ];
+        let config = connection.reader_config(group, &settings);
         let action = format!("join the group `{group}`");
         let consumer = config.create_with_context(Context::default());
         let consumer = consumer.map_err(|error| Diagnosis::default().fault(&action, &error))?;
@@ -125,8 +128,7 @@ impl<'a> Membership<'a> {
     }
 
     pub fn input(&self, topic: &str, partition: i32) -> Option<Input> {
-        let topic = self.topics.iter().position(|known| known.name == topic)?;
-        Some(Input { topic, partition })
+        topics::input(self.topics, topic, partition)
     }
 
     pub fn topic(&self, input: Input) -> &'a str {
@@ -134,21 +136,22 @@ impl<'a> Membership<'a> {
     }
 
     pub fn list(&self, inputs: impl IntoIterator<Item = Input>) -> TopicPartitionList {
-        let mut list = TopicPartitionList::new();
-        for input in inputs {
-            list.add_partition(self.topic(input), input.partition);
-        }
-        list
+        topics::list(self.topics, inputs)
     }
 
-    /// The rebalance that the group waits on, with its inputs. It stays until it is answered.
-    pub fn next_rebalance(&self) -> Option<(Rebalance, Vec<Input>)> {
-        let rebalance = self.consumer.context().waiting().front()?.clone();
-        let elements = rebalance.partitions.elements();
-        let inputs =
-            elements.iter().filter_map(|entry| self.input(entry.topic(), entry.partition())).collect();
-        drop(elements);
-        Some((rebalance, inputs))
+    /// The rebalance that the group waits on. It stays until it is answered.
+    pub fn next_rebalance(&self) -> Option<Rebalance> {
+        let Change { assigned, partitions } = self.consumer.context().waiting().front()?.clone();
+        let inputs = partitions
+            .elements()
+            .iter()
+            .filter_map(|entry| self.input(entry.topic(), entry.partition()))
+            .collect();
+        Some(match assigned {
+            true => Rebalance::Assigned(inputs),
+            false if self.consumer.assignment_lost() => Rebalance::Lost(inputs),
+            false => Rebalance::Revoked(inputs),
+        })
     }
 
     pub fn answer_rebalance(&self) -> Result<(), Fault> {

@@ -2,38 +2,43 @@
 //! each stage.
 
 mod client;
+mod first_start;
+mod link;
 mod membership;
 mod native;
 mod offsets;
 mod positions;
+mod scout;
 mod session;
 mod start;
 mod topics;
 mod transactions;
 
-use std::ffi::CString;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use culvert_keys::WrappedKey;
-use culvert_plan::{Aggregate, Plan, SecretValues};
-use culvert_state::Shards;
+use culvert_plan::memory::Budget;
+use culvert_plan::{Plan, SecretValues, State};
+use culvert_state::{Lineage, Rocks, Shards, Store};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use client::Connection;
-use session::{Session, StageSetup};
+use session::Session;
 use topics::{Admin, Internal, Topic};
 use transactions::Destinations;
 
 use crate::fault::Fault;
-use crate::lineage::{FirstStart, open_lineage, open_store};
+use crate::lineage::{FirstStart, open_lineage};
+use crate::memory;
 use crate::shuffle::Shuffle;
-use crate::stage::{Fold, ShardStage, SourceStage, Stage};
+use crate::stage::{Blueprint, Driver, Keeping, Limits, Spawn};
 use crate::status::{Board, Report};
-use crate::steps::Steps;
+use crate::steps::Program;
 
 /// Asks threads to finish.
 #[derive(Clone, Default)]
@@ -61,7 +66,9 @@ impl Stop {
 pub struct Worker<'a> {
     pub plan: &'a Plan,
     pub secrets: &'a SecretValues,
-    pub steps: watch::Receiver<Steps>,
+    pub program: watch::Receiver<Program>,
+    /// In place of the container's.
+    pub memory_limit: Option<usize>,
     /// Unique among the job's workers, and the same after a restart.
     pub ordinal: u32,
     pub offered_key: Option<WrappedKey>,
@@ -71,12 +78,25 @@ pub struct Worker<'a> {
     pub runtime: &'a Handle,
 }
 
+/// What one stage reads.
+struct StageSetup {
+    group: String,
+    topics: Vec<Topic>,
+    epoch: Option<String>,
+    /// `None` is all.
+    kept_headers: Option<BTreeSet<String>>,
+    /// For a stage that reads a shuffle log.
+    shards: Option<Arc<Shards>>,
+}
+
 /// What the stages of one run share.
 struct Job<'a> {
     worker: &'a Worker<'a>,
+    budget: Budget,
     connection: Connection,
     admin: Admin,
     destinations: Destinations,
+    setups: Vec<StageSetup>,
     /// A stage has ended, so the others should too.
     ended: Stop,
 }
@@ -90,61 +110,21 @@ impl Worker<'_> {
     /// Runs until asked to stop. It returns a fault that keeps it from starting or that lasts,
     /// and rides out the rest.
     pub fn run(&self) -> Result<(), Fault> {
-        let plan = self.plan;
-        let connection = Connection::new(&plan.kafka, self.secrets, &plan.id)?;
-        let admin = Admin::connect(&connection, self.runtime)?;
-        let sources = plan.topics.iter().map(|name| admin.require(name)).collect::<Result<Vec<_>, _>>()?;
-        let optional = |name: Option<&str>| name.map(|name| admin.require(name)).transpose();
-        let mut destinations = Destinations {
-            sink: admin.require(&plan.sink_topic)?,
-            late: optional(plan.late_topic())?,
-            dead_letter: optional(plan.dead_letter_topic.as_deref())?,
-            positions: admin.ensure(&format!("{}.positions", plan.id), Internal::Positions)?,
-            shuffle: None,
-        };
-        let mut stateful = None;
-        if let Some(step) = &plan.aggregate {
-            let shards = self.open_shards(step, &connection, &destinations.positions, &sources)?;
-            let epoch = &shards.lineage().epoch;
-            let name = format!("{}.{}.{}.shuffle", plan.id, step.name, epoch.number);
-            let log = admin.ensure(&name, Internal::Shuffle { shards: epoch.shards })?;
-            destinations.shuffle = Some(log.clone());
-            stateful = Some((step, Shuffle::new(plan, shards.lineage()), Arc::new(shards), log));
-        }
-
-        let job = Job { worker: self, connection, admin, destinations, ended: Stop::default() };
-        let epoch = stateful.as_ref().map(|(_, _, shards, _)| shards.lineage().epoch.name.clone());
-        let partitions = sources.iter().map(|topic| topic.partitions).collect();
-        let fold = stateful
+        let mut job = Job::connect(self)?;
+        let keeping = self
+            .plan
+            .state
             .as_ref()
-            .map(|(step, shuffle, ..)| Fold::new(step, plan.format.clone(), shuffle.clone(), partitions));
-        let source = SourceStage::new(plan, self.steps.clone(), fold);
-        let kept_headers =
-            plan.kept_headers().into_iter().filter_map(|name| CString::new(name.as_str()).ok()).collect();
-        let source_setup = StageSetup {
-            group: plan.id.clone(),
-            topics: sources,
-            epoch: epoch.clone(),
-            kept_headers,
-            shards: None,
-        };
-        let shard_stage = stateful.map(|(step, shuffle, shards, log)| {
-            let group = format!("{}.{}", plan.id, step.name);
-            let stage = ShardStage::new(step, shuffle, shards.clone(), self.runtime.clone());
-            (
-                stage,
-                StageSetup {
-                    group,
-                    topics: vec![log],
-                    epoch,
-                    kept_headers: Vec::new(),
-                    shards: Some(shards),
-                },
-            )
-        });
-        for setup in shard_stage.iter().map(|(_, setup)| setup).chain([&source_setup]) {
-            self.board.report(&setup.group, Report::default());
-        }
+            .map(|state| job.add_stateful_stages(state))
+            .transpose()?
+            .unwrap_or_default();
+        let (shards, limits) = (
+            job.destinations.logs.first().map_or(0, |(log, _)| log.partitions as usize),
+            Limits::of(&job.budget),
+        );
+        let stages = Blueprint { plan: self.plan, program: &self.program, shards, limits }.stages(keeping);
+        job.setups.iter().for_each(|setup| self.board.report(&setup.group, Report::default()));
+        let job = &job;
         std::thread::scope(|threads| {
             threads.spawn(|| {
                 job.ended.sleep(PROBATION);
@@ -152,49 +132,110 @@ impl Worker<'_> {
                     self.board.withdraw(WORKER_PART);
                 }
             });
-            let second = shard_stage.map(|(stage, setup)| threads.spawn(|| job.run_stage(stage, setup)));
-            let first = job.run_stage(source, source_setup);
-            first.and(second.and_then(|thread| thread.join().ok()).unwrap_or(Ok(())))
+            let drivers =
+                stages.into_iter().map(|stage| Driver::new(stage, self.plan.commit_interval, limits.backlog));
+            let running = Vec::from_iter(
+                drivers
+                    .enumerate()
+                    .map(|(stage, driver)| threads.spawn(move || job.run_stage(stage, driver))),
+            );
+            running.into_iter().filter_map(|thread| thread.join().ok()).fold(Ok(()), Result::and)
         })
-    }
-
-    fn open_shards(
-        &self,
-        step: &Aggregate,
-        connection: &Connection,
-        positions: &Topic,
-        sources: &[Topic],
-    ) -> Result<Shards, Fault> {
-        let store = open_store(self.plan, &step.state, self.secrets)?;
-        // Read before storage is: a worker records positions only after it has stored the epoch.
-        let first_start = positions::recorded(connection, positions)?.is_empty().then(|| FirstStart {
-            shards: sources.iter().map(|topic| topic.partitions).max().unwrap_or(1),
-            key: self.offered_key.clone(),
-        });
-        let lineage = self.runtime.block_on(open_lineage(
-            self.plan,
-            &step.state,
-            self.secrets,
-            &store,
-            first_start,
-            false,
-        ))?;
-        Ok(Shards::new(store, lineage, self.state_dir)?)
     }
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    fn connect(worker: &'a Worker<'a>) -> Result<Job<'a>, Fault> {
+        let plan = worker.plan;
+        let (budget, connection) =
+            (memory::budget(plan, worker.memory_limit)?, Connection::new(plan, worker.secrets)?);
+        let admin = Admin::connect(&connection, worker.runtime)?;
+        let topics = plan.topics.iter().map(|name| admin.require(name)).collect::<Result<_, _>>()?;
+        let optional = |name: Option<&str>| name.map(|name| admin.require(name)).transpose();
+        let destinations = Destinations {
+            sink: admin.require(&plan.sink_topic)?,
+            late: plan.stateful.iter().map(|step| optional(step.late_topic())).collect::<Result<_, _>>()?,
+            dead_letter: optional(plan.dead_letter_topic.as_deref())?,
+            positions: admin.ensure(&format!("{}.positions", plan.id), Internal::Positions)?,
+            logs: Vec::new(),
+        };
+        let source = StageSetup {
+            group: plan.id.clone(),
+            topics,
+            epoch: None,
+            kept_headers: plan.kept_headers(),
+            shards: None,
+        };
+        Ok(Job {
+            worker,
+            budget,
+            connection,
+            admin,
+            destinations,
+            setups: vec![source],
+            ended: Stop::default(),
+        })
+    }
+
+    fn add_stateful_stages(&mut self, state: &State) -> Result<Vec<Keeping>, Fault> {
+        let Worker { plan, secrets, state_dir, runtime, .. } = *self.worker;
+        let store = Store::open(&state.storage, secrets, &plan.id)?;
+        let lineage = self.open_lineage(state, &store)?;
+        let (epoch, rocks, runtime) =
+            (&lineage.epoch, Rocks::new(&lineage.key, &state.rocksdb, &self.budget), runtime.clone());
+        let (spawn, mut keeping): (Spawn, _) = (Arc::new(move |work| drop(runtime.spawn(work))), Vec::new());
+        self.setups[0].epoch = Some(epoch.name.clone());
+        for (index, step) in plan.stateful.iter().enumerate() {
+            let group = format!("{}.{}", plan.id, step.name);
+            let kind =
+                Internal::Shuffle { shards: epoch.shards, has_whole_records: step.aggregate().is_none() };
+            let log = self.admin.ensure(&format!("{group}.{}.shuffle", epoch.number), kind)?;
+            let disk = rocks.disk(&state_dir.join(&epoch.name).join(&step.name))?;
+            let shards = Arc::new(Shards::new(
+                store.clone(),
+                lineage.clone(),
+                &step.name,
+                disk,
+                state.checkpoints.retain,
+            ));
+            let shuffle = Shuffle::new(plan, &lineage, index);
+            self.destinations.logs.push((log.clone(), shuffle.clone()));
+            let (epoch, kept_headers) = (Some(epoch.name.clone()), Some(BTreeSet::new()));
+            self.setups.push(StageSetup {
+                group,
+                topics: vec![log],
+                epoch,
+                kept_headers,
+                shards: Some(shards.clone()),
+            });
+            keeping.push(Keeping { shards, shuffle, spawn: spawn.clone() });
+        }
+        Ok(keeping)
+    }
+
+    fn open_lineage(&self, state: &State, store: &Store) -> Result<Lineage, Fault> {
+        let Worker { plan, secrets, runtime, offered_key, .. } = self.worker;
+        // Read before storage is: a worker records positions only after it has stored the epoch.
+        let is_first =
+            positions::recorded(&self.connection, &self.destinations.positions)?.started.is_empty();
+        let shards =
+            state.shards.or(self.setups[0].topics.iter().map(|topic| topic.partitions).max()).unwrap_or(1);
+        let first_start = is_first.then(|| FirstStart { shards, key: offered_key.clone() });
+        runtime.block_on(open_lineage(plan, state, secrets, store, first_start, false))
+    }
+
     fn is_stopping(&self) -> bool {
         self.worker.stop.is_requested() || self.ended.is_requested()
     }
 
-    fn run_stage(&self, mut stage: impl Stage, setup: StageSetup) -> Result<(), Fault> {
-        let mut result = Ok(());
+    fn run_stage(&self, stage: usize, mut driver: Driver) -> Result<(), Fault> {
+        let group = &self.setups[stage].group;
+        let (_span, mut result) = (tracing::error_span!("stage", group).entered(), Ok(()));
         while result.is_ok() && !self.is_stopping() {
-            result = Session::run(self, &setup, &mut stage);
+            result = Session::run(self, stage, &mut driver);
         }
         self.ended.request();
-        self.worker.board.withdraw(&setup.group);
+        self.worker.board.withdraw(group);
         result
     }
 }

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
 use std::ptr;
 use std::time::Duration;
@@ -63,22 +64,27 @@ pub(super) fn topic_id(
     }
 }
 
-/// The headers with these names. The crate's own way panics at any name that is not UTF-8.
-pub(super) fn headers<'a>(message: &'a BorrowedMessage, names: &'a [CString]) -> Vec<Header<'a>> {
+/// The headers whose names are `kept`, or all. The crate's own way panics at a name that is not
+/// UTF-8, which Kafka's protocol forbids and this passes over.
+pub(super) fn headers<'a>(message: &'a BorrowedMessage, kept: Option<&BTreeSet<String>>) -> Vec<Header<'a>> {
     let (mut found, mut all) = (Vec::new(), ptr::null_mut());
-    // SAFETY: the message owns the list and its values, and is borrowed for as long as they are.
+    // SAFETY: the message owns the list, its names and its values, and is borrowed for as long as they are.
     unsafe {
-        if names.is_empty() || rd::rd_kafka_message_headers(message.ptr(), &mut all) != NO_ERROR {
+        if kept.is_some_and(BTreeSet::is_empty)
+            || rd::rd_kafka_message_headers(message.ptr(), &mut all) != NO_ERROR
+        {
             return found;
         }
-        for name in names {
-            let (first, mut value, mut length) = (found.len(), ptr::null(), 0);
-            while rd::rd_kafka_header_get(all, found.len() - first, name.as_ptr(), &mut value, &mut length)
-                == NO_ERROR
-            {
-                let value = (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast(), length));
-                found.push((name.to_str().unwrap_or_default(), value));
-            }
+        let (mut index, mut name, mut value, mut length) = (0, ptr::null(), ptr::null(), 0);
+        while rd::rd_kafka_header_get_all(all, index, &mut name, &mut value, &mut length) == NO_ERROR {
+            let name = CStr::from_ptr(name)
+                .to_str()
+                .ok()
+                .filter(|name| kept.is_none_or(|kept| kept.contains(*name)));
+            found.extend(name.map(|name| {
+                (name, (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast(), length)))
+            }));
+            index += 1;
         }
     }
     found

@@ -1,5 +1,6 @@
 //! Bookmarks, as a consumer group stores them: an offset, and the rest in its metadata.
 
+use culvert_state::Position;
 use serde::{Deserialize, Serialize};
 
 use crate::stage::Bookmark;
@@ -15,7 +16,10 @@ struct Metadata {
     epoch: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     watermark: Option<i64>,
-    fired: u64,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    idle: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    applied: Option<Position>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,9 +35,10 @@ pub(super) enum Unusable {
 }
 
 pub(super) fn metadata(bookmark: Bookmark, topic_id: &str, epoch: Option<&str>) -> String {
-    let Bookmark { watermark, fired, .. } = bookmark;
+    let Bookmark { watermark, idle, applied, .. } = bookmark;
+    let applied = Some(applied).filter(|applied| *applied != Position::default());
     let (topic_id, epoch) = (topic_id.to_owned(), epoch.map(str::to_owned));
-    serde_json::json!(Metadata { version: VERSION, topic_id, epoch, watermark, fired }).to_string()
+    serde_json::json!(Metadata { version: VERSION, topic_id, epoch, watermark, idle, applied }).to_string()
 }
 
 /// An offset that a person has set has no metadata. That is how a source is moved on purpose.
@@ -58,7 +63,12 @@ pub(super) fn bookmark(
     } else if stored.topic_id != topic_id {
         return Err(Unusable::OtherTopic);
     }
-    Ok(Bookmark { offset, watermark: stored.watermark, fired: stored.fired })
+    Ok(Bookmark {
+        offset,
+        watermark: stored.watermark,
+        idle: stored.idle,
+        applied: stored.applied.unwrap_or_default(),
+    })
 }
 
 #[cfg(test)]
@@ -67,8 +77,13 @@ mod tests {
 
     #[test]
     fn a_bookmark_is_used_only_in_the_epoch_that_committed_it() {
-        let stored = r#"{"version":1,"topicId":"t","epoch":"1-aa","watermark":-5,"fired":3}"#;
-        let saved = Bookmark { offset: 7, watermark: Some(-5), fired: 3 };
+        let stored = r#"{"version":1,"topicId":"t","epoch":"1-aa","watermark":-5,"idle":true,"applied":{"offset":6,"fired":3}}"#;
+        let saved = Bookmark {
+            offset: 7,
+            watermark: Some(-5),
+            idle: true,
+            applied: Position { offset: 6, fired: 3 },
+        };
         assert_eq!(metadata(saved, "t", Some("1-aa")), stored);
         assert_eq!(bookmark(7, stored, "t", Some("1-aa"), true), Ok(saved));
         assert_eq!(bookmark(7, stored, "t", Some("1-bb"), true), Err(Unusable::OtherEpoch));

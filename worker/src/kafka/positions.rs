@@ -1,20 +1,40 @@
-//! `<id>.positions`: which partitions a job has ever started on.
+//! `<id>.positions`: where a job first started, and which partitions it has ever started on.
 //!
 //! A partition without a committed offset is either new, or has lost its offset. Only this topic
 //! can tell the two apart.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
+use serde::{Deserialize, Serialize};
 
-use super::client::{Connection, Diagnosis, TIMEOUT, code};
+use super::client::{Connection, TIMEOUT, code};
 use super::topics::Topic;
 use crate::fault::Fault;
 
 const VERSION: u32 = 1;
+/// No group's name has a colon.
+const FIRST_START: &str = "first-start:";
+
+/// For each topic, the offset that each of its partitions starts at.
+pub(super) type Offsets = BTreeMap<String, BTreeMap<i32, i64>>;
+
+#[derive(Serialize, Deserialize)]
+struct FirstStart {
+    version: u32,
+    offsets: Offsets,
+}
+
+#[derive(Default)]
+pub(super) struct Recorded {
+    /// The [`key`] of every partition that the job has started on.
+    pub started: BTreeSet<String>,
+    /// Workers race to propose one, and the earliest in the topic holds.
+    pub first_start: Option<Offsets>,
+}
 
 pub(super) fn key(group: &str, topic: &str, partition: i32) -> String {
     format!("{group}/{topic}/{partition}")
@@ -24,23 +44,24 @@ pub(super) fn value(started_at: i64) -> String {
     serde_json::json!({"version": VERSION, "startedAt": started_at}).to_string()
 }
 
-/// The [`key`] of every partition that the job has started on.
-pub(super) fn recorded(connection: &Connection, topic: &Topic) -> Result<BTreeSet<Vec<u8>>, Fault> {
-    let action = format!("read the topic `{}`", topic.name);
-    let mut config = connection.reader_config(&connection.job_id);
-    config.set("enable.partition.eof", "true").set("fetch.wait.max.ms", "10");
-    let consumer: BaseConsumer<Diagnosis> = config
-        .create_with_context(Diagnosis::default())
-        .map_err(|error| Diagnosis::default().fault(&action, &error))?;
-    let failed = |error| consumer.context().fault(&action, &error);
+/// A key and a value. The key is new, so that compaction never lets a later proposal win.
+pub(super) fn proposal(offsets: Offsets) -> (String, String) {
+    let key = format!("{FIRST_START}{:x}", u64::from_be_bytes(culvert_keys::random()));
+    (key, serde_json::json!(FirstStart { version: VERSION, offsets }).to_string())
+}
+
+pub(super) fn recorded(connection: &Connection, topic: &Topic) -> Result<Recorded, Fault> {
+    let consumer = connection
+        .visitor(&connection.job_id, &[("enable.partition.eof", "true"), ("fetch.wait.max.ms", "10")])?;
+    let failed = |error| consumer.context().fault(&format!("read the topic `{}`", topic.name), &error);
     let mut start = TopicPartitionList::new();
     start.add_partition_offset(&topic.name, 0, Offset::Beginning).map_err(failed)?;
     consumer.assign(&start).map_err(failed)?;
-    let (mut keys, until) = (BTreeSet::new(), Instant::now() + 3 * TIMEOUT);
+    let (mut recorded, until) = (Recorded::default(), Instant::now() + 3 * TIMEOUT);
     while Instant::now() < until {
         match consumer.poll(Duration::from_millis(100)) {
-            Some(Ok(message)) => keys.extend(message.key().map(<[u8]>::to_vec)),
-            Some(Err(KafkaError::PartitionEOF(_))) => return Ok(keys),
+            Some(Ok(message)) => recorded.add(&message)?,
+            Some(Err(KafkaError::PartitionEOF(_))) => return Ok(recorded),
             Some(Err(error)) if code(&error) != Some(Code::BrokerTransportFailure) => {
                 return Err(failed(error));
             }
@@ -48,4 +69,24 @@ pub(super) fn recorded(connection: &Connection, topic: &Topic) -> Result<BTreeSe
         }
     }
     Err(failed(KafkaError::MessageConsumption(Code::OperationTimedOut)))
+}
+
+impl Recorded {
+    fn add(&mut self, message: &impl Message) -> Result<(), Fault> {
+        let key = String::from_utf8_lossy(message.key().unwrap_or_default());
+        if !key.starts_with(FIRST_START) {
+            self.started.insert(key.into_owned());
+        } else if self.first_start.is_none() {
+            let stored = serde_json::from_slice::<FirstStart>(message.payload().unwrap_or_default());
+            let unreadable = || {
+                Fault::lasting(
+                    "PositionLost",
+                    format!("`{}` has a record of another program, or of a newer release", message.topic()),
+                )
+            };
+            self.first_start =
+                Some(stored.ok().filter(|stored| stored.version == VERSION).ok_or_else(unreadable)?.offsets);
+        }
+        Ok(())
+    }
 }

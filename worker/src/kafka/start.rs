@@ -5,53 +5,65 @@ use std::collections::BTreeMap;
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 
-use super::client::TIMEOUT;
+use super::client::{TIMEOUT, offsets_at};
 use super::membership::Membership;
-use super::session::StageSetup;
 use super::transactions::Transactions;
-use super::{Job, offsets, positions};
+use super::{Job, StageSetup, offsets, positions, topics};
 use crate::fault::Fault;
-use crate::stage::{Bookmark, Input};
+use crate::stage::{Bookmark, Input, Start};
 
 const START_OVER: &str = "start over with a new id";
 
-pub(super) struct Start<'a> {
+pub(super) struct Starter<'a> {
     pub job: &'a Job<'a>,
     pub setup: &'a StageSetup,
     pub membership: &'a Membership<'a>,
 }
 
-impl Start<'_> {
-    /// The bookmark of each input. A new input's is put into the open transaction, which the
-    /// caller commits, with that bookmark, before it reads.
-    pub fn bookmarks(
+impl Starter<'_> {
+    /// See [`crate::stage::Link::starts`].
+    pub fn starts(
         &self,
         inputs: &[Input],
         transactions: &mut Transactions,
-    ) -> Result<BTreeMap<Input, Bookmark>, Fault> {
-        let mut bookmarks = self.committed(inputs)?;
+    ) -> Result<Vec<(Input, Start)>, Fault> {
+        // Before the bookmarks: a log is trimmed only behind what is committed.
+        let firsts = self.offsets_at(inputs, Offset::Beginning)?;
+        let (first, mut bookmarks) =
+            (|input| firsts.get(&input).copied().unwrap_or(0), self.committed(inputs)?);
         let unknown: Vec<_> = inputs.iter().copied().filter(|input| !bookmarks.contains_key(input)).collect();
-        if unknown.is_empty() {
-            return Ok(bookmarks);
-        }
-        let recorded = positions::recorded(&self.job.connection, &self.job.destinations.positions)?;
+        let recorded = if unknown.is_empty() { Default::default() } else { self.recorded(transactions)? };
         for &input in &unknown {
-            if recorded.contains(self.key(input).as_bytes()) || self.has_checkpoint(input)? {
-                return Err(self.lost(input, "is gone, though the job has read there before"));
+            if recorded.started.contains(&self.key(input)) || self.newest_checkpoint(input)?.is_some() {
+                // A worker that the group has dropped may be seeing what its successor has done since.
+                return Err(match self.committed(&[input])?.is_empty() {
+                    true => self.lost(input, "is gone, though the job has read there before"),
+                    false => {
+                        Fault::passing("KafkaFailed", "another worker has started on a partition of this one")
+                    }
+                });
             }
+            let chosen = recorded
+                .first_start
+                .as_ref()
+                .and_then(|all| all.get(self.membership.topic(input))?.get(&input.partition));
             // A shard needs its whole log, so its log must not start any later.
-            let offset = if self.setup.shards.is_some() { 0 } else { self.range(input)?.0 };
+            let offset =
+                if self.setup.shards.is_some() { 0 } else { chosen.copied().unwrap_or(first(input)) };
             bookmarks.insert(input, Bookmark { offset, ..Bookmark::default() });
         }
         for input in unknown {
             transactions.record_position(&self.key(input), &positions::value(bookmarks[&input].offset))?;
         }
-        Ok(bookmarks)
+        Ok(bookmarks
+            .into_iter()
+            .map(|(input, bookmark)| (input, Start { bookmark, first_offset: first(input) }))
+            .collect())
     }
 
     /// The broker holds the answer back until no open transaction can change it.
     fn committed(&self, inputs: &[Input]) -> Result<BTreeMap<Input, Bookmark>, Fault> {
-        let Start { membership, setup, .. } = self;
+        let Starter { membership, setup, .. } = self;
         let action = format!("fetch the offsets of the group `{}`", setup.group);
         let wanted = membership.list(inputs.iter().copied());
         let stored =
@@ -79,26 +91,36 @@ impl Start<'_> {
         positions::key(&self.setup.group, self.membership.topic(input), input.partition)
     }
 
-    fn has_checkpoint(&self, input: Input) -> Result<bool, Fault> {
-        let Some(shards) = &self.setup.shards else { return Ok(false) };
-        Ok(self
-            .job
-            .worker
-            .runtime
-            .block_on(shards.newest_checkpoint(input.partition.unsigned_abs()))?
-            .is_some())
+    /// Its offset.
+    fn newest_checkpoint(&self, input: Input) -> Result<Option<i64>, Fault> {
+        let Some(shards) = &self.setup.shards else { return Ok(None) };
+        let newest =
+            self.job.worker.runtime.block_on(shards.newest_checkpoint(input.partition.unsigned_abs()))?;
+        Ok(newest.map(|position| position.offset))
     }
 
-    fn range(&self, input: Input) -> Result<(i64, i64), Fault> {
-        let topic = self.membership.topic(input);
-        let range = self.membership.consumer.fetch_watermarks(topic, input.partition, TIMEOUT);
-        self.membership.checked(&format!("find the offsets of `{topic}`"), range)
+    pub fn offsets_at(&self, inputs: &[Input], at: Offset) -> Result<BTreeMap<Input, i64>, Fault> {
+        let found =
+            offsets_at(&self.membership.consumer, self.membership.list(inputs.iter().copied()), at, TIMEOUT);
+        Ok(topics::offsets(
+            &self.setup.topics,
+            &self.membership.checked("find where partitions start and end", found)?,
+        ))
     }
 
     /// Names the input that is being read at an offset which its partition does not have.
     pub fn check_in_range(&self, input: Input, offset: i64) -> Result<(), Fault> {
-        let (first, end) = self.range(input)?;
+        let range =
+            self.membership.consumer.fetch_watermarks(self.membership.topic(input), input.partition, TIMEOUT);
+        let (first, end) = self.membership.checked("find where a partition starts and ends", range)?;
         match offset {
+            // A stale worker may have trimmed it, behind a checkpoint that a new recovery will find.
+            _ if offset < first
+                && self.setup.shards.is_some()
+                && self.newest_checkpoint(input)? >= Some(first) =>
+            {
+                Ok(())
+            }
             _ if offset < first => {
                 Err(self
                     .lost(input, &format!("is {offset}, but the records before {first} have been deleted")))

@@ -1,5 +1,6 @@
 //! Looks topics up, and makes or verifies a job's internal ones.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use rdkafka::admin::{
@@ -7,12 +8,17 @@ use rdkafka::admin::{
 };
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::runtime::Handle;
 
 use super::client::{Connection, Diagnosis, TIMEOUT};
 use super::native;
 use crate::fault::Fault;
+use crate::stage::Input;
+
+/// Room for the largest record, with its key and headers.
+const WHOLE_RECORD_BYTES: &str = "20971520";
 
 #[derive(Clone, Debug)]
 pub(super) struct Topic {
@@ -22,12 +28,40 @@ pub(super) struct Topic {
     pub id: String,
 }
 
+pub(super) fn input(topics: &[Topic], name: &str, partition: i32) -> Option<Input> {
+    Some(Input { topic: topics.iter().position(|topic| topic.name == name)?, partition })
+}
+
+pub(super) fn list(topics: &[Topic], inputs: impl IntoIterator<Item = Input>) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    inputs.into_iter().for_each(|input| _ = list.add_partition(&topics[input.topic].name, input.partition));
+    list
+}
+
+/// Every partition of topics that have so many.
+pub(super) fn inputs(counts: impl IntoIterator<Item = u32>) -> Vec<Input> {
+    let of_topic = |(topic, count): (usize, u32)| {
+        (0..count.cast_signed()).map(move |partition| Input { topic, partition })
+    };
+    counts.into_iter().enumerate().flat_map(of_topic).collect()
+}
+
+/// The entries that have an offset.
+pub(super) fn offsets(topics: &[Topic], list: &TopicPartitionList) -> BTreeMap<Input, i64> {
+    let read = |entry: &TopicPartitionListElem| match entry.offset() {
+        Offset::Offset(offset) => Some((input(topics, entry.topic(), entry.partition())?, offset)),
+        _ => None,
+    };
+    list.elements().iter().filter_map(read).collect()
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Internal {
     Positions,
     /// It is the state's write-ahead log, so only Culvert may decide what is deleted from it.
     Shuffle {
         shards: u32,
+        has_whole_records: bool,
     },
 }
 
@@ -35,7 +69,7 @@ impl Internal {
     fn partitions(self) -> u32 {
         match self {
             Internal::Positions => 1,
-            Internal::Shuffle { shards } => shards,
+            Internal::Shuffle { shards, .. } => shards,
         }
     }
 
@@ -64,7 +98,7 @@ impl Admin {
             |error| Fault::lasting("KafkaFailed", format!("Kafka: the settings were refused: {error}"));
         // Only a consumer hands over the errors that say why no broker answers.
         let probe: BaseConsumer<Diagnosis> =
-            connection.config().create_with_context(Diagnosis::default()).map_err(unusable)?;
+            connection.config(&[]).create_with_context(Diagnosis::default()).map_err(unusable)?;
         let positions = format!("{}.positions", connection.job_id);
         if let Err(error) = probe.fetch_metadata(Some(&positions), TIMEOUT) {
             let until = Instant::now() + Duration::from_millis(200);
@@ -73,7 +107,7 @@ impl Admin {
             }
             return Err(probe.context().fault("connect", &error));
         }
-        let client = connection.config().create_with_context(Diagnosis::default()).map_err(unusable)?;
+        let client = connection.config(&[]).create_with_context(Diagnosis::default()).map_err(unusable)?;
         Ok(Admin { client, runtime: runtime.clone() })
     }
 
@@ -150,6 +184,9 @@ impl Admin {
         // -1 is the broker's default replication factor.
         let mut topic = NewTopic::new(name, kind.partitions().cast_signed(), TopicReplication::Fixed(-1));
         topic.config.extend(kind.settings());
+        if let Internal::Shuffle { has_whole_records: true, .. } = kind {
+            topic.config.push(("max.message.bytes", WHOLE_RECORD_BYTES));
+        }
         for result in
             self.runtime.block_on(self.client.create_topics([&topic], &options())).map_err(failed)?
         {

@@ -11,15 +11,16 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, Prod
 use rdkafka::{ClientContext, Message, TopicPartitionList};
 
 use super::Job;
-use super::client::{Diagnosis, TIMEOUT};
+use super::client::{Diagnosis, RECORD_OVERHEAD_BYTES, TIMEOUT};
 use super::topics::Topic;
 use crate::fault::Fault;
 use crate::invalid::Invalid;
-use crate::stage::{Input, Outgoing, Output, Route};
+use crate::shuffle::{Frame, Shuffle};
+use crate::stage::{Origin, Outgoing, Output, Route};
 
 /// The library's own flush waits in slices of 100 ms, as long as a whole commit interval.
 const POLL_SLICE: Duration = Duration::from_millis(1);
-const LARGEST_BATCH_BYTES: usize = 1 << 20;
+const DEFAULT_BATCH_BYTES: usize = 900 << 10;
 /// The library refuses a larger record, however well it compresses.
 const LARGEST_RECORD_BYTES: usize = 4 * culvert_masking::MAX_RECORD_BYTES;
 /// More than the framing of a batch and its one record.
@@ -29,9 +30,10 @@ const LZ4_BLOCK_BYTES: usize = 64 << 10;
 
 pub(super) struct Destinations {
     pub sink: Topic,
-    pub late: Option<Topic>,
     pub dead_letter: Option<Topic>,
-    pub shuffle: Option<Topic>,
+    /// These two have one for each stateful step.
+    pub late: Vec<Option<Topic>>,
+    pub logs: Vec<(Topic, Shuffle)>,
     pub positions: Topic,
 }
 
@@ -65,37 +67,55 @@ pub(super) struct Transactions<'a> {
     producer: BaseProducer<Deliveries>,
     destinations: &'a Destinations,
     sources: &'a [Topic],
-    /// What the sink, and the late topic, take in one batch.
-    largest: [usize; 2],
+    /// What the sink, each late topic and the next stage's log take in one batch.
+    sink_room: usize,
+    late_room: Vec<usize>,
+    log_room: usize,
+    /// Whether the codec packs at least as well as LZ4.
+    compresses: bool,
+    /// Since the queue was last empty.
+    queued_bytes: usize,
+    most_queued: usize,
     open: bool,
 }
 
 impl<'a> Transactions<'a> {
     /// Fences every earlier producer with this `id`, and settles the transaction it left open.
-    pub fn start(job: &'a Job, id: &str, sources: &'a [Topic]) -> Result<Self, Fault> {
-        let destinations @ Destinations { sink, late, dead_letter, shuffle, .. } = &job.destinations;
-        let limit =
+    pub fn start(job: &'a Job, stage: usize, id: &str) -> Result<Self, Fault> {
+        let destinations @ Destinations { sink, late, dead_letter, logs, .. } = &job.destinations;
+        let room =
             |topic: Option<&Topic>| topic.map_or(Ok(usize::MAX), |topic| job.admin.largest_batch(topic));
-        let largest = [limit(Some(sink))?, limit(late.as_ref())?];
+        let (sink_room, log_room) = (room(Some(sink))?, room(logs.get(stage).map(|(topic, _)| topic))?);
+        let late_room = late.iter().map(|topic| room(topic.as_ref())).collect::<Result<Vec<_>, _>>()?;
         let smallest =
-            largest[0].min(largest[1]).min(limit(dead_letter.as_ref())?).min(limit(shuffle.as_ref())?);
-        let mut config = job.connection.config();
-        config
-            // The library does not split a batch that a topic refuses.
-            .set("batch.size", (smallest.min(LARGEST_BATCH_BYTES) / 10 * 9).max(1).to_string())
-            .set("transactional.id", id)
-            // A dead worker's open transaction holds readers up for this long.
-            .set("transaction.timeout.ms", TIMEOUT.as_millis().to_string())
-            .set("partitioner", "murmur2_random")
-            .set("compression.type", "lz4")
-            .set("linger.ms", "5")
-            .set("retry.backoff.ms", "10")
-            .set("queue.buffering.max.kbytes", "65536")
-            .set("message.max.bytes", LARGEST_RECORD_BYTES.to_string())
-            .set("delivery.report.only.error", "true");
+            late_room.iter().fold(sink_room.min(log_room).min(room(dead_letter.as_ref())?), |a, b| a.min(*b));
+        let largest_record = LARGEST_RECORD_BYTES.to_string();
+        let mut config = job.connection.config(&[
+            ("transactional.id", id),
+            ("partitioner", "murmur2_random"),
+            ("compression.type", "lz4"),
+            ("linger.ms", "5"),
+            ("retry.backoff.ms", "10"),
+            ("message.max.bytes", &largest_record),
+            ("delivery.report.only.error", "true"),
+        ]);
+        // The library does not split a batch that a topic refuses.
+        let batch =
+            config.get("batch.size").and_then(|size| size.parse().ok()).unwrap_or(DEFAULT_BATCH_BYTES);
+        config.set("batch.size", batch.min(smallest / 10 * 9).max(1).to_string());
         let producer = config.create_with_context(Deliveries::default());
-        let producer = producer.map_err(|error| Diagnosis::default().fault("make a producer", &error))?;
-        let transactions = Transactions { producer, destinations, sources, largest, open: false };
+        let transactions = Transactions {
+            producer: producer.map_err(|error| Diagnosis::default().fault("make a producer", &error))?,
+            compresses: matches!(config.get("compression.type"), Some("lz4" | "zstd" | "gzip")),
+            sources: &job.setups[0].topics,
+            destinations,
+            sink_room,
+            late_room,
+            log_room,
+            queued_bytes: 0,
+            most_queued: job.budget.unsent,
+            open: false,
+        };
         transactions.checked(
             &format!("start transactions as `{id}`"),
             transactions.producer.init_transactions(TIMEOUT),
@@ -124,6 +144,15 @@ impl<'a> Transactions<'a> {
 
     fn produce(&mut self, mut record: BaseRecord<[u8], [u8]>) -> Result<(), Fault> {
         self.begin()?;
+        // The library's own limit would have to leave room for the largest record at all times.
+        if self.queued_bytes > self.most_queued && !self.drain() {
+            return self.checked(
+                &format!("write to `{}`", record.topic),
+                Err(KafkaError::Flush(Code::OperationTimedOut)),
+            );
+        }
+        self.queued_bytes +=
+            RECORD_OVERHEAD_BYTES + record.key.map_or(0, <[u8]>::len) + record.payload.map_or(0, <[u8]>::len);
         // A full queue drains, or its records time out and fail the transaction.
         loop {
             match self.producer.send(record) {
@@ -143,18 +172,29 @@ impl<'a> Transactions<'a> {
         )
     }
 
-    /// Commits the output with `offsets`. The broker refuses if `group` shows a stale member.
-    pub fn commit(
-        &mut self,
-        offsets: &TopicPartitionList,
-        group: &ConsumerGroupMetadata,
-    ) -> Result<(), Fault> {
-        self.begin()?;
-        self.checked("commit offsets", self.producer.send_offsets_to_transaction(offsets, group, TIMEOUT))?;
+    /// Returns whether the broker has answered for everything.
+    fn drain(&mut self) -> bool {
         let until = Instant::now() + TIMEOUT;
         while self.producer.in_flight_count() > 0 && Instant::now() < until {
             self.producer.poll(POLL_SLICE);
         }
+        self.queued_bytes = 0;
+        self.producer.in_flight_count() == 0
+    }
+
+    /// Commits the output with the offsets. The broker refuses if the group's metadata shows a stale member.
+    pub fn commit(
+        &mut self,
+        offsets: Option<(&TopicPartitionList, &ConsumerGroupMetadata)>,
+    ) -> Result<(), Fault> {
+        self.begin()?;
+        if let Some((offsets, group)) = offsets {
+            self.checked(
+                "commit offsets",
+                self.producer.send_offsets_to_transaction(offsets, group, TIMEOUT),
+            )?;
+        }
+        self.drain();
         self.checked("commit a transaction", self.producer.commit_transaction(TIMEOUT))?;
         self.open = false;
         Ok(())
@@ -173,14 +213,14 @@ impl<'a> Transactions<'a> {
 }
 
 /// Keeps the records of one source partition together, and so in order.
-fn beside(origin: i32, topic: &Topic) -> i32 {
-    origin % topic.partitions.max(1).cast_signed()
+fn beside(origin: Origin, topic: &Topic) -> i32 {
+    origin.input.partition % topic.partitions.max(1).cast_signed()
 }
 
 impl Output for Transactions<'_> {
     fn fits(&self, record: &Outgoing) -> bool {
-        let (limit, value) =
-            (self.largest[usize::from(record.route == Route::Late)], record.value.unwrap_or_default());
+        let limit = if let Route::Late(step) = record.route { self.late_room[step] } else { self.sink_room };
+        let value = record.value.unwrap_or_default();
         let rest = FRAMING_BYTES
             + record.key.map_or(0, <[u8]>::len)
             + record.rules_header.map_or(0, str::len)
@@ -197,27 +237,28 @@ impl Output for Transactions<'_> {
                 .sum::<usize>()
         };
         rest + value.len() <= LARGEST_RECORD_BYTES
-            && (rest + value.len() <= limit || rest + compressed() <= limit)
+            && (rest + value.len() <= limit || self.compresses && rest + compressed() <= limit)
     }
 
     fn send(&mut self, record: Outgoing) -> Result<(), Fault> {
-        let Destinations { sink, late, shuffle, .. } = self.destinations;
-        let (topic, shard) = match record.route {
-            Route::Sink => (Some(sink), None),
-            Route::Late => (late.as_ref(), None),
-            Route::Shuffle { shard } => (shuffle.as_ref(), Some(shard as i32)),
-        };
-        // Only a job that drops late records lacks a topic that it sends to.
+        let Destinations { sink, late, .. } = self.destinations;
+        let topic = if let Route::Late(step) = record.route { late[step].as_ref() } else { Some(sink) };
+        // Only a step that drops late records lacks a topic.
         let Some(topic) = topic else { return Ok(()) };
-        let headers = record.rules_header.map(|rules| {
-            let all = record.headers.iter().copied().chain([(RULES_HEADER, Some(rules.as_bytes()))]);
+        let headers = (record.rules_header.is_some() || !record.headers.is_empty()).then(|| {
+            let all = record
+                .headers
+                .iter()
+                .copied()
+                .chain(record.rules_header.map(|rules| (RULES_HEADER, Some(rules.as_bytes()))));
             all.fold(OwnedHeaders::new_with_capacity(record.headers.len() + 1), |all, (key, value)| {
+                self.queued_bytes += key.len() + value.map_or(0, <[u8]>::len);
                 all.insert(Header { key, value })
             })
         });
         self.produce(BaseRecord {
             topic: &topic.name,
-            partition: shard.or(record.key.is_none().then(|| beside(record.origin, topic))),
+            partition: record.key.is_none().then(|| beside(record.origin, topic)),
             key: record.key,
             payload: record.value,
             timestamp: record.timestamp,
@@ -226,18 +267,29 @@ impl Output for Transactions<'_> {
         })
     }
 
-    fn dead_letter(&mut self, input: Input, offset: i64, why: &Invalid) -> Result<bool, Fault> {
+    /// What does not compress grows a little, in the frame and again in the batch.
+    fn frame_room(&self) -> usize {
+        (self.log_room / 100 * 98).saturating_sub(2 * FRAMING_BYTES)
+    }
+
+    fn shuffle(&mut self, step: usize, shard: usize, frame: Frame) -> Result<(), Fault> {
+        let (topic, shuffle) = &self.destinations.logs[step];
+        self.produce(
+            BaseRecord::to(&topic.name).partition(shard as i32).payload(&shuffle.seal(shard, &frame)[..]),
+        )
+    }
+
+    fn dead_letter(&mut self, origin: Origin, why: &Invalid) -> Result<bool, Fault> {
         let Some(topic) = &self.destinations.dead_letter else { return Ok(false) };
         let letter = serde_json::json!({
-            "topic": self.sources[input.topic].name,
-            "partition": input.partition,
-            "offset": offset,
+            "topic": origin.step.map_or_else(|| &self.sources[origin.input.topic], |step| &self.destinations.logs[step].0).name,
+            "partition": origin.input.partition,
+            "offset": origin.offset,
             "reason": why.reason(),
             "message": why.to_string(),
         })
         .to_string();
-        let record =
-            BaseRecord::to(&topic.name).partition(beside(input.partition, topic)).payload(letter.as_bytes());
-        self.produce(record).map(|()| true)
+        self.produce(BaseRecord::to(&topic.name).partition(beside(origin, topic)).payload(letter.as_bytes()))
+            .map(|()| true)
     }
 }

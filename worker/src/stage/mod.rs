@@ -1,23 +1,42 @@
 //! Stages: what a job does between reading and committing. They know nothing of Kafka or files.
 
-mod fold;
+mod driver;
+mod event_time;
+mod feed;
+mod frames;
+mod outlet;
+mod output;
+mod pace;
 mod passage;
+mod schedule;
+mod shard;
 mod shards;
 mod source;
-#[cfg(test)]
-mod tests;
+mod task;
 
-use std::time::Instant;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
+use culvert_crds::WatermarkStatus;
+use culvert_plan::Plan;
+use culvert_plan::memory::Budget;
 use culvert_plan::protocol::{Counts, RuleCounts, Trouble};
+use culvert_state::{Position, Shards};
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
-pub use fold::{ANNOUNCE_EVERY, Fold};
-pub use shards::{CACHE_BYTES, ShardStage};
+pub use driver::{Driver, Link, Rebalance};
+pub use outlet::Outlet;
+pub use output::{Header, Origin, Outgoing, Output, Route};
+use passage::Passage;
+use shards::ShardStage;
 pub use source::SourceStage;
+pub use task::Spawn;
 
+use crate::clock::Now;
 use crate::fault::Fault;
-use crate::invalid::Invalid;
+use crate::steps::Program;
 
 /// A partition that a stage reads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -27,9 +46,6 @@ pub struct Input {
     pub partition: i32,
 }
 
-pub type Header<'a> = (&'a str, Option<&'a [u8]>);
-
-#[derive(Default)]
 pub struct Record<'a> {
     pub input: Input,
     pub offset: i64,
@@ -39,60 +55,71 @@ pub struct Record<'a> {
     pub timestamp: Option<i64>,
     /// Only those that the job keeps.
     pub headers: &'a [Header<'a>],
+    pub read_at: Now,
 }
 
 /// All that is committed for one input.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Bookmark {
+    /// It may lie past transaction markers, so that a stage with nothing to read shows no lag.
     pub offset: i64,
     /// Of a source partition.
     pub watermark: Option<i64>,
-    /// Of a shard: see [`culvert_state::Position`].
-    pub fired: u64,
+    pub idle: bool,
+    /// Of a shard.
+    pub applied: Position,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Route {
-    Sink,
-    Late,
-    Shuffle { shard: usize },
+/// Where an input stands when a stage gets it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Start {
+    pub bookmark: Bookmark,
+    /// Of a shard's log, which has been trimmed before it.
+    pub first_offset: i64,
 }
 
-pub struct Outgoing<'a> {
-    pub route: Route,
-    pub key: Option<&'a [u8]>,
-    pub value: Option<&'a [u8]>,
-    pub timestamp: Option<i64>,
-    /// The source partition, whose order a record without a key keeps.
-    pub origin: i32,
-    pub headers: &'a [Header<'a>],
-    pub rules_header: Option<&'a str>,
+/// What the broker knows of the whole job, other workers' inputs included.
+#[derive(Debug, Default)]
+pub struct Survey {
+    /// How many partitions each source topic has. Only a source stage that tells time gets these two.
+    pub partitions: Vec<u32>,
+    pub inputs: BTreeMap<Input, Surveyed>,
+    /// How many offsets the slowest shard of the next stage is behind its log.
+    pub backlog: i64,
 }
 
-impl<'a> Outgoing<'a> {
-    pub fn new(route: Route, value: &'a [u8]) -> Outgoing<'a> {
-        Outgoing {
-            route,
-            key: None,
-            value: Some(value),
-            timestamp: None,
-            origin: 0,
-            headers: &[],
-            rules_header: None,
+#[derive(Clone, Copy, Debug)]
+pub struct Surveyed {
+    pub bookmark: Option<Bookmark>,
+    /// The high watermark, so it counts open transactions. It was read after the bookmark.
+    pub end: i64,
+}
+
+/// When a stage has had enough of something.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Bytes of changes, before it commits and saves them.
+    pub changes: usize,
+    /// Bytes for the next stage, before it sends them.
+    pub gathered: usize,
+    /// Entries that it fires, before it looks whether a commit is due.
+    pub effort: usize,
+    /// Records that a partition reads while it is far ahead, before it is paused.
+    pub lead: u64,
+    /// Of [`Survey::backlog`], before its inputs are paused.
+    pub backlog: i64,
+}
+
+impl Limits {
+    pub fn of(budget: &Budget) -> Limits {
+        Limits {
+            changes: budget.changes,
+            gathered: budget.gathered,
+            effort: 20_000,
+            lead: 100_000,
+            backlog: 5_000,
         }
     }
-}
-
-pub trait Output {
-    /// Whether its destination takes a record of that size.
-    fn fits(&self, _record: &Outgoing) -> bool {
-        true
-    }
-
-    fn send(&mut self, record: Outgoing) -> Result<(), Fault>;
-
-    /// Reports an invalid record by its coordinates. Returns false if there is nowhere to.
-    fn dead_letter(&mut self, input: Input, offset: i64, why: &Invalid) -> Result<bool, Fault>;
 }
 
 /// What a stage asks of whoever feeds it.
@@ -104,52 +131,101 @@ pub enum Request {
     TrimBefore(i64),
 }
 
+#[derive(Default)]
+pub struct Tally {
+    pub counts: Counts,
+    pub rules: Vec<RuleCounts>,
+}
+
+impl Tally {
+    pub fn add(&mut self, other: Tally) {
+        self.counts += other.counts;
+        other.rules.into_iter().for_each(|counts| counts.add_to(&mut self.rules));
+    }
+}
+
 /// What a stage has to say, gathered until whoever drives it takes it.
 #[derive(Default)]
 pub struct Outbox {
     pub requests: Vec<(Input, Request)>,
     /// Since the last commit.
-    pub counts: Counts,
-    pub rules: Vec<RuleCounts>,
+    pub tally: Tally,
 }
 
 /// A commit is `flush`, then `bookmarks` committed together with the output, then `committed`.
-/// After any failure, every input is released and the output since the last commit is discarded.
-pub trait Stage {
+/// After any failure the stage is told to `forget`, and the output since the last commit is discarded.
+pub trait Stage: Send {
     /// The input starts paused.
-    fn assign(&mut self, input: Input, bookmark: Bookmark);
+    fn assign(&mut self, input: Input, start: Start);
 
-    /// Forgets the input. Whatever was not committed for it is lost, so all inputs must go
-    /// together unless a commit came just before.
+    /// The input goes to another worker. A commit came just before.
     fn release(&mut self, input: Input);
 
-    fn accept(&mut self, record: &Record, out: &mut impl Output) -> Result<(), Fault>;
+    /// Drops every input, and all that was not committed.
+    fn forget(&mut self);
+
+    fn accept(&mut self, record: &Record, out: &mut dyn Output) -> Result<(), Fault>;
 
     /// The input has only transaction markers and aborted records left before `offset`.
-    fn nothing_before(&mut self, _input: Input, _offset: i64) {}
+    fn nothing_before(&mut self, input: Input, offset: i64);
 
     /// Does some work that needs no record. Returns whether more is waiting.
-    fn work(&mut self, _out: &mut impl Output) -> Result<bool, Fault> {
+    fn work(&mut self, _now: Now, _out: &mut dyn Output) -> Result<bool, Fault> {
         Ok(false)
     }
 
-    /// Whether memory asks for a commit before its time.
-    fn is_full(&self) -> bool;
+    /// How often it needs a survey, if at all.
+    fn survey_interval(&self) -> Option<Duration>;
 
-    fn flush(&mut self, _now: Instant, _out: &mut impl Output) -> Result<(), Fault> {
-        Ok(())
+    /// `now` is from before the survey was made.
+    fn surveyed(&mut self, _survey: &Survey, _now: Now) {}
+
+    /// Whether memory asks for a commit before its time.
+    fn is_full(&self) -> bool {
+        false
     }
+
+    fn flush(&mut self, now: Now, out: &mut dyn Output) -> Result<(), Fault>;
 
     fn bookmarks(&self) -> Vec<(Input, Bookmark)>;
 
-    fn committed(&mut self, now: Instant) -> Result<(), Fault>;
+    fn committed(&mut self, now: Now) -> Result<(), Fault>;
 
     fn outbox(&mut self) -> &mut Outbox;
 
     fn troubles(&self) -> Vec<Trouble>;
 
-    /// The rules that it masks with, if it masks.
-    fn rules_generation(&self) -> Option<i64> {
+    fn watermark(&self) -> Option<WatermarkStatus> {
         None
     }
+
+    fn rules_generation(&self) -> i64;
 }
+
+/// What every stage of a worker is made from.
+#[derive(Clone, Copy)]
+pub struct Blueprint<'a> {
+    pub plan: &'a Plan,
+    pub program: &'a watch::Receiver<Program>,
+    /// Of each stateful step.
+    pub shards: usize,
+    pub limits: Limits,
+}
+
+/// What a stateful stage needs beyond that.
+pub struct Keeping {
+    pub shards: Arc<Shards>,
+    pub shuffle: crate::shuffle::Shuffle,
+    pub spawn: Spawn,
+}
+
+impl Blueprint<'_> {
+    /// `keeping` has one for each stateful step.
+    pub fn stages(self, keeping: impl IntoIterator<Item = Keeping>) -> Vec<Box<dyn Stage>> {
+        let stateful =
+            keeping.into_iter().enumerate().map(|(step, it)| Box::new(ShardStage::new(self, step, it)) as _);
+        [Box::new(SourceStage::new(self)) as _].into_iter().chain(stateful).collect()
+    }
+}
+
+const SURVEY_INTERVAL: Duration = Duration::from_secs(1);

@@ -1,197 +1,231 @@
-//! The stateful stage: it recovers the shards that it is given, feeds them and checkpoints them.
+//! A stateful stage: it recovers the shards that it is given, feeds them and checkpoints them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 
-use culvert_plan::Aggregate;
+use culvert_plan::Checkpointing;
 use culvert_plan::protocol::Trouble;
-use culvert_state::{Position, ShardState, Shards, StateError};
-use tokio::runtime::Handle;
-use tokio::task::JoinHandle;
+use culvert_state::ShardState;
 
-use super::{Bookmark, Input, Outbox, Output, Record, Request, Stage};
-use crate::aggregate::Shard;
+use super::schedule::Schedule;
+use super::shard::Shard;
+use super::task::Task;
+use super::{
+    Blueprint, Bookmark, Input, Keeping, Limits, Outbox, Outlet, Output, Record, Request, SURVEY_INTERVAL,
+    Stage, Start,
+};
+use crate::clock::Now;
 use crate::fault::Fault;
-use crate::shuffle::Shuffle;
+use crate::invalid::{Invalid, Stopped};
+use crate::shuffle::Frame;
+use crate::stateful::Outcome;
 
-/// Once unsaved changes take this much memory, the stage commits and saves them.
-pub const CACHE_BYTES: usize = 64 << 20;
-
-/// Work off the polling thread. It is cancelled when dropped.
-struct Task<T>(JoinHandle<Result<T, StateError>>);
-
-impl<T> Task<T> {
-    fn finished(&mut self, runtime: &Handle) -> Option<Result<T, Fault>> {
-        self.0.is_finished().then(|| match runtime.block_on(&mut self.0) {
-            Ok(result) => Ok(result?),
-            Err(cancelled) => Err(Fault::passing("Stopping", cancelled)),
-        })
-    }
+struct Slot {
+    /// Its bookmark follows the shard.
+    start: Start,
+    phase: Phase,
 }
 
-impl<T> Drop for Task<T> {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
-
-enum Slot {
-    Recovering { task: Task<ShardState>, committed: Position },
+enum Phase {
+    Recovering(Task<ShardState>),
     Open(Box<Open>),
+    /// It waits at a result that is invalid.
+    Blocked(Invalid),
 }
 
 struct Open {
     shard: Shard,
     /// Its input is paused until it has nothing left to fire.
     firing: bool,
-    next_checkpoint: Option<Instant>,
-    checkpointed: Position,
-    checkpoint: Option<(Task<Option<i64>>, Position)>,
-    checkpoint_failure: Option<Fault>,
+    schedule: Schedule,
+    checkpoint: Option<Task<Option<i64>>>,
 }
 
-pub struct ShardStage {
-    step: Aggregate,
-    shuffle: Shuffle,
-    shards: Arc<Shards>,
-    runtime: Handle,
+pub(super) struct ShardStage {
+    outlet: Outlet,
+    keeping: Keeping,
+    checkpoints: Checkpointing,
+    limits: Limits,
     slots: BTreeMap<Input, Slot>,
+    discards: BTreeMap<Input, Task<()>>,
     outbox: Outbox,
 }
 
-fn open(slots: &mut BTreeMap<Input, Slot>) -> impl Iterator<Item = (Input, &mut Open)> {
-    slots.iter_mut().filter_map(|(input, slot)| match slot {
-        Slot::Open(open) => Some((*input, &mut **open)),
-        Slot::Recovering { .. } => None,
-    })
-}
-
 impl ShardStage {
-    pub fn new(step: &Aggregate, shuffle: Shuffle, shards: Arc<Shards>, runtime: Handle) -> ShardStage {
+    pub fn new(blueprint: Blueprint, step: usize, keeping: Keeping) -> ShardStage {
         ShardStage {
-            step: step.clone(),
-            shuffle,
-            shards,
-            runtime,
+            outlet: Outlet::new(blueprint, step),
+            keeping,
+            checkpoints: blueprint.plan.state.as_ref().expect("a stateful step has state").checkpoints,
+            limits: blueprint.limits,
             slots: BTreeMap::new(),
+            discards: BTreeMap::new(),
             outbox: Outbox::default(),
         }
     }
 
-    #[cfg(test)]
-    pub(super) fn waits_for_other_threads(&self) -> bool {
-        self.slots.values().any(|slot| match slot {
-            Slot::Recovering { task, .. } => !task.0.is_finished(),
-            Slot::Open(open) => open.checkpoint.as_ref().is_some_and(|(task, _)| !task.0.is_finished()),
+    fn open(&self) -> impl Iterator<Item = (Input, &Open)> {
+        self.slots.iter().filter_map(|(input, slot)| {
+            if let Phase::Open(open) = &slot.phase { Some((*input, &**open)) } else { None }
         })
     }
 
-    fn open(&self) -> impl Iterator<Item = &Open> {
-        self.slots.values().filter_map(|slot| match slot {
-            Slot::Open(open) => Some(&**open),
-            Slot::Recovering { .. } => None,
-        })
+    /// Applies a frame, if there is one, and fires some of what is due.
+    fn advance(
+        &mut self,
+        input: Input,
+        frame: Option<(i64, Frame)>,
+        now: Now,
+        out: &mut dyn Output,
+    ) -> Result<(), Fault> {
+        let Some(Slot { start, phase }) = self.slots.get_mut(&input) else { return Ok(()) };
+        let Phase::Open(open) = phase else { return Ok(()) };
+        let place = (input, frame.as_ref().map_or(open.shard.position.offset - 1, |(offset, _)| *offset));
+        let emit = &mut |outcome: Outcome| {
+            self.outlet.emit(outcome, place, now.millis, &mut self.outbox.tally.counts, out)
+        };
+        let applied = frame.map_or(Ok(()), |(offset, frame)| open.shard.apply(offset, frame, emit));
+        let fired = applied.and_then(|()| open.shard.fire(self.limits.effort, emit));
+        let bookmark = &mut start.bookmark;
+        bookmark.applied = open.shard.to_commit();
+        bookmark.offset = bookmark.offset.max(bookmark.applied.offset);
+        match fired {
+            Ok(more) if more == open.firing => {}
+            Ok(more) => {
+                open.firing = more;
+                self.outbox.requests.push((
+                    input,
+                    if more { Request::Pause } else { Request::ReadFrom(open.shard.position.offset) },
+                ));
+            }
+            Err(Stopped::Invalid(why)) => {
+                *phase = Phase::Blocked(why);
+                self.outbox.requests.push((input, Request::Pause));
+            }
+            Err(Stopped::Fault(fault)) => return Err(fault),
+        }
+        Ok(())
+    }
+}
+
+impl Open {
+    /// Returns the offset before which the log may be trimmed, once a checkpoint has ended.
+    fn follow_checkpoint(&mut self, now: Now) -> Result<Option<i64>, Fault> {
+        let finished = self.checkpoint.as_mut().and_then(Task::finished);
+        let Some(result) = finished.or_else(|| self.schedule.overdue(now.instant).map(Err)) else {
+            return Ok(None);
+        };
+        self.checkpoint = None;
+        self.schedule.end(result.clone().err(), now.instant);
+        match result {
+            Err(fault) if fault.is_of_local_state() => {
+                self.shard.state.distrust();
+                Err(fault)
+            }
+            result => {
+                Ok(result.inspect_err(|fault| tracing::warn!("a checkpoint failed: {fault}")).ok().flatten())
+            }
+        }
     }
 }
 
 impl Stage for ShardStage {
-    fn assign(&mut self, input: Input, bookmark: Bookmark) {
-        let committed = Position { offset: bookmark.offset, fired: bookmark.fired };
-        let (shards, shard) = (self.shards.clone(), input.partition.unsigned_abs());
-        let task = Task(self.runtime.spawn(async move { shards.recover(shard, committed).await }));
-        self.slots.insert(input, Slot::Recovering { task, committed });
+    fn assign(&mut self, input: Input, start: Start) {
+        let (shards, shard) = (self.keeping.shards.clone(), input.partition.unsigned_abs());
+        let recovery = async move { shards.recover(shard, start.first_offset, start.bookmark.applied).await };
+        self.discards.remove(&input);
+        self.slots.insert(
+            input,
+            Slot { start, phase: Phase::Recovering(Task::start(&self.keeping.spawn, recovery)) },
+        );
     }
 
     fn release(&mut self, input: Input) {
-        self.slots.remove(&input);
+        if self.slots.remove(&input).is_none() {
+            return;
+        }
+        self.outlet.passage.reset();
+        let (shards, shard) = (self.keeping.shards.clone(), input.partition.unsigned_abs());
+        self.discards
+            .insert(input, Task::start(&self.keeping.spawn, async move { shards.discard(shard).await }));
     }
 
-    fn accept(&mut self, record: &Record, out: &mut impl Output) -> Result<(), Fault> {
-        let Some(Slot::Open(open)) = self.slots.get_mut(&record.input) else {
-            return Ok(());
-        };
-        if open.firing || record.offset < open.shard.position().offset {
-            return Ok(());
+    fn forget(&mut self) {
+        self.slots.clear();
+        self.outlet.passage.reset();
+    }
+
+    fn accept(&mut self, record: &Record, out: &mut dyn Output) -> Result<(), Fault> {
+        match self.slots.get(&record.input).map(|slot| &slot.phase) {
+            Some(Phase::Open(open)) if !open.firing && record.offset >= open.shard.position.offset => {}
+            _ => return Ok(()),
         }
         let shard = record.input.partition.unsigned_abs() as usize;
-        let frame = self.shuffle.open(shard, record.offset, record.value.unwrap_or_default())?;
-        open.shard.apply(record.offset, frame, &mut self.outbox.counts, out)?;
-        open.firing = open.shard.fire(&mut self.outbox.counts, out)?;
-        if open.firing {
-            self.outbox.requests.push((record.input, Request::Pause));
-        }
-        Ok(())
+        let frame = self.keeping.shuffle.open(shard, record.offset, record.value.unwrap_or_default())?;
+        self.advance(record.input, Some((record.offset, frame)), record.read_at, out)
     }
 
-    fn work(&mut self, out: &mut impl Output) -> Result<bool, Fault> {
-        for slot in self.slots.values_mut() {
-            if let Slot::Recovering { task, committed } = slot
-                && let Some(state) = task.finished(&self.runtime)
+    fn nothing_before(&mut self, input: Input, offset: i64) {
+        if let Some(Slot { start: Start { bookmark, .. }, .. }) = self.slots.get_mut(&input) {
+            bookmark.offset = bookmark.offset.max(offset);
+        }
+    }
+
+    fn work(&mut self, now: Now, out: &mut dyn Output) -> Result<bool, Fault> {
+        for Slot { start, phase } in self.slots.values_mut() {
+            if let Phase::Recovering(task) = phase
+                && let Some(state) = task.finished()
             {
-                *slot = Slot::Open(Box::new(Open {
-                    shard: Shard::new(&self.step, state?, *committed)?,
-                    // It may have been saved in the middle of a window.
-                    firing: true,
-                    next_checkpoint: None,
-                    checkpointed: Position::default(),
-                    checkpoint: None,
-                    checkpoint_failure: None,
-                }));
+                let shard = Shard::new(&self.outlet.step, self.outlet.index, state?, start.bookmark.applied)?;
+                let schedule = Schedule::new(self.checkpoints, now.instant);
+                // It may have been saved in the middle of a window.
+                *phase = Phase::Open(Box::new(Open { shard, firing: true, schedule, checkpoint: None }));
             }
         }
-        let Some((input, open)) = open(&mut self.slots).find(|(_, open)| open.firing) else {
-            return Ok(false);
-        };
-        open.firing = open.shard.fire(&mut self.outbox.counts, out)?;
-        if !open.firing {
-            self.outbox.requests.push((input, Request::ReadFrom(open.shard.position().offset)));
-        }
-        Ok(true)
+        let Some((input, _)) = self.open().find(|(_, open)| open.firing) else { return Ok(false) };
+        self.advance(input, None, now, out).map(|()| true)
+    }
+
+    fn survey_interval(&self) -> Option<Duration> {
+        self.outlet.passage.feeds().then_some(SURVEY_INTERVAL)
     }
 
     fn is_full(&self) -> bool {
-        self.open().map(|open| open.shard.unsaved_bytes()).sum::<usize>() >= CACHE_BYTES
+        self.open().map(|(_, open)| open.shard.machine.unsaved_bytes()).sum::<usize>() >= self.limits.changes
+    }
+
+    fn flush(&mut self, now: Now, out: &mut dyn Output) -> Result<(), Fault> {
+        let current = self.open().filter(|(_, open)| !open.shard.is_replaying());
+        let passed = Vec::from_iter(current.map(|(input, open)| (input, open.shard.machine.passed())));
+        self.outlet.flush(passed.into_iter(), now.instant, &mut self.outbox.tally, out)
     }
 
     fn bookmarks(&self) -> Vec<(Input, Bookmark)> {
-        let bookmark = |(input, slot): (&Input, &Slot)| {
-            let Position { offset, fired } = match slot {
-                Slot::Recovering { committed, .. } => *committed,
-                Slot::Open(open) => open.shard.to_commit(),
-            };
-            (*input, Bookmark { offset, fired, watermark: None })
-        };
-        self.slots.iter().map(bookmark).collect()
+        self.slots.iter().map(|(input, slot)| (*input, slot.start.bookmark)).collect()
     }
 
-    fn committed(&mut self, now: Instant) -> Result<(), Fault> {
-        let (full, interval) = (self.is_full(), self.step.state.checkpoint_interval);
-        for (input, open) in open(&mut self.slots) {
+    fn committed(&mut self, now: Now) -> Result<(), Fault> {
+        let (is_full, has_new_rules) = (self.is_full(), self.outlet.passage.take_new_rules());
+        let mut freed = Vec::new();
+        for (&input, Slot { start, phase }) in &mut self.slots {
+            freed.extend((has_new_rules && matches!(phase, Phase::Blocked(_))).then_some((input, *start)));
+            let Phase::Open(open) = phase else { continue };
             open.shard.mark_committed();
-            if let Some((task, position)) = &mut open.checkpoint
-                && let Some(result) = task.finished(&self.runtime)
-            {
-                if let Ok(trim) = result {
-                    open.checkpointed = *position;
-                    self.outbox.requests.extend(trim.map(|offset| (input, Request::TrimBefore(offset))));
-                }
-                (open.checkpoint, open.checkpoint_failure) = (None, result.err());
-            }
-            let position = open.shard.position();
-            let due = now >= *open.next_checkpoint.get_or_insert(now + interval)
-                && open.checkpoint.is_none()
-                && position > open.checkpointed;
-            if full || due {
+            self.outbox
+                .requests
+                .extend(open.follow_checkpoint(now)?.map(|offset| (input, Request::TrimBefore(offset))));
+            // One from a replay could be older than a stale worker's.
+            let is_due = !open.shard.is_replaying() && open.schedule.start(open.shard.position, now.instant);
+            if is_full || is_due {
                 open.shard.save()?;
             }
-            if due {
-                let (shards, state) = (self.shards.clone(), open.shard.state());
-                let task = Task(self.runtime.spawn(async move { shards.checkpoint(state).await }));
-                open.checkpoint = Some((task, position));
-                open.next_checkpoint = Some(now + interval);
+            if is_due {
+                let (shards, state) = (self.keeping.shards.clone(), open.shard.state.clone());
+                open.checkpoint =
+                    Some(Task::start(&self.keeping.spawn, async move { shards.checkpoint(state).await }));
             }
         }
+        freed.into_iter().for_each(|(input, start)| self.assign(input, start));
         Ok(())
     }
 
@@ -200,10 +234,16 @@ impl Stage for ShardStage {
     }
 
     fn troubles(&self) -> Vec<Trouble> {
-        let failure = self.open().find_map(|open| open.checkpoint_failure.as_ref());
-        let trouble = |fault| {
-            Trouble::new("CheckpointFailed", format!("results still flow, but a checkpoint failed: {fault}"))
-        };
-        failure.map(trouble).into_iter().collect()
+        let blocked = self.slots.iter().filter_map(|(input, slot)| {
+            let Phase::Blocked(why) = &slot.phase else { return None };
+            let (shard, step) = (input.partition, &self.outlet.step.name);
+            let message = format!("shard {shard} of the step `{step}` waits at a result: {why}; set sink.deadLetterTopic, or change the job");
+            Some(Trouble::new("InvalidRecord", message))
+        });
+        blocked.chain(self.open().find_map(|(_, open)| open.schedule.trouble())).collect()
+    }
+
+    fn rules_generation(&self) -> i64 {
+        self.outlet.passage.steps.rules_generation
     }
 }

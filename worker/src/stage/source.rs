@@ -1,136 +1,171 @@
-//! The first stage: it reads the source, runs the stateless steps, and writes to the sink or,
-//! before an aggregate, to the shuffle log.
+//! The first stage: it reads the source, gives each record its time, and runs the first steps.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::Duration;
 
-use culvert_masking::Format;
-use culvert_plan::Plan;
+use culvert_crds::{SourcePartition, WatermarkStatus};
 use culvert_plan::protocol::Trouble;
-use tokio::sync::watch;
+use culvert_plan::{EventTime, time};
 
-use super::passage::{Passage, Stopped};
-use super::{Bookmark, Fold, Input, Outbox, Output, Record, Request, Stage};
+use super::pace::{Lane, Pace};
+use super::passage::{Item, Passage};
+use super::{
+    Blueprint, Bookmark, Input, Origin, Outbox, Output, Record, Request, SURVEY_INTERVAL, Stage, Start,
+    Survey, event_time,
+};
+use crate::clock::Now;
 use crate::fault::Fault;
-use crate::invalid::Invalid;
-use crate::steps::Steps;
-
-struct Partition {
-    bookmark: Bookmark,
-    /// Why it waits at the record at its bookmark.
-    blocked: Option<Invalid>,
-}
+use crate::invalid::{Invalid, Stopped};
 
 pub struct SourceStage {
     topics: Vec<String>,
-    format: Format,
-    steps: Steps,
-    newest_steps: watch::Receiver<Steps>,
-    fold: Option<Fold>,
-    partitions: BTreeMap<Input, Partition>,
+    time: Option<EventTime>,
+    passage: Passage,
+    pace: Option<Pace>,
+    lanes: BTreeMap<Input, Lane>,
+    /// Why a partition waits at the record at its bookmark.
+    blocked: BTreeMap<Input, Invalid>,
     outbox: Outbox,
 }
 
 impl SourceStage {
-    pub fn new(plan: &Plan, newest_steps: watch::Receiver<Steps>, fold: Option<Fold>) -> SourceStage {
-        let steps = newest_steps.borrow().clone();
+    pub fn new(blueprint: Blueprint) -> SourceStage {
         SourceStage {
-            topics: plan.topics.clone(),
-            format: plan.format.clone(),
-            steps,
-            newest_steps,
-            fold,
-            partitions: BTreeMap::new(),
+            topics: blueprint.plan.topics.clone(),
+            time: blueprint.plan.time.clone(),
+            passage: Passage::new(blueprint, 0),
+            pace: Pace::new(blueprint.plan, blueprint.limits.lead),
+            lanes: BTreeMap::new(),
+            blocked: BTreeMap::new(),
             outbox: Outbox::default(),
         }
+    }
+
+    /// Returns the watermark that the record gives its partition.
+    fn carry(
+        &mut self,
+        record: &Record,
+        watermark: Option<i64>,
+        out: &mut dyn Output,
+    ) -> Result<Option<i64>, Stopped> {
+        let text = record.value.map(|value| self.passage.format.decode(value)).transpose()?;
+        let mut item = Item {
+            text: text.as_deref(),
+            key: record.key,
+            headers: record.headers,
+            timestamp: record.timestamp,
+            origin: Origin { step: None, input: record.input, offset: record.offset },
+            watermark,
+            now: record.read_at.millis,
+            ..Item::default()
+        };
+        self.passage.carry(&mut item, self.time.as_ref(), &mut self.outbox.tally.counts, out)?;
+        Ok(self
+            .time
+            .as_ref()
+            .zip(item.time)
+            .map(|(settings, time)| event_time::watermark(settings, time, &item)))
+    }
+
+    fn reads(&self, input: Input) -> Option<&Lane> {
+        self.lanes.get(&input).filter(|lane| !lane.is_ahead && !self.blocked.contains_key(&input))
+    }
+
+    fn pause_or_read(&mut self, input: Input) {
+        let request =
+            self.reads(input).map_or(Request::Pause, |lane| Request::ReadFrom(lane.bookmark.offset));
+        self.outbox.requests.push((input, request));
     }
 }
 
 impl Stage for SourceStage {
-    fn assign(&mut self, input: Input, bookmark: Bookmark) {
-        self.partitions.insert(input, Partition { bookmark, blocked: None });
-        self.outbox.requests.push((input, Request::ReadFrom(bookmark.offset)));
-        if let Some(fold) = &mut self.fold {
-            fold.assign(input);
-        }
+    fn assign(&mut self, input: Input, start: Start) {
+        self.lanes.insert(input, Lane::new(start.bookmark));
+        self.pace.iter_mut().for_each(Pace::distrust);
+        self.pause_or_read(input);
     }
 
     fn release(&mut self, input: Input) {
-        self.partitions.remove(&input);
-        self.steps.take_counts().for_each(drop);
-        if let Some(fold) = &mut self.fold {
-            fold.reset();
-        }
+        self.lanes.remove(&input);
+        self.blocked.remove(&input);
+        self.pace.iter_mut().for_each(Pace::distrust);
+        self.passage.reset();
     }
 
-    fn accept(&mut self, record: &Record, out: &mut impl Output) -> Result<(), Fault> {
-        let partition = self.partitions.get_mut(&record.input);
-        let Some(partition) =
-            partition.filter(|it| it.blocked.is_none() && it.bookmark.offset <= record.offset)
+    fn forget(&mut self) {
+        (self.lanes, self.blocked) = Default::default();
+        self.passage.reset();
+    }
+
+    fn accept(&mut self, record: &Record, out: &mut dyn Output) -> Result<(), Fault> {
+        let Record { input, offset, .. } = *record;
+        let Some(Bookmark { watermark, .. }) =
+            self.reads(input).map(|lane| lane.bookmark).filter(|it| it.offset <= offset)
         else {
             return Ok(());
         };
-        let (counts, watermark) = (&mut self.outbox.counts, &mut partition.bookmark.watermark);
-        let passage = Passage {
-            format: &self.format,
-            steps: &mut self.steps,
-            fold: self.fold.as_mut(),
-            watermark,
-            counts,
-        };
-        match passage.carry(record, out) {
-            Ok(()) => {}
+        let (next, raised) = match self.carry(record, watermark, out) {
+            Ok(raised) => (offset + 1, raised),
             Err(Stopped::Fault(fault)) => return Err(fault),
-            Err(Stopped::Invalid(why)) if out.dead_letter(record.input, record.offset, &why)? => {
-                self.outbox.counts.invalid += 1
+            Err(Stopped::Invalid(why)) if out.dead_letter(Origin { step: None, input, offset }, &why)? => {
+                self.outbox.tally.counts.invalid += 1;
+                (offset + 1, None)
             }
             Err(Stopped::Invalid(why)) => {
-                partition.bookmark.offset = record.offset;
-                partition.blocked = Some(why);
-                self.outbox.requests.push((record.input, Request::Pause));
-                return Ok(());
+                self.blocked.insert(input, why);
+                self.pause_or_read(input);
+                (offset, None)
             }
+        };
+        self.outbox.tally.counts.read += u64::from(next > offset);
+        if let Some(lane) = self.lanes.get_mut(&input) {
+            lane.move_to(next);
+            (lane.bookmark.watermark, lane.bookmark.idle, lane.lead) =
+                (watermark.max(raised), false, lane.lead + 1);
         }
-        self.outbox.counts.read += 1;
-        partition.bookmark.offset = record.offset + 1;
         Ok(())
     }
 
     fn nothing_before(&mut self, input: Input, offset: i64) {
-        if let Some(partition) = self.partitions.get_mut(&input).filter(|it| it.blocked.is_none()) {
-            partition.bookmark.offset = partition.bookmark.offset.max(offset);
+        if self.reads(input).is_some() {
+            self.lanes.entry(input).and_modify(|lane| lane.move_to(offset));
         }
     }
 
-    fn is_full(&self) -> bool {
-        self.fold.as_ref().is_some_and(Fold::is_full)
+    fn survey_interval(&self) -> Option<Duration> {
+        let waits = self.lanes.values().any(|lane| lane.is_ahead);
+        self.passage.feeds().then_some(if waits { SURVEY_INTERVAL / 5 } else { SURVEY_INTERVAL })
     }
 
-    fn flush(&mut self, now: Instant, out: &mut impl Output) -> Result<(), Fault> {
-        self.steps.take_counts().for_each(|counts| counts.add_to(&mut self.outbox.rules));
-        // With no input it has no offset to send, and so could not be fenced.
-        let Some(fold) = self.fold.as_mut().filter(|_| !self.partitions.is_empty()) else {
-            return Ok(());
-        };
-        let watermarks =
-            self.partitions.iter().filter_map(|(input, it)| Some((*input, it.bookmark.watermark?)));
-        fold.flush(watermarks.collect(), now, out)
+    fn surveyed(&mut self, survey: &Survey, now: Now) {
+        let Some(pace) = &mut self.pace else { return };
+        let before = Vec::from_iter(self.lanes.iter().map(|(input, lane)| (*input, lane.is_ahead)));
+        pace.observe(survey, &mut self.lanes, now);
+        for (input, was_ahead) in before {
+            if self.lanes[&input].is_ahead != was_ahead {
+                tracing::debug!(
+                    topic = self.topics[input.topic],
+                    input.partition,
+                    paused = !was_ahead,
+                    "aligning a partition"
+                );
+                self.pause_or_read(input);
+            }
+        }
+    }
+
+    fn flush(&mut self, now: Now, out: &mut dyn Output) -> Result<(), Fault> {
+        let progress = self.pace.as_mut().map(|pace| pace.progress(&mut self.lanes, now)).unwrap_or_default();
+        self.passage.flush(progress, now.instant, &mut self.outbox.tally, out)
     }
 
     fn bookmarks(&self) -> Vec<(Input, Bookmark)> {
-        self.partitions.iter().map(|(input, partition)| (*input, partition.bookmark)).collect()
+        self.lanes.iter().map(|(input, lane)| (*input, lane.bookmark)).collect()
     }
 
-    /// Rules change only here, so that one transaction has one set of them.
-    fn committed(&mut self, _now: Instant) -> Result<(), Fault> {
-        let newest = self.newest_steps.borrow();
-        if newest.rules_generation > self.steps.rules_generation {
-            self.steps = newest.clone();
-            for (input, partition) in &mut self.partitions {
-                if partition.blocked.take().is_some() {
-                    self.outbox.requests.push((*input, Request::ReadFrom(partition.bookmark.offset)));
-                }
-            }
+    fn committed(&mut self, _: Now) -> Result<(), Fault> {
+        if self.passage.take_new_rules() {
+            std::mem::take(&mut self.blocked).into_keys().for_each(|input| self.pause_or_read(input));
         }
         Ok(())
     }
@@ -140,20 +175,31 @@ impl Stage for SourceStage {
     }
 
     fn troubles(&self) -> Vec<Trouble> {
-        let blocked = self.partitions.iter().filter_map(|(input, partition)| {
-            let message = format!(
-                "{} partition {} waits at offset {}: {}; set sink.deadLetterTopic, or change the rules",
-                self.topics[input.topic],
-                input.partition,
-                partition.bookmark.offset,
-                partition.blocked.as_ref()?
-            );
-            Some(Trouble::new("InvalidRecord", message))
-        });
-        blocked.collect()
+        let trouble = |(input, why): (&Input, &Invalid)| {
+            let (topic, partition, offset) =
+                (&self.topics[input.topic], input.partition, self.lanes[input].bookmark.offset);
+            let way_out = "set sink.deadLetterTopic, or change the job or its rules";
+            Trouble::new(
+                "InvalidRecord",
+                format!("{topic} partition {partition} waits at offset {offset}: {why}; {way_out}"),
+            )
+        };
+        self.blocked.iter().map(trouble).collect()
     }
 
-    fn rules_generation(&self) -> Option<i64> {
-        Some(self.steps.rules_generation)
+    fn watermark(&self) -> Option<WatermarkStatus> {
+        let standing = self.pace.as_ref()?.standing?;
+        Some(WatermarkStatus {
+            time: standing.watermark.map(|millis| time::timestamp(millis).to_string()),
+            held_by: standing.held_by.map(|Input { topic, partition }| SourcePartition {
+                topic: self.topics[topic].clone(),
+                partition,
+            }),
+            idle_partitions: standing.idle as i32,
+        })
+    }
+
+    fn rules_generation(&self) -> i64 {
+        self.passage.steps.rules_generation
     }
 }

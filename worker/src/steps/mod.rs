@@ -1,19 +1,22 @@
 //! The steps that keep no state. Each turns records into records.
 
-mod explode;
+mod compute;
 mod mask;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use culvert_masking::Format;
+use culvert_masking::csv::Csv;
+use culvert_plan::expr::Row;
 use culvert_plan::protocol::RuleCounts;
 use culvert_plan::rules::{Materials, RuleSpecs, revision};
-use culvert_plan::{Explode, Plan, Problem, Step};
+use culvert_plan::{Compute, Plan, Problem, Step};
 
 use mask::Mask;
 
-use crate::invalid::Invalid;
+use crate::invalid::{Invalid, MAX_EXPANSION_BYTES};
 
 /// Records that lie back to back in one buffer.
 #[derive(Clone, Default)]
@@ -32,6 +35,10 @@ impl Batch {
         self.ends.push(self.text.len());
     }
 
+    fn check_size(&self) -> Result<(), Invalid> {
+        if self.text.len() > MAX_EXPANSION_BYTES { Err(Invalid::ExpandsTooMuch) } else { Ok(()) }
+    }
+
     fn records(&self) -> impl Iterator<Item = &str> {
         let starts = [0].into_iter().chain(self.ends.iter().copied());
         starts.zip(&self.ends).map(|(start, &end)| &self.text[start..end])
@@ -41,10 +48,28 @@ impl Batch {
 #[derive(Clone)]
 enum Compiled {
     Mask(Box<Mask>),
-    Explode(Explode),
+    /// And whether it keeps the format.
+    Compute(Compute, bool),
 }
 
-/// A plan's stateless steps, with one generation of its rules.
+/// The stateless steps of each stage, with one generation of the job's rules.
+#[derive(Clone)]
+pub struct Program(pub Vec<Steps>);
+
+impl Program {
+    pub fn compile(
+        plan: &Plan,
+        rules: &RuleSpecs,
+        materials: &Materials,
+        rules_generation: i64,
+    ) -> Result<Program, Problem> {
+        let stages =
+            plan.stateless.iter().map(|steps| Steps::compile(steps, rules, materials, rules_generation));
+        stages.collect::<Result<_, _>>().map(Program)
+    }
+}
+
+/// One stage's stateless steps.
 #[derive(Clone)]
 pub struct Steps {
     pub rules_generation: i64,
@@ -56,22 +81,27 @@ pub struct Steps {
 }
 
 impl Steps {
-    pub fn compile(
-        plan: &Plan,
+    fn compile(
+        steps: &[Step],
         rules: &RuleSpecs,
         materials: &Materials,
         rules_generation: i64,
     ) -> Result<Steps, Problem> {
+        let mut names = BTreeSet::new();
         let compile = |step: &Step| match step {
-            Step::Mask(step) => Mask::compile(step, rules, materials).map(|mask| Compiled::Mask(mask.into())),
-            Step::Explode(step) => Ok(Compiled::Explode(step.clone())),
+            Step::Mask(mask) => {
+                names.extend(mask.rules.clone());
+                Mask::compile(mask, rules, materials).map(|mask| Compiled::Mask(mask.into()))
+            }
+            Step::Compute(compute) => Ok(Compiled::Compute(compute.clone(), step.keeps_format())),
         };
-        let revisions: Vec<_> =
-            rules.iter().map(|(name, spec)| format!("{name}@{}", revision(spec, materials))).collect();
+        let steps = steps.iter().map(compile).collect::<Result<_, _>>()?;
+        let revisions =
+            Vec::from_iter(names.iter().map(|name| format!("{name}@{}", revision(&rules[name], materials))));
         Ok(Steps {
             rules_generation,
             rules_header: (!revisions.is_empty()).then(|| revisions.join(",").into()),
-            steps: plan.steps.iter().map(compile).collect::<Result<_, _>>()?,
+            steps,
             output: Batch::default(),
             input: Batch::default(),
         })
@@ -93,13 +123,8 @@ impl Steps {
             .filter_map(|step| if let Compiled::Mask(mask) = step { Some(&mut **mask) } else { None })
     }
 
-    /// The format of the records that come out.
-    pub fn format<'a>(&self, source: &'a Format) -> &'a Format {
-        if self.masks().count() == self.steps.len() { source } else { &Format::Json }
-    }
-
     /// Runs every step on `record`. Only after all have succeeded does [`Steps::results`] hold.
-    pub fn run(&mut self, mut format: &Format, record: &str) -> Result<(), Invalid> {
+    pub fn run(&mut self, mut format: &Format, record: &str, row: Row) -> Result<(), Invalid> {
         for (index, step) in self.steps.iter_mut().enumerate() {
             std::mem::swap(&mut self.input, &mut self.output);
             self.output.clear();
@@ -107,10 +132,11 @@ impl Steps {
                 (index == 0).then_some(record).into_iter().chain(self.input.records().filter(|_| index > 0));
             match step {
                 Compiled::Mask(mask) => mask.run(format, records, &mut self.output)?,
-                Compiled::Explode(step) => {
-                    records
-                        .try_for_each(|record| explode::explode(step, format, record, &mut self.output))?;
-                    format = &Format::Json;
+                Compiled::Compute(step, keeps_format) => {
+                    records.try_for_each(|record| {
+                        compute::compute(step, format, record, row, &mut self.output)
+                    })?;
+                    format = if *keeps_format { format } else { &Format::Json };
                 }
             }
         }
@@ -142,13 +168,9 @@ impl Steps {
         self.masks().flat_map(|mask| mask.masker.field_names())
     }
 
-    /// The header of the CSV that comes out, if that is CSV.
-    pub fn mask_header(&mut self, source: &Format, header: &[u8]) -> Result<Option<Vec<u8>>, Invalid> {
-        let Format::Csv(csv) = self.format(source) else { return Ok(None) };
-        let mut header = source.decode(header)?.into_owned();
-        for mask in self.masks_mut() {
-            mask.masker.mask_header(csv, &std::mem::take(&mut header), &mut header)?;
-        }
-        Ok(Some(source.encode(&header)?.into_owned()))
+    /// Masks the header of a CSV file as its rows will be.
+    pub fn mask_header(&mut self, csv: &Csv, header: &mut String) -> Result<(), Invalid> {
+        self.masks_mut()
+            .try_for_each(|mask| Ok(mask.masker.mask_header(csv, &std::mem::take(header), header)?))
     }
 }

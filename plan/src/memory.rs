@@ -1,0 +1,79 @@
+//! Shares a worker's memory limit out among everything that grows with the load.
+
+use crate::expr::Decimal;
+use crate::{Plan, Problem};
+
+pub const MIB: usize = 1 << 20;
+/// The program, its threads, TLS and the compiled rules.
+const FIXED: usize = 32 * MIB;
+const LEAST_FOR_EACH_STAGE: usize = 48 * MIB;
+
+/// In bytes. About a third of the limit is left for compactions, checkpoints, the record in hand
+/// and the allocator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Budget {
+    /// For the whole worker.
+    pub block_cache: usize,
+    pub write_buffers: usize,
+    /// For each stage: changes that have not reached RocksDB.
+    pub changes: usize,
+    /// For each stage: what it gathers for the next one between two commits.
+    pub gathered: usize,
+    /// For each stage: records that the consumer holds ready.
+    pub fetched: usize,
+    /// For each stage: records that the broker has not confirmed.
+    pub unsent: usize,
+}
+
+impl Budget {
+    pub fn new(plan: &Plan, limit: usize) -> Result<Budget, Problem> {
+        let (stages, free) = (plan.stateless.len(), limit.saturating_sub(FIXED));
+        let Some(tuning) = plan.state.as_ref().map(|state| state.rocksdb) else {
+            let queue = (free / 4).clamp(2 * MIB, 16 * MIB);
+            return Ok(Budget {
+                block_cache: 0,
+                write_buffers: 0,
+                changes: 0,
+                gathered: 0,
+                fetched: queue,
+                unsent: queue,
+            });
+        };
+        let least = FIXED + stages * LEAST_FOR_EACH_STAGE;
+        if limit < least {
+            let message = format!("this job needs at least {}Mi, and has {}Mi", least / MIB, limit / MIB);
+            return Err(Problem::new("resources.limits.memory", message));
+        }
+        let (block_cache, write_buffers) =
+            (tuning.block_cache.unwrap_or(free / 5), tuning.write_buffers.unwrap_or(free / 8));
+        if block_cache + write_buffers > limit / 2 {
+            let message = format!(
+                "the block cache and the write buffers take {}Mi, which is more than half of the memory limit of {}Mi",
+                (block_cache + write_buffers) / MIB,
+                limit / MIB
+            );
+            return Err(Problem::new("state.rocksdb", message));
+        }
+        // Past the caps, more would only make the pauses longer.
+        let rest = free - block_cache - write_buffers;
+        let share = |percent: usize, among: usize, cap: usize| (rest / 100 * percent / among).min(cap * MIB);
+        Ok(Budget {
+            block_cache,
+            write_buffers,
+            changes: share(18, stages - 1, 128),
+            gathered: share(8, stages - 1, 16),
+            fetched: share(14, stages, 16),
+            unsent: share(8, stages, 16),
+        })
+    }
+}
+
+/// Reads a size as Kubernetes writes it.
+pub fn bytes(text: &str) -> Result<usize, String> {
+    let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+    let power = |units: [&str; 5]| units.iter().position(|known| *known == unit).map(|power| power as u32);
+    let scale = power(["", "Ki", "Mi", "Gi", "Ti"]).map(|power| 1024_i64.pow(power));
+    let scale = scale.or(power(["", "k", "M", "G", "T"]).map(|power| 1000_i64.pow(power)));
+    let bytes = scale.and_then(|scale| Decimal::parse(number).ok()?.floor_of_times(scale)?.try_into().ok());
+    bytes.ok_or_else(|| format!("`{text}` is not a size, such as `512Mi` or `2Gi`"))
+}

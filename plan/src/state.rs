@@ -1,0 +1,103 @@
+//! Where a job keeps its state, and how.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use culvert_crds::{AwsCredentials, AwsKms, SecretRef, Volume};
+
+#[derive(Clone, Debug)]
+pub struct State {
+    pub storage: Storage,
+    pub master_key: MasterKey,
+    pub checkpoints: Checkpointing,
+    pub shards: Option<u32>,
+    pub volume: Option<Volume>,
+    pub rocksdb: RocksDb,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Checkpointing {
+    pub interval: Duration,
+    pub min_pause: Duration,
+    pub timeout: Duration,
+    pub tolerable_failures: u32,
+    pub retain: usize,
+}
+
+/// Sizes are in bytes. Those left open follow from the [`crate::memory::Budget`].
+#[derive(Clone, Copy, Debug)]
+pub struct RocksDb {
+    pub block_cache: Option<usize>,
+    pub write_buffers: Option<usize>,
+    pub target_file: usize,
+    pub level_base: usize,
+    pub level_multiplier: u32,
+    pub universal: bool,
+    pub compaction_trigger: u32,
+    pub background_jobs: u32,
+}
+
+#[derive(Clone, Debug)]
+pub enum Storage {
+    Bucket { cloud: Cloud, bucket: String, prefix: String, endpoint: Option<String> },
+    Folder { path: PathBuf, claim_name: Option<String> },
+}
+
+/// Without credentials, the pod's own identity is used.
+#[derive(Clone, Debug)]
+pub enum Cloud {
+    S3 { region: Option<String>, credentials: Option<AwsCredentials> },
+    Google { service_account_key: Option<SecretRef> },
+    Azure { account: String, account_key: Option<SecretRef> },
+}
+
+impl Storage {
+    /// Which place it is, apart from how it is reached.
+    pub fn identity(&self) -> String {
+        match self {
+            Storage::Bucket { cloud, bucket, prefix, .. } => match cloud {
+                Cloud::S3 { .. } => format!("s3://{bucket}/{prefix}"),
+                Cloud::Google { .. } => format!("gs://{bucket}/{prefix}"),
+                Cloud::Azure { account, .. } => format!("az://{account}/{bucket}/{prefix}"),
+            },
+            Storage::Folder { claim_name, .. } => format!("claim {claim_name:?}"),
+        }
+    }
+
+    pub fn secrets(&self) -> Vec<&SecretRef> {
+        let Storage::Bucket { cloud, .. } = self else { return Vec::new() };
+        match cloud {
+            Cloud::S3 { credentials, .. } => access_key(credentials).collect(),
+            Cloud::Google { service_account_key: key } | Cloud::Azure { account_key: key, .. } => {
+                key.iter().collect()
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum MasterKey {
+    AwsKms(AwsKms),
+    Secret(SecretRef),
+}
+
+impl MasterKey {
+    /// Which key it is, apart from how it is reached.
+    pub fn identity(&self) -> String {
+        match self {
+            MasterKey::AwsKms(kms) => format!("awsKms {}", kms.key_id),
+            MasterKey::Secret(secret) => format!("secret {}/{}", secret.name, secret.key),
+        }
+    }
+
+    pub fn secrets(&self) -> Vec<&SecretRef> {
+        match self {
+            MasterKey::AwsKms(kms) => access_key(&kms.credentials).collect(),
+            MasterKey::Secret(secret) => vec![secret],
+        }
+    }
+}
+
+fn access_key(credentials: &Option<AwsCredentials>) -> impl Iterator<Item = &SecretRef> {
+    credentials.iter().flat_map(|pair| [&pair.access_key_id, &pair.secret_access_key])
+}

@@ -1,0 +1,104 @@
+//! A job's steps, checked.
+
+use std::collections::BTreeSet;
+
+use culvert_crds::Mask;
+
+use crate::Window;
+use crate::expr::{Aggregation, Column, Expr};
+
+/// A step that keeps no state.
+#[derive(Clone, Debug)]
+pub enum Step {
+    Mask(Mask),
+    Compute(Compute),
+}
+
+#[derive(Clone, Debug)]
+pub struct Compute {
+    /// The fields that its expressions read.
+    pub columns: Vec<Column>,
+    pub kind: ComputeKind,
+}
+
+#[derive(Clone, Debug)]
+pub enum ComputeKind {
+    Filter(Expr),
+    Select(Vec<(String, Expr)>),
+    Explode(Explode),
+}
+
+#[derive(Clone, Debug)]
+pub struct Explode {
+    pub values: Expr,
+    pub alias: String,
+    /// The fields that later steps read, where that is not all of them. Copying only those keeps
+    /// the cost of a long line linear in its words.
+    pub needed: Option<BTreeSet<String>>,
+}
+
+impl Step {
+    /// Whether its records are in the format that they came in. The others make JSON.
+    pub fn keeps_format(&self) -> bool {
+        matches!(self, Step::Mask(_) | Step::Compute(Compute { kind: ComputeKind::Filter(_), .. }))
+    }
+}
+
+/// A step that keeps state, and so has a stage of its own behind a shuffle topic.
+#[derive(Clone, Debug)]
+pub struct Stateful {
+    pub name: String,
+    /// The fields that its expressions read.
+    pub columns: Vec<Column>,
+    pub kind: StatefulKind,
+}
+
+#[derive(Clone, Debug)]
+pub enum StatefulKind {
+    Aggregate(Aggregate),
+    Deduplicate(Deduplicate),
+}
+
+#[derive(Clone, Debug)]
+pub struct Aggregate {
+    pub group_by: Vec<(String, Expr)>,
+    /// In the order of the stored totals. The API server sorts a mapping's keys, so that order
+    /// must not depend on the manifest's.
+    pub aggregations: Vec<Aggregation>,
+    /// They read the totals in place of a record's fields.
+    pub results: Vec<(String, Expr)>,
+    pub window: Option<Window>,
+    /// Without one, late records are dropped.
+    pub late_topic: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Deduplicate {
+    pub by: Vec<Expr>,
+    pub within_millis: i64,
+}
+
+impl Stateful {
+    pub fn aggregate(&self) -> Option<&Aggregate> {
+        if let StatefulKind::Aggregate(aggregate) = &self.kind { Some(aggregate) } else { None }
+    }
+
+    pub fn window(&self) -> Option<&Window> {
+        self.aggregate()?.window.as_ref()
+    }
+
+    pub fn late_topic(&self) -> Option<&str> {
+        self.aggregate()?.late_topic.as_deref()
+    }
+
+    /// How much event time its state spans, if time ends its state at all.
+    pub fn reach_millis(&self) -> Option<i64> {
+        match &self.kind {
+            StatefulKind::Deduplicate(step) => Some(step.within_millis),
+            StatefulKind::Aggregate(step) => step.window.as_ref().map(|window| match window {
+                Window::Fixed(fixed) => fixed.size,
+                Window::Session { gap } => *gap,
+            }),
+        }
+    }
+}

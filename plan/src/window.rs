@@ -1,0 +1,130 @@
+//! Where windows start and end. All times and lengths are in milliseconds.
+
+use std::ops::Range;
+
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+
+use crate::time::timestamp;
+
+#[derive(Clone, Debug)]
+pub enum Window {
+    Fixed(Fixed),
+    Session { gap: i64 },
+}
+
+/// Tumbling or hopping windows. Time is cut into panes, which no window's end cuts through. A
+/// record is added to its pane alone, and a window's result is the sum of its panes.
+#[derive(Clone, Debug)]
+pub struct Fixed {
+    pub size: i64,
+    pub slide: i64,
+    /// Only tumbling windows have one.
+    pub zone: Option<TimeZone>,
+}
+
+impl Fixed {
+    pub fn pane_length(&self) -> i64 {
+        let (mut a, mut b) = (self.size, self.slide);
+        while b > 0 {
+            (a, b) = (b, a % b);
+        }
+        a
+    }
+
+    pub fn pane(&self, time: i64) -> Range<i64> {
+        match &self.zone {
+            Some(zone) => self.local_window(zone, time),
+            None => {
+                let start = time - time.rem_euclid(self.pane_length());
+                start..start + self.pane_length()
+            }
+        }
+    }
+
+    /// The earliest window that ends after `time`, which is the first that holds it.
+    pub fn first_window(&self, time: i64) -> Range<i64> {
+        match &self.zone {
+            Some(zone) => self.local_window(zone, time),
+            None => {
+                let start = ((time - self.size).div_euclid(self.slide) + 1) * self.slide;
+                start..start + self.size
+            }
+        }
+    }
+
+    /// The end of the last window that has ended at `time`.
+    pub fn last_end(&self, time: i64) -> i64 {
+        self.first_window(time).start + self.size - self.slide
+    }
+
+    fn local_window(&self, zone: &TimeZone, time: i64) -> Range<i64> {
+        let on_the_clock = time + 1000 * i64::from(zone.to_offset(timestamp(time)).seconds());
+        let boundary = |index: i64| first_reading(zone, index * self.size);
+        // Clocks that were put back can read earlier than the start of the window that they are in.
+        let mut index = on_the_clock.div_euclid(self.size);
+        while boundary(index + 1) <= time {
+            index += 1;
+        }
+        boundary(index)..boundary(index + 1)
+    }
+}
+
+/// When the clocks in `zone` first read `on_the_clock`, or jump past it.
+fn first_reading(zone: &TimeZone, on_the_clock: i64) -> i64 {
+    let at = |offset: Offset| on_the_clock - 1000 * i64::from(offset.seconds());
+    match zone.to_ambiguous_timestamp(Offset::UTC.to_datetime(timestamp(on_the_clock))).offset() {
+        AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { before: offset, .. } => at(offset),
+        AmbiguousOffset::Gap { before, after } => zone
+            .following(timestamp(at(after)))
+            .next()
+            .map_or(at(before), |jump| jump.timestamp().as_millisecond()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: i64 = 3_600_000;
+
+    fn local(zone: &str, hours: i64) -> Fixed {
+        Fixed { size: hours * HOUR, slide: hours * HOUR, zone: TimeZone::get(zone).ok() }
+    }
+
+    fn millis(time: &str) -> i64 {
+        time.parse::<jiff::Timestamp>().unwrap().as_millisecond()
+    }
+
+    #[test]
+    fn a_local_day_follows_the_clocks() {
+        for (zone, inside, start, hours) in [
+            ("Europe/Berlin", "2026-03-29T21:59:59Z", "2026-03-29T00:00+01", 23),
+            ("Europe/Berlin", "2026-10-25T22:59:59Z", "2026-10-25T00:00+02", 25),
+            ("Asia/Kolkata", "2026-06-01T18:30:00Z", "2026-06-02T00:00+05:30", 24),
+            // Midnight is skipped, and then comes twice.
+            ("America/Havana", "2023-03-12T12:00:00Z", "2023-03-12T01:00-04", 23),
+            ("America/Havana", "2023-11-05T05:30:00Z", "2023-11-05T00:00-04", 25),
+        ] {
+            let start = millis(start);
+            assert_eq!(local(zone, 24).pane(millis(inside)), start..start + hours * HOUR, "{zone} {inside}");
+        }
+    }
+
+    #[test]
+    fn local_windows_leave_no_gap_and_never_overlap() {
+        // Apia skipped a day in 2011, and Lord Howe moves its clocks by half an hour.
+        for zone in
+            ["Pacific/Apia", "Australia/Lord_Howe", "Pacific/Chatham", "America/St_Johns", "Antarctica/Troll"]
+        {
+            for windows in [1, 6, 24, 168].map(|hours| local(zone, hours)) {
+                let mut pane = windows.pane(millis("2010-09-01T00:00Z"));
+                while pane.end < millis("2012-05-01T00:00Z") {
+                    assert_eq!(windows.pane(pane.end - 1), pane, "{zone}");
+                    let next = windows.pane(pane.end);
+                    assert!(next.start == pane.end && next.end > next.start, "{zone} {pane:?}");
+                    pane = next;
+                }
+            }
+        }
+    }
+}

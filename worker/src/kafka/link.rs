@@ -1,0 +1,221 @@
+//! A stage's link to the broker, for one stay in its consumer group.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::Consumer;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{Message, Offset, TopicPartitionList};
+
+use super::client::{TIMEOUT, code};
+use super::membership::Membership;
+use super::scout::Scout;
+use super::start::Starter;
+use super::transactions::Transactions;
+use super::{Job, StageSetup, native, offsets, topics};
+use crate::clock::Now;
+use crate::fault::Fault;
+use crate::stage::{Bookmark, Input, Link, Rebalance, Record, Start, Survey};
+
+/// How long a poll waits, and so how soon finished background work is noticed.
+const POLL_WAIT: Duration = Duration::from_millis(20);
+
+pub(super) struct KafkaLink<'a> {
+    job: &'a Job<'a>,
+    setup: &'a StageSetup,
+    pub membership: Membership<'a>,
+    /// Only a new consumer can go on.
+    pub is_spent: bool,
+    /// The inputs that are not paused, each with the offset that it was moved to.
+    reading: BTreeMap<Input, i64>,
+    /// Since when each has refused to seek.
+    seeking: BTreeMap<Input, Instant>,
+    own_scout: Option<Scout<'a>>,
+    next_scout: Option<Scout<'a>>,
+}
+
+impl<'a> KafkaLink<'a> {
+    pub fn join(job: &'a Job<'a>, stage: usize, instance: &str) -> Result<KafkaLink<'a>, Fault> {
+        let (setup, next) = (&job.setups[stage], job.setups.get(stage + 1));
+        let scout =
+            |setup: Option<&'a StageSetup>| setup.map(|setup| Scout::new(&job.connection, setup)).transpose();
+        Ok(KafkaLink {
+            own_scout: scout(Some(setup).filter(|_| stage == 0 && job.worker.plan.follows_partitions()))?,
+            next_scout: scout(next)?,
+            membership: Membership::join(
+                &job.connection,
+                &setup.group,
+                instance,
+                &setup.topics,
+                job.budget.fetched,
+            )?,
+            job,
+            setup,
+            is_spent: false,
+            reading: BTreeMap::new(),
+            seeking: BTreeMap::new(),
+        })
+    }
+
+    pub fn starter(&self) -> Starter<'_> {
+        Starter { job: self.job, setup: self.setup, membership: &self.membership }
+    }
+
+    fn consumer_error(&self, error: &KafkaError) -> Result<(), Fault> {
+        let (consumer, StageSetup { group, topics, .. }) = (&self.membership.consumer, self.setup);
+        let fault = || self.membership.fault(&format!("read as the group `{group}`"), error);
+        match (consumer.client().fatal_error(), code(error)) {
+            (Some((Code::FencedInstanceId, _)), _) => Err(Fault::lasting(
+                "Replaced",
+                format!("another process has joined `{group}` as worker {}", self.job.worker.ordinal),
+            )),
+            (Some((_, text)), _) => {
+                Err(Fault::lasting("KafkaFailed", format!("Kafka: the group `{group}` failed: {text}")))
+            }
+            // The library reconnects by itself, and brokers close idle connections all the time.
+            (_, Some(Code::BrokerTransportFailure | Code::Resolve | Code::OperationTimedOut)) => Ok(()),
+            (_, Some(Code::AllBrokersDown)) => {
+                consumer.fetch_metadata(Some(&topics[0].name), TIMEOUT / 2).map(drop).map_err(|_| fault())
+            }
+            (_, Some(Code::AutoOffsetReset | Code::OffsetOutOfRange)) => {
+                let mut next = self.reading.clone();
+                next.extend(self.consumed()?);
+                self.starter().check_topics()?;
+                next.into_iter()
+                    .try_for_each(|(input, offset)| self.starter().check_in_range(input, offset))?;
+                Err(fault())
+            }
+            // Also a batch that cannot be decoded, which the library would otherwise step over.
+            _ => Err(fault()),
+        }
+    }
+}
+
+impl<'a> Link for KafkaLink<'a> {
+    type Out = Transactions<'a>;
+
+    fn now(&self) -> Now {
+        Now::read()
+    }
+
+    fn poll(
+        &mut self,
+        may_wait: bool,
+        take: &mut dyn FnMut(&Record) -> Result<bool, Fault>,
+    ) -> Result<(), Fault> {
+        let mut wait =
+            if may_wait { POLL_WAIT.min(self.job.worker.plan.commit_interval / 2) } else { Duration::ZERO };
+        while let Some(polled) = self.membership.consumer.poll(std::mem::take(&mut wait)) {
+            let message = match polled {
+                Ok(message) => message,
+                Err(error) => return self.consumer_error(&error),
+            };
+            let input = self.membership.input(message.topic(), message.partition());
+            let Some(input) = input.filter(|input| self.reading.contains_key(input)) else { continue };
+            let record = Record {
+                input,
+                offset: message.offset(),
+                key: message.key(),
+                value: message.payload(),
+                timestamp: message.timestamp().to_millis(),
+                headers: &native::headers(&message, self.setup.kept_headers.as_ref()),
+                read_at: Now::read(),
+            };
+            if !take(&record)? || self.job.is_stopping() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn rebalance(&self) -> Option<Rebalance> {
+        self.membership.next_rebalance()
+    }
+
+    fn answer_rebalance(&mut self) -> Result<(), Fault> {
+        if let Some(Rebalance::Revoked(inputs) | Rebalance::Lost(inputs)) = self.rebalance() {
+            self.reading.retain(|input, _| !inputs.contains(input));
+            self.seeking.clear();
+        }
+        self.membership.answer_rebalance().inspect_err(|_| self.is_spent = true)
+    }
+
+    fn starts(&mut self, inputs: &[Input], out: &mut Transactions) -> Result<Vec<(Input, Start)>, Fault> {
+        self.starter().starts(inputs, out)
+    }
+
+    fn pause(&mut self, input: Input) -> Result<(), Fault> {
+        self.reading.remove(&input);
+        self.seeking.remove(&input);
+        self.membership
+            .checked("pause a partition", self.membership.consumer.pause(&self.membership.list([input])))
+    }
+
+    fn read_from(&mut self, input: Input, offset: i64) -> Result<bool, Fault> {
+        let membership = &self.membership;
+        match membership.consumer.seek(
+            membership.topic(input),
+            input.partition,
+            Offset::Offset(offset),
+            TIMEOUT,
+        ) {
+            Ok(()) => {
+                membership
+                    .checked("resume a partition", membership.consumer.resume(&membership.list([input])))?;
+                self.seeking.remove(&input);
+                self.reading.insert(input, offset);
+                Ok(true)
+            }
+            // A partition that was just assigned takes a moment before it can seek.
+            Err(_) if self.seeking.entry(input).or_insert_with(Instant::now).elapsed() < TIMEOUT => Ok(false),
+            Err(error) => {
+                self.is_spent = true;
+                Err(membership.fault("move to an offset", &error))
+            }
+        }
+    }
+
+    fn trim(&mut self, input: Input, before: i64) {
+        self.job.admin.trim(self.membership.topic(input), input.partition, before);
+    }
+
+    fn consumed(&self) -> Result<Vec<(Input, i64)>, Fault> {
+        let positions = self.membership.checked("tell its position", self.membership.consumer.position())?;
+        Ok(topics::offsets(&self.setup.topics, &positions)
+            .into_iter()
+            .filter(|(input, _)| self.reading.contains_key(input))
+            .collect())
+    }
+
+    fn survey(&mut self) -> Result<Survey, Fault> {
+        let look = |scout: &Option<Scout>| {
+            scout.as_ref().map(Scout::look).transpose().map(Option::unwrap_or_default)
+        };
+        let lags = look(&self.next_scout)?
+            .1
+            .into_values()
+            .map(|log| log.end - log.bookmark.unwrap_or_default().offset);
+        let (partitions, inputs) = look(&self.own_scout)?;
+        Ok(Survey { partitions, inputs, backlog: lags.max().unwrap_or(0) })
+    }
+
+    fn has_output(&self, out: &Transactions) -> bool {
+        out.is_open()
+    }
+
+    fn commit(&mut self, bookmarks: &[(Input, Bookmark)], out: &mut Transactions) -> Result<(), Fault> {
+        let mut list = TopicPartitionList::new();
+        for (input, bookmark) in bookmarks {
+            let topic = &self.setup.topics[input.topic];
+            let mut entry = list.add_partition(&topic.name, input.partition);
+            self.membership.checked("commit offsets", entry.set_offset(Offset::Offset(bookmark.offset)))?;
+            entry.set_metadata(offsets::metadata(*bookmark, &topic.id, self.setup.epoch.as_deref()));
+        }
+        // Without an offset, the broker would fence nothing.
+        let group = self.membership.consumer.group_metadata().filter(|_| !bookmarks.is_empty());
+        out.commit(Some((
+            &list,
+            &group.ok_or(Fault::passing("KafkaFailed", "this worker has no partition to commit for"))?,
+        )))
+    }
+}

@@ -1,0 +1,115 @@
+//! Turns what a stateful step gives out into records, and sends them through the steps after it.
+
+use std::time::Instant;
+
+use culvert_plan::Stateful;
+use culvert_plan::protocol::Counts;
+
+use super::passage::Item;
+use super::{Blueprint, Input, Origin, Outgoing, Output, Passage, Route, Tally};
+use crate::fault::Fault;
+use crate::invalid::{Invalid, Stopped};
+use crate::shuffle::{Mark, Progress};
+use crate::stateful::{Outcome, Results, watermark_after};
+
+pub struct Outlet {
+    pub(super) index: usize,
+    pub(super) step: Stateful,
+    pub(super) passage: Passage,
+    results: Option<Results>,
+    shards: u32,
+}
+
+impl Outlet {
+    pub fn new(blueprint: Blueprint, index: usize) -> Outlet {
+        let step = blueprint.plan.stateful[index].clone();
+        let (passage, results) = (Passage::new(blueprint, index + 1), step.aggregate().map(Results::new));
+        Outlet { index, step, passage, results, shards: blueprint.shards as u32 }
+    }
+
+    /// `place` is in the step's log. An outcome stops only if it is invalid and cannot be set aside.
+    pub fn emit(
+        &mut self,
+        outcome: Outcome,
+        place: (Input, i64),
+        now: i64,
+        counts: &mut Counts,
+        out: &mut dyn Output,
+    ) -> Result<(), Stopped> {
+        let origin = match outcome {
+            Outcome::Kept(record) => record.origin,
+            _ => Origin { step: Some(self.index), input: place.0, offset: place.1 },
+        };
+        match self.carry(outcome, origin, now, counts, out) {
+            Err(Stopped::Invalid(why)) if out.dead_letter(origin, &why)? => counts.invalid += 1,
+            other => other?,
+        }
+        Ok(())
+    }
+
+    fn carry(
+        &mut self,
+        outcome: Outcome,
+        origin: Origin,
+        now: i64,
+        counts: &mut Counts,
+        out: &mut dyn Output,
+    ) -> Result<(), Stopped> {
+        match (&outcome, &mut self.results) {
+            (Outcome::Kept(record), _) => {
+                let headers = Vec::from_iter(
+                    record.headers.iter().map(|(name, value)| (name.as_str(), value.as_deref())),
+                );
+                let mut item = Item {
+                    text: Some(&record.text),
+                    key: record.key.as_deref(),
+                    headers: &headers,
+                    rules_header: record.rules_header.as_deref(),
+                    timestamp: record.timestamp,
+                    time: Some(record.time),
+                    watermark: record.watermark,
+                    origin,
+                    now,
+                };
+                self.passage.carry(&mut item, None, counts, out)
+            }
+            (Outcome::Result(total), Some(results)) => {
+                results.write(total, now)?;
+                let (text, key) = (Some(results.value.as_str()), Some(results.key.as_bytes()));
+                let time = total.window.as_ref().map(|window| window.end - 1);
+                self.passage.carry(
+                    &mut Item { text, key, time, origin, now, ..Item::default() },
+                    None,
+                    counts,
+                    out,
+                )
+            }
+            (Outcome::Late(total), Some(results)) => {
+                results.write(total, now)?;
+                let record = Outgoing::new(Route::Late(self.index), results.value.as_bytes(), origin);
+                let record = Outgoing { key: Some(results.key.as_bytes()), ..record };
+                if !out.fits(&record) {
+                    return Err(Invalid::TooLargeForTopic.into());
+                }
+                counts.late += 1;
+                Ok(out.send(record)?)
+            }
+            (_, None) => unreachable!("only an aggregate has totals"),
+        }
+    }
+
+    /// `passed` has the watermark that each shard has fired everything for.
+    pub fn flush(
+        &mut self,
+        passed: impl Iterator<Item = (Input, Option<i64>)>,
+        now: Instant,
+        tally: &mut Tally,
+        out: &mut dyn Output,
+    ) -> Result<(), Fault> {
+        let marks = passed.map(|(input, passed)| {
+            (input, Mark { watermark: watermark_after(&self.step, passed), idle_at: None })
+        });
+        let progress = Progress { partitions: vec![self.shards], marks: marks.collect(), unread: Vec::new() };
+        self.passage.flush(progress, now, tally, out)
+    }
+}

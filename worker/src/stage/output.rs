@@ -1,0 +1,75 @@
+//! Where a stage writes.
+
+use serde::{Deserialize, Serialize};
+
+use super::Input;
+use crate::fault::Fault;
+use crate::invalid::Invalid;
+use crate::shuffle::Frame;
+
+pub type Header<'a> = (&'a str, Option<&'a [u8]>);
+
+/// The record that something was made from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// For an aggregate's result, that step's index. The rest then points into its shuffle log.
+    pub step: Option<usize>,
+    pub input: Input,
+    pub offset: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Sink,
+    /// With the index of the stateful step.
+    Late(usize),
+}
+
+pub struct Outgoing<'a> {
+    pub route: Route,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub timestamp: Option<i64>,
+    /// A record without a key keeps the order of its origin's partition.
+    pub origin: Origin,
+    pub headers: &'a [Header<'a>],
+    pub rules_header: Option<&'a str>,
+}
+
+impl<'a> Outgoing<'a> {
+    pub fn new(route: Route, value: &'a [u8], origin: Origin) -> Outgoing<'a> {
+        Outgoing {
+            route,
+            key: None,
+            value: Some(value),
+            timestamp: None,
+            origin,
+            headers: &[],
+            rules_header: None,
+        }
+    }
+}
+
+pub trait Output {
+    /// Whether its destination takes a record of that size.
+    fn fits(&self, _record: &Outgoing) -> bool {
+        true
+    }
+
+    fn send(&mut self, record: Outgoing) -> Result<(), Fault>;
+
+    /// The most bytes that the next stage's log takes in one record.
+    fn frame_room(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Whether news of watermarks alone may wait for a later commit.
+    fn spaces_out_progress(&self) -> bool {
+        true
+    }
+
+    fn shuffle(&mut self, step: usize, shard: usize, frame: Frame) -> Result<(), Fault>;
+
+    /// Reports an invalid record by its coordinates. Returns false if there is nowhere to.
+    fn dead_letter(&mut self, origin: Origin, why: &Invalid) -> Result<bool, Fault>;
+}

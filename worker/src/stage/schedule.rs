@@ -1,0 +1,99 @@
+//! When a shard takes its checkpoints, and what their failures mean.
+
+use std::time::Instant;
+
+use culvert_plan::Checkpointing;
+use culvert_plan::protocol::Trouble;
+use culvert_state::Position;
+
+use crate::fault::Fault;
+
+pub(super) struct Schedule {
+    settings: Checkpointing,
+    next: Instant,
+    /// The one on its way: when it started, and of which position.
+    running: Option<(Instant, Position)>,
+    stored: Position,
+    failures: u32,
+    last_failure: Option<Fault>,
+}
+
+impl Schedule {
+    pub fn new(settings: Checkpointing, now: Instant) -> Schedule {
+        Schedule {
+            settings,
+            next: now + settings.interval,
+            running: None,
+            stored: Position::default(),
+            failures: 0,
+            last_failure: None,
+        }
+    }
+
+    /// Says whether one is due, and if so counts it as started.
+    pub fn start(&mut self, position: Position, now: Instant) -> bool {
+        let is_due = self.running.is_none() && now >= self.next && position > self.stored;
+        if is_due {
+            (self.running, self.next) = (Some((now, position)), now + self.settings.interval);
+        }
+        is_due
+    }
+
+    pub fn overdue(&self, now: Instant) -> Option<Fault> {
+        let is_overdue = self.running.is_some_and(|(started, _)| now >= started + self.settings.timeout);
+        is_overdue.then(|| Fault::passing("CheckpointFailed", "it took longer than state.checkpoint.timeout"))
+    }
+
+    pub fn end(&mut self, failure: Option<Fault>, now: Instant) {
+        let Some((_, position)) = self.running.take() else { return };
+        self.next = self.next.max(now + self.settings.min_pause);
+        match &failure {
+            None => (self.stored, self.failures) = (position, 0),
+            Some(_) => self.failures += 1,
+        }
+        self.last_failure = failure;
+    }
+
+    pub fn trouble(&self) -> Option<Trouble> {
+        let fault =
+            self.last_failure.as_ref().filter(|_| self.failures > self.settings.tolerable_failures)?;
+        Some(Trouble::new(
+            "CheckpointFailed",
+            format!("results still flow, but checkpoints keep failing: {fault}"),
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn every_setting_has_its_effect() {
+        let (seconds, zero) = (Duration::from_secs, Instant::now());
+        let settings = Checkpointing {
+            interval: seconds(30),
+            min_pause: seconds(15),
+            timeout: seconds(100),
+            tolerable_failures: 1,
+            retain: 3,
+        };
+        let (mut schedule, at) = (Schedule::new(settings, zero), |second| zero + seconds(second));
+        let offset = |offset| Position { offset, fired: 0 };
+        assert!(!schedule.start(offset(1), at(29)) && schedule.start(offset(1), at(30)));
+        assert!(!schedule.start(offset(2), at(61)), "one is running");
+        schedule.end(None, at(62));
+        assert!(!schedule.start(offset(2), at(76)), "the pause");
+        assert!(!schedule.start(offset(1), at(77)), "nothing has changed");
+        for (start, is_reported) in [(77, false), (200, true)] {
+            assert!(schedule.start(offset(2), at(start)) && schedule.overdue(at(start + 99)).is_none());
+            schedule.end(schedule.overdue(at(start + 100)), at(start + 100));
+            assert_eq!(schedule.trouble().is_some(), is_reported);
+        }
+        assert!(schedule.start(offset(2), at(400)));
+        schedule.end(None, at(401));
+        assert_eq!(schedule.trouble(), None);
+    }
+}
