@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a command beside a fresh Kafka broker, MinIO and moto: services.sh ADDRESS COMMAND...
+# Runs a command beside a fresh Kafka broker, MinIO, Azurite and moto: services.sh ADDRESS COMMAND...
 # They listen on ADDRESS, and the command learns of them from CULVERT_E2E_* variables.
 set -euo pipefail
 host=$1
@@ -10,6 +10,7 @@ pids=()
 stop() {
   local status=$?
   kill -KILL "${pids[@]}" 2>/dev/null || true
+  kill -KILL "$(cat "$work/kafka.pid")" 2>/dev/null || true
   wait 2>/dev/null
   ((status == 0)) || tail -n 15 "$work"/*.log >&2
   rm -rf "$work"
@@ -32,16 +33,19 @@ await() {
   done
 }
 
-read -r secure plain controller s3 kms console < <(python3 -c '
+read -r secure plain controller s3 kms console blobs front1 back1 front2 back2 < <(python3 -c '
 import socket, sys
-print(*(server.getsockname()[1] for server in [socket.create_server((sys.argv[1], 0)) for _ in range(6)]))' "$host")
+print(*(server.getsockname()[1] for server in [socket.create_server((sys.argv[1], 0)) for _ in range(11)]))' "$host")
 
 # No test may reach a real cloud account, or probe for one.
 unset "${!AWS_@}" {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
 export AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=test-access-key AWS_SECRET_ACCESS_KEY=test-secret-key
 export AWS_REGION=us-east-1 AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null
 export CULVERT_E2E_KAFKA=$host:$secure CULVERT_E2E_KAFKA_PLAIN=$host:$plain CULVERT_E2E_CA=$work/ca.crt
-export CULVERT_E2E_S3=http://$host:$s3 CULVERT_E2E_KMS=http://$host:$kms
+export CULVERT_E2E_S3=http://$host:$s3 CULVERT_E2E_KMS=http://$host:$kms CULVERT_E2E_AZURE=http://$host:$blobs/tester
+export CULVERT_E2E_AZURE_KEY=dGVzdC1rZXk= CULVERT_E2E_KAFKA_PID=$work/kafka.pid
+# A test that wants to cut the network puts a proxy on the first address, which the broker advertises.
+export CULVERT_E2E_PROXIED_1="$host:$front1 $host:$back1" CULVERT_E2E_PROXIED_2="$host:$front2 $host:$back2"
 
 certificate=(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 7)
 "${certificate[@]}" -subj /CN=test-ca -keyout "$work/ca.key" -out "$work/ca.crt" 2>/dev/null
@@ -55,9 +59,9 @@ process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@$host:$controller
 controller.listener.names=CONTROLLER
-listeners=SECURE://$host:$secure,PLAIN://$host:$plain,CONTROLLER://$host:$controller
-advertised.listeners=SECURE://$host:$secure,PLAIN://$host:$plain
-listener.security.protocol.map=SECURE:SASL_SSL,PLAIN:PLAINTEXT,CONTROLLER:PLAINTEXT
+listeners=SECURE://$host:$secure,PLAIN://$host:$plain,CONTROLLER://$host:$controller,ONE://$host:$back1,TWO://$host:$back2
+advertised.listeners=SECURE://$host:$secure,PLAIN://$host:$plain,ONE://$host:$front1,TWO://$host:$front2
+listener.security.protocol.map=SECURE:SASL_SSL,PLAIN:PLAINTEXT,CONTROLLER:PLAINTEXT,ONE:PLAINTEXT,TWO:PLAINTEXT
 inter.broker.listener.name=PLAIN
 ssl.keystore.type=PEM
 ssl.keystore.location=$work/broker.pem
@@ -74,6 +78,7 @@ transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=3
 group.initial.rebalance.delay.ms=0
+log.cleaner.backoff.ms=500
 END
 users=(--add-scram 'SCRAM-SHA-256=[name=tester,password=tester-password]')
 for user in payments spend; do users+=(--add-scram "SCRAM-SHA-512=[name=$user,password=$user-password]"); done
@@ -81,16 +86,31 @@ java=(java -Xmx1g -XX:+UseSerialGC -Dorg.slf4j.simpleLogger.defaultLogLevel=warn
 
 start minio env MINIO_ROOT_USER=$AWS_ACCESS_KEY_ID MINIO_ROOT_PASSWORD=$AWS_SECRET_ACCESS_KEY MINIO_UPDATE=off MINIO_BROWSER=off \
   minio server --quiet --certs-dir "$work/minio-certs" --address "$host:$s3" --console-address "$host:$console" "$work/minio"
+start azurite env "AZURITE_ACCOUNTS=tester:$CULVERT_E2E_AZURE_KEY" "$CULVERT_AZURITE/node" "$CULVERT_AZURITE/azurite-blob" \
+  --silent --disableTelemetry --inMemoryPersistence --skipApiVersionCheck --blobHost "$host" --blobPort "$blobs"
 start moto moto_server -H "$host" -p "$kms"
 "${java[@]}" kafka.tools.StorageTool format -t culvert-test-cluster-0 -c "$work/kafka.properties" "${users[@]}" >"$work/format.log" 2>&1
-start kafka "${java[@]}" kafka.Kafka "$work/kafka.properties"
+# A test may kill the broker. It is started again once the test has removed kafka.pid.
+broker() {
+  while true; do
+    "${java[@]}" kafka.Kafka "$work/kafka.properties" &
+    echo $! >"$work/kafka.pid"
+    wait $! || true
+    while [[ -e $work/kafka.pid ]]; do sleep 0.2; done
+  done
+}
+start kafka broker
 
 aws() { curl -fsS --user "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" --aws-sigv4 "aws:amz:$AWS_REGION:$1" "${@:2}"; }
 call_kms() { aws kms -H "X-Amz-Target: TrentService.$1" -H 'Content-Type: application/x-amz-json-1.1' -d "$2" "$CULVERT_E2E_KMS/"; }
 await aws s3 -X PUT "$CULVERT_E2E_S3/stream-state"
+await aws s3 -X PUT "$CULVERT_E2E_S3/public"
+await aws s3 -X PUT "$CULVERT_E2E_S3/public?policy=" -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' -d '{"Version": "2012-10-17",
+  "Statement": [{"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": ["arn:aws:s3:::public", "arn:aws:s3:::public/*"]}]}'
 await call_kms CreateKey '{}'
 key=$(python3 -c 'import json, sys; print(json.load(sys.stdin)["KeyMetadata"]["KeyId"])' <"$work/await.out")
 await call_kms CreateAlias "{\"AliasName\": \"alias/stream-state\", \"TargetKeyId\": \"$key\"}"
+await python3 e2e/azure_container.py stream-state
 await bash -c ": </dev/tcp/$host/$plain"
 
 "$@"

@@ -103,8 +103,11 @@ need_services() {
     cp e2e/kafka/pom.xml "$cache/kafka"
   fi
   export CULVERT_KAFKA_CLASSPATH=$cache/kafka/\*
-  conda_install services 'minio-server 2025.*' 'python 3.12.*' pip
+  conda_install services 'minio-server 2025.*' 'python 3.12.*' pip 'nodejs 22.*'
   [[ -x $cache/services/bin/moto_server ]] ||
     "$cache/services/bin/pip" install -q --root-user-action ignore 'moto[server]==5.2.7'
+  [[ -x $cache/services/bin/azurite-blob ]] ||
+    PATH=$cache/services/bin:$PATH npm install --global --prefix "$cache/services" --silent --ignore-scripts azurite@3.35.0
+  export CULVERT_AZURITE=$cache/services/bin
   expose services minio moto_server
 }

@@ -19,6 +19,8 @@ jobs:
             ~/.cargo/registry
           key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'scripts/tools.sh') }}
           restore-keys: ${{ runner.os }}-
+      # The test of a full disk mounts a small one in a user namespace.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
   image:
     runs-on: ubuntu-24.04

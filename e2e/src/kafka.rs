@@ -4,9 +4,11 @@ use std::io::{Seek, Write};
 use std::process::Command;
 use std::time::Duration;
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
@@ -43,7 +45,7 @@ impl Broker {
         self.create_with(&[name], settings);
     }
 
-    fn create_with(&self, names: &[impl AsRef<str>], settings: &[(&str, &str)]) {
+    pub fn create_with(&self, names: &[impl AsRef<str>], settings: &[(&str, &str)]) {
         let new = |name| NewTopic {
             config: settings.to_vec(),
             ..NewTopic::new(name, PARTITIONS, TopicReplication::Fixed(1))
@@ -60,6 +62,41 @@ impl Broker {
         metadata.topics()[0].partitions().len() as i32
     }
 
+    pub fn grow(&self, topic: &str, partitions: i32) {
+        let more = NewPartitions::new(topic, partitions as usize);
+        block_on(self.admin.create_partitions([&more], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        wait_for("the new partitions", || holds(self.partitions(topic) == partitions, topic));
+    }
+
+    /// As `kafka-consumer-groups` shows it.
+    pub fn lag(&self, group: &str, topic: &str) -> i64 {
+        (0..self.partitions(topic)).map(|partition| self.offsets(topic, partition).1).sum::<i64>()
+            - self.committed(group, topic)
+    }
+
+    /// Sets a group's offset in each partition, as `kafka-consumer-groups` does.
+    pub fn set_offsets(&self, group: &str, topic: &str, offsets: &[i64]) {
+        let (consumer, mut list): (BaseConsumer, _) =
+            (Broker::config().set("group.id", group).create().unwrap(), TopicPartitionList::new());
+        (0..)
+            .zip(offsets)
+            .for_each(|(at, offset)| list.add_partition_offset(topic, at, Offset::Offset(*offset)).unwrap());
+        wait_for("the offsets to be set", || {
+            consumer.commit(&list, CommitMode::Sync).map_err(|error| error.to_string())
+        });
+    }
+
+    /// A producer inside a transaction.
+    pub fn transaction(id: &str) -> BaseProducer {
+        let producer: BaseProducer = Broker::config()
+            .set("transactional.id", id)
+            .set("transaction.timeout.ms", "120000")
+            .create()
+            .unwrap();
+        producer.init_transactions(TIMEOUT).and_then(|()| producer.begin_transaction()).unwrap();
+        producer
+    }
+
     /// The first offset of a partition, and the one after its last.
     pub fn offsets(&self, topic: &str, partition: i32) -> (i64, i64) {
         self.admin.inner().fetch_watermarks(topic, partition, TIMEOUT).unwrap()
@@ -73,7 +110,7 @@ impl Broker {
             .create()
             .unwrap();
         let mut list = TopicPartitionList::new();
-        list.add_partition_range(topic, 0, PARTITIONS - 1);
+        list.add_partition_range(topic, 0, self.partitions(topic) - 1);
         let offsets = consumer.committed_offsets(list, TIMEOUT).unwrap();
         offsets
             .elements()
@@ -143,6 +180,27 @@ impl Broker {
         command.arg(format!("--allow-principal=User:{user}"));
         command.args(names.iter().map(|name| format!("--{kind}={name}")));
         output(command.args(operations.iter().map(|operation| format!("--operation={operation}"))));
+    }
+}
+
+/// The broker is down for as long as this is kept.
+pub struct Outage(());
+
+impl Outage {
+    pub fn begin() -> Outage {
+        let pid = std::fs::read_to_string(env("CULVERT_E2E_KAFKA_PID")).unwrap();
+        kill(Pid::from_raw(pid.trim().parse().unwrap()), Signal::SIGKILL).unwrap();
+        Outage(())
+    }
+}
+
+impl Drop for Outage {
+    fn drop(&mut self) {
+        std::fs::remove_file(env("CULVERT_E2E_KAFKA_PID")).unwrap();
+        let probe: BaseConsumer = Broker::config().create().unwrap();
+        wait_for("the broker", || {
+            probe.fetch_metadata(None, TIMEOUT / 30).map(drop).map_err(|error| error.to_string())
+        });
     }
 }
 

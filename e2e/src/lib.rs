@@ -3,8 +3,10 @@
 mod bucket;
 mod cluster;
 mod kafka;
+mod ledger;
 mod manifest;
 mod process;
+mod proxy;
 mod reader;
 mod workload;
 
@@ -14,9 +16,11 @@ use std::time::{Duration, Instant};
 
 pub use bucket::bucket_files;
 pub use cluster::{Namespace, kubectl, on_node};
-pub use kafka::{Broker, PARTITIONS};
+pub use kafka::{Broker, Outage, PARTITIONS};
+pub use ledger::{Feeder, Ledger};
 pub use manifest::{Manifest, job, open_job};
 pub use process::Process;
+pub use proxy::{Fate, Proxy};
 pub use reader::{Reader, Record};
 pub use workload::{Payments, Planted, assert_same};
 

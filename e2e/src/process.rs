@@ -1,6 +1,7 @@
 //! `culvert run` against Kafka.
 
 use std::fs::File;
+use std::path::Path;
 use std::process::{Child, Command};
 
 use nix::sys::signal::{Signal, kill};
@@ -17,17 +18,54 @@ pub struct Process {
 
 impl Process {
     pub fn start(manifest: &Manifest, id: &str, worker: u32) -> Process {
+        Process::start_with(Command::new(culvert()), manifest, id, worker, None)
+    }
+
+    /// Its local state is in `disk`, and outlives it.
+    pub fn on_disk(manifest: &Manifest, id: &str, worker: u32, disk: &Path) -> Process {
+        Process::start_with(Command::new(culvert()), manifest, id, worker, Some(disk))
+    }
+
+    /// It sees a file system of 32 MiB at `disk`. Others reach that through [`Process::root`].
+    pub fn on_small_disk(manifest: &Manifest, id: &str, disk: &Path) -> Process {
+        let mut command = Command::new("unshare");
+        command.args([
+            "--map-root-user",
+            "--mount",
+            "sh",
+            "-c",
+            r#"mount -t tmpfs -o size=32m small "$0" && exec "$@""#,
+        ]);
+        command.arg(disk).arg(culvert());
+        Process::start_with(command, manifest, id, 0, Some(disk))
+    }
+
+    fn start_with(
+        mut command: Command,
+        manifest: &Manifest,
+        id: &str,
+        worker: u32,
+        disk: Option<&Path>,
+    ) -> Process {
         let folder = TempDir::new().unwrap();
-        let mut command = Command::new(culvert());
         command.arg("run").arg(manifest.write(folder.path())).args([
             "--id",
             id,
             "--worker",
             &worker.to_string(),
         ]);
+        command.args(disk.into_iter().flat_map(|disk| [Path::new("--state-dir"), disk]));
         command.env("TMPDIR", folder.path()).env("CULVERT_LOG", "debug");
         let child = command.stderr(File::create(folder.path().join("log")).unwrap()).spawn().unwrap();
         Process { child, folder }
+    }
+
+    pub fn root(&self) -> String {
+        format!("/proc/{}/root", self.child.id())
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
     }
 
     pub fn log(&self) -> String {
@@ -36,7 +74,15 @@ impl Process {
 
     #[track_caller]
     pub fn wait_for_log(&self, text: &str) {
-        wait_for(&format!("`{text}` in the log"), || holds(self.log().contains(text), "not there"));
+        self.wait_for_more(text, 0);
+    }
+
+    /// Until the log has `text` more than `count` times.
+    #[track_caller]
+    pub fn wait_for_more(&self, text: &str, count: usize) {
+        wait_for(&format!("`{text}` in the log"), || {
+            holds(self.log().matches(text).count() > count, "not there")
+        });
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -44,7 +90,7 @@ impl Process {
     }
 
     #[track_caller]
-    fn exit_code(&mut self) -> Option<i32> {
+    pub fn exit_code(&mut self) -> Option<i32> {
         wait_for("culvert to end", || self.child.try_wait().unwrap().ok_or("it runs".to_owned())).code()
     }
 
@@ -67,6 +113,12 @@ impl Drop for Process {
         self.child.kill().ok();
         self.child.wait().ok();
         // Shown only for a test that fails.
-        println!("--- process {}\n{}", self.child.id(), self.log());
+        let log = self.log();
+        let mut lines = Vec::from_iter(log.lines().filter(|line| !line.contains("stored a checkpoint")));
+        println!(
+            "--- process {}\n{}",
+            self.child.id(),
+            lines.split_off(lines.len().saturating_sub(60)).join("\n")
+        );
     }
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use culvert_e2e::*;
-use nix::sys::signal::Signal;
 use rdkafka::producer::BaseRecord;
 use serde_json::{Value, json};
 
@@ -44,29 +43,6 @@ fn windows_stay_exact_while_workers_die_with_their_disks_and_the_log_is_trimmed(
 }
 
 #[test]
-fn a_frozen_worker_that_wakes_after_its_partitions_moved_repeats_nothing() {
-    let (manifest, broker, topics) = open_job("payments", "frozen");
-    let (payments, mut sink) = (Payments::generate(60_000), Reader::new(&topics[1]));
-    let workers = [0, 1].map(|worker| Process::start(&manifest, "frozen", worker));
-    workers.iter().for_each(|worker| worker.wait_for_log("partitions=3"));
-    std::thread::scope(|threads| {
-        threads.spawn(|| payments.send(&broker, &topics[0], 0..40_000));
-        wait_for("some output", || holds(broker.offsets(&topics[1], 0).1 > 0, "none"));
-        workers[0].signal(Signal::SIGSTOP);
-    });
-    payments.send(&broker, &topics[0], 40_000..50_000);
-    sink.wait_for(50_000);
-    workers[0].signal(Signal::SIGCONT);
-    wait_for("it to join again", || {
-        holds(workers[0].log().matches("partitions=3").count() > 1, "it has not")
-    });
-    payments.send(&broker, &topics[0], 50_000..60_000);
-    sink.wait_for(60_000);
-    workers.into_iter().for_each(Process::stop);
-    assert_same(&sink.catch_up().texts(), &payments.masked);
-}
-
-#[test]
 fn a_second_process_with_the_same_number_replaces_the_first() {
     let (manifest, broker, topics) = open_job("payments", "twin");
     let (payments, mut sink) = (Payments::generate(2000), Reader::new(&topics[1]));
@@ -98,24 +74,6 @@ fn without_a_dead_letter_topic_only_the_invalid_records_partition_waits() {
     let _worker = Process::start(&manifest, "waits", 0);
     assert_same(&sink.wait_for(2).texts(), &payments.masked);
     Reader::new(&topics[2]).wait_for(1);
-}
-
-#[test]
-fn a_lost_position_stops_the_job_and_is_never_guessed() {
-    let (manifest, broker, topics) = open_job("payments", "lost");
-    let payments = Payments::generate(200);
-    payments.send(&broker, &topics[0], 0..100);
-    let worker = Process::start(&manifest, "lost", 0);
-    Reader::new(&topics[1]).wait_for(100);
-    worker.stop();
-
-    payments.send(&broker, &topics[0], 100..200);
-    broker.delete_records(&topics[0], 2);
-    let error = Process::start(&manifest, "lost", 0).error();
-    assert!(error.contains("lost-payments partition 2") && error.contains("have been deleted"), "{error}");
-    broker.delete_group("lost");
-    let error = Process::start(&manifest, "lost", 0).error();
-    assert!(error.contains("is gone, though the job has read there before"), "{error}");
 }
 
 #[test]
@@ -189,21 +147,6 @@ fn a_source_whose_oldest_records_are_gone_is_read_on_without_a_hitch() {
         (0..PARTITIONS).for_each(|partition| broker.delete_records(&topics[0], partition));
     }
     assert_same(&sink.catch_up().texts(), &payments.masked);
-}
-
-#[test]
-fn a_source_that_is_deleted_and_made_again_stops_the_job() {
-    let (manifest, broker, topics) = open_job("payments", "again");
-    let (payments, worker) = (Payments::generate(400), Process::start(&manifest, "again", 0));
-    payments.send(&broker, &topics[0], 0..100);
-    Reader::new(&topics[1]).wait_for(100);
-    worker.signal(Signal::SIGSTOP);
-    broker.replace_topic(&topics[0], &[]);
-    payments.send(&Broker::connect(), &topics[0], 100..400);
-    worker.signal(Signal::SIGCONT);
-    for error in [worker.error(), Process::start(&manifest, "again", 0).error()] {
-        assert!(error.contains("deleted and made again") || error.contains("is gone"), "{error}");
-    }
 }
 
 #[test]

@@ -259,6 +259,57 @@ fn the_word_count_keeps_its_state_on_a_claim_and_refuses_a_change_that_it_cannot
 }
 
 #[test]
+fn a_volume_keeps_local_state_and_status_names_the_partition_that_holds_time_back() {
+    let (cluster, (mut manifest, broker, topics)) =
+        (Namespace::create("volume"), open_job("spend", "volume"));
+    let (job, pod, spec) = ("streamjob/spend", "pod/culvert-spend-0", manifest.spec_mut());
+    spec["parallelism"]["workers"] = json!(1);
+    spec["resources"] = json!({"limits": {"memory": "300Mi"}});
+    spec["source"]["eventTime"]["idleAfter"] = json!("1h");
+    spec["state"]["checkpoint"] = json!({"interval": "1s"});
+    spec["state"]["volume"] = json!({"spec": {"resources": {"requests": {"storage": "100Mi"}}}});
+    let send = |partitions: &[i32], time: i64| {
+        let event = json!({"ts": time, "amountCents": 1}).to_string();
+        broker.send(
+            partitions
+                .iter()
+                .map(|partition| BaseRecord::to(&topics[0]).partition(*partition).payload(event.as_str())),
+        );
+    };
+    let logged = |text: &str| cluster.kubectl(&["logs", pod]).is_ok_and(|log| log.contains(text));
+    cluster.apply(&manifest);
+    send(&[2], 6_000);
+    send(&[0, 1, 3, 4, 5], 70_000);
+    send(&[0], 0);
+    wait_for("the figures", || {
+        let status = cluster.get(job)["status"].take();
+        let watermark = json!({"time": "1970-01-01T00:00:01Z", "heldBy": {"topic": topics[0], "partition": 2}, "idlePartitions": 0});
+        holds(status["watermark"] == watermark && status["records"]["late"] == 1, status.to_string())
+    });
+    assert!(logged(r#""mebibytes":300"#) && logged("stored a checkpoint"));
+
+    let mut sink = Reader::new(&topics[1]);
+    cluster.kubectl(&["delete", pod]).unwrap();
+    send(&[2], 70_000);
+    sink.wait_for(1);
+    assert!(logged("rebalanced") && !logged("restored from a checkpoint"));
+
+    manifest.spec_mut()["state"]["volume"]["metadata"] = json!({"labels": {"tier": "fast"}});
+    cluster.apply(&manifest);
+    wait_for("another claim", || {
+        let claims = cluster.get("persistentvolumeclaims")["items"].take();
+        holds(
+            claims[0]["metadata"]["labels"]["tier"] == "fast"
+                && claims[1].is_null()
+                && logged("restored from a checkpoint"),
+            claims,
+        )
+    });
+    send(&[0, 1, 2, 3, 4, 5], 200_000);
+    assert!(sink.wait_for(2).texts().iter().any(|row| row.contains(r#""payments":6"#)));
+}
+
+#[test]
 fn the_operator_cannot_list_or_change_secrets_or_write_a_spec() {
     let _installed = Namespace::create("rights");
     let operator = "--as=system:serviceaccount:culvert-system:culvert-operator";

@@ -59,7 +59,7 @@ impl Job {
         let mut jobs =
             Vec::from_iter(windowed.iter().chain(&others).map(|ops| Job::new(ops, Traffic::Stragglers)));
         jobs.extend(windowed.iter().zip(lulls.iter().cycle()).map(|(ops, traffic)| Job::new(ops, *traffic)));
-        jobs.extend([windowed[0], windowed[2]].map(|ops| Job::new(ops, Traffic::Both)));
+        jobs.extend([windowed[0], windowed[2], &[Hopping(500, 500)]].map(|ops| Job::new(ops, Traffic::Both)));
         jobs
     }
 

@@ -43,7 +43,11 @@ impl Writer {
             return self.source.invalid.push((input, broker.append((0, input), b"{", None)));
         }
         let straggles = !matches!(self.traffic, Traffic::Lulls { .. });
-        let delay = if straggles && dice.one_in(6) { dice.below(9_000) } else { dice.below(1_000) };
+        let delay = if straggles && dice.one_in(if self.traffic == Traffic::Both { 2 } else { 6 }) {
+            dice.below(9_000)
+        } else {
+            dice.below(1_000)
+        };
         self.last_id += 1;
         // Round times fall on the ends of windows, and make sessions touch.
         let time = (broker.now - delay as i64 + 99) / 100 * 100;

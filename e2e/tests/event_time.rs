@@ -1,0 +1,251 @@
+//! Watermarks on a real broker: at any parallelism, behind a stall, and with idle, new and fast partitions.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use culvert_e2e::*;
+use rdkafka::producer::{BaseRecord, Producer};
+use serde_json::{Value, json};
+
+const MINUTE: i64 = 60_000;
+/// The start of a minute, long ago.
+const BASE: i64 = 1_767_225_600_000;
+
+/// `spend.yaml` with these settings of event time on top.
+fn spend(name: &str, time: Value) -> (Manifest, Broker, Vec<String>) {
+    let (mut manifest, broker, topics) = open_job("spend", name);
+    manifest.spec_mut()["source"]["eventTime"]
+        .as_object_mut()
+        .unwrap()
+        .extend(time.as_object().unwrap().clone());
+    (manifest, broker, topics)
+}
+
+fn event(minute: i64) -> String {
+    json!({"ts": BASE + minute * MINUTE, "account": "a", "amountCents": 1}).to_string()
+}
+
+fn send(broker: &Broker, topic: &str, events: &[(i32, i64)]) {
+    let events = Vec::from_iter(events.iter().map(|(partition, minute)| (*partition, event(*minute))));
+    broker.send(
+        events
+            .iter()
+            .map(|(partition, event)| BaseRecord::to(topic).partition(*partition).payload(event.as_str())),
+    );
+}
+
+/// Each result's minute and count.
+fn counts(reader: &mut Reader, count: usize) -> Vec<(i64, i64)> {
+    let read = |text: &str| {
+        let row: Value = serde_json::from_str(text).unwrap();
+        let start: jiff::Timestamp = row["windowStart"].as_str().unwrap().parse().unwrap();
+        ((start.as_millisecond() - BASE) / MINUTE, row["payments"].as_i64().unwrap())
+    };
+    let mut counts = Vec::from_iter(reader.wait_for(count).texts().into_iter().map(read));
+    counts.sort();
+    counts
+}
+
+#[test]
+fn one_two_and_five_workers_give_the_same_results_and_late_records() {
+    let (mut manifest, broker, topics) = open_job("spend", "same");
+    manifest.spec_mut()["steps"] = json!([
+        {"deduplicate": {"name": "once", "by": ["id"], "within": "30s"}},
+        {"aggregate": {
+            "name": "visits",
+            "window": {"session": {"gap": "3s"}},
+            "groupBy": ["account"],
+            "compute": {"cents": "sum(amountCents)", "kinds": "count(DISTINCT amountCents)"},
+            "late": {"topic": topics[2]},
+        }},
+        {"aggregate": {
+            "name": "trend",
+            "window": {"hopping": {"size": "1m", "slide": "20s"}},
+            "groupBy": ["account % 50 AS bucket"],
+            "compute": {"visits": "count(*)", "mean": "avg(cents)", "most": "max(kinds)"},
+            "late": {"drop": {}},
+        }},
+    ]);
+    let event = |index: i64| {
+        let (id, delay) = (index - 6 * i64::from(index % 17 == 0), index * index % 7919);
+        json!({"id": id, "ts": BASE + index * 10 - delay, "account": id * 31 % 400, "amountCents": format!("{}.5", id % 9)}).to_string()
+    };
+    let events = Vec::from_iter((0..30_000).map(event).chain((0..6).map(|last| event(1_000_000 + last))));
+    broker.send((0..).zip(&events).map(|(index, event)| {
+        BaseRecord::to(&topics[0]).partition(index % PARTITIONS).payload(event.as_str())
+    }));
+    let outputs = [1, 2, 5].map(|workers| {
+        let (id, mut manifest) = (format!("same-{workers}"), manifest.clone());
+        let (sink, late) = (format!("{id}-sink"), format!("{id}-late"));
+        broker.create_topics(&[&sink, &late]);
+        manifest.spec_mut()["sink"]["topic"] = json!(sink);
+        manifest.spec_mut()["steps"][1]["aggregate"]["late"]["topic"] = json!(late);
+        manifest.spec_mut()["state"]["shards"] = json!(workers);
+        let running = Vec::from_iter((0..workers).map(|worker| Process::start(&manifest, &id, worker)));
+        let mut readers = [sink, late].map(|topic| Reader::new(&topic));
+        wait_for("each bucket's last window", || {
+            let ends = readers[0]
+                .catch_up()
+                .texts()
+                .into_iter()
+                .filter(|row| row.contains(r#""windowStart":"2026-01-01T00:05:00Z""#));
+            let (ended, lag) =
+                (ends.count(), broker.lag(&format!("{id}.trend"), &format!("{id}.trend.1.shuffle")));
+            holds(ended > 0 && lag == 0 && broker.lag(&id, &topics[0]) == 0, (ended, lag))
+        });
+        sleep(Duration::from_secs(4));
+        running.into_iter().for_each(Process::stop);
+        readers.map(|mut reader| Vec::from_iter(reader.catch_up().texts().into_iter().map(str::to_owned)))
+    });
+    assert!(outputs[0][0].len() > 800 && outputs[0][1].len() > 1000);
+    for [sink, late] in &outputs[1..] {
+        assert_same(sink, &outputs[0][0]);
+        assert_same(late, &outputs[0][1]);
+    }
+}
+
+#[test]
+fn a_stalled_sink_makes_nothing_late() {
+    let ((mut ledger, _), proxy) = (Ledger::new("stalled", 10), Proxy::to_broker(1));
+    ledger.manifest.spec_mut()["kafka"]["bootstrapServers"] = json!([proxy.address]);
+    ledger.manifest.spec_mut()["source"]["eventTime"]["idleAfter"] = json!("5s");
+    let feeder = ledger.feed();
+    let workers = [0, 1].map(|worker| Process::start(&ledger.manifest, "stalled", worker));
+    ledger.wait_for_results();
+    let sink = ledger.topics[1].clone();
+    // A request's API key follows its length, and that of Produce is 0.
+    let writes_to_sink = move |bytes: &[u8]| {
+        bytes.get(4..6) == Some(&[0, 0])
+            && bytes.windows(sink.len()).take(200).any(|it| it == sink.as_bytes())
+    };
+    proxy.set(move |bytes| if writes_to_sink(bytes) { Fate::Hold } else { Fate::Pass });
+    sleep(Duration::from_secs(25));
+    assert!(workers.iter().any(|worker| worker.log().contains("recovering")), "the sink did not stall");
+    proxy.set(|_| Fate::Pass);
+    feeder.stop_and_check("stalled");
+}
+
+#[test]
+fn a_week_of_backlog_behind_idle_partitions_makes_nothing_late_though_one_worker_starts_first() {
+    let (mut ledger, broker) = Ledger::new("backlog", 10_000);
+    ledger.manifest.spec_mut()["source"]["eventTime"]["idleAfter"] = json!("1s");
+    ledger.manifest.spec_mut()["kafka"]["properties"]["session.timeout.ms"] = json!(60_000);
+    let start = |worker| Process::start(&ledger.manifest, "backlog", worker);
+    let workers = [0, 1].map(start);
+    workers.iter().for_each(|worker| worker.wait_for_log(r#"group="backlog"}: rebalanced partitions=3"#));
+    ledger.send(&broker, 0..1200);
+    Reader::new(&ledger.topics[1]).wait_for(1);
+    sleep(Duration::from_secs(5));
+    drop(workers);
+
+    ledger.send(&broker, 1200..60_000);
+    let (lag, _first) = (broker.lag("backlog", &ledger.topics[0]), start(0));
+    wait_for("its half to be read", || {
+        holds(broker.lag("backlog", &ledger.topics[0]) < lag / 10 * 6, "it is not")
+    });
+    sleep(Duration::from_secs(4));
+    let _second = start(1);
+    ledger.close_and_check("backlog", 60_000);
+}
+
+#[test]
+fn an_open_transaction_holds_the_watermark_and_lag_ends_at_zero_on_its_marker() {
+    let (manifest, broker, topics) = spend("marker", json!({"idleAfter": "1s"}));
+    let (open, early) = (Broker::transaction("marker-writer"), event(0));
+    open.send(BaseRecord::<str, str>::to(&topics[0]).partition(4).payload(&early)).unwrap();
+    open.flush(Duration::from_secs(60)).unwrap();
+    send(&broker, &topics[0], &[(0, 0), (0, 9)]);
+    let worker = Process::start(&manifest, "marker", 0);
+    worker.wait_for_log("marker-payments.masked partition 4 holds the watermark back");
+    assert_eq!(Reader::new(&topics[1]).catch_up().records.len(), 0);
+    open.commit_transaction(Duration::from_secs(60)).unwrap();
+    assert_eq!(counts(&mut Reader::new(&topics[1]), 1), [(0, 2)]);
+    wait_for("no lag", || holds(broker.lag("marker", &topics[0]) == 0, "some"));
+}
+
+#[test]
+fn idle_partitions_let_windows_close_and_what_they_add_later_is_a_partial_result() {
+    let (manifest, broker, topics) = spend("idle", json!({"idleAfter": "1s"}));
+    let (_worker, mut sink, mut late) =
+        (Process::start(&manifest, "idle", 0), Reader::new(&topics[1]), Reader::new(&topics[2]));
+    send(&broker, &topics[0], &[(0, 0), (0, 2)]);
+    assert_eq!(counts(&mut sink, 1), [(0, 1)]);
+    send(&broker, &topics[0], &[(1, 0), (1, 2)]);
+    assert_eq!(counts(&mut late, 1), [(0, 1)]);
+
+    broker.grow(&topics[0], PARTITIONS + 1);
+    send(&Broker::connect(), &topics[0], &[(PARTITIONS, 2), (0, 9)]);
+    assert_eq!(counts(&mut sink, 2), [(0, 1), (2, 3)]);
+}
+
+#[test]
+fn close_when_idle_closes_the_last_window() {
+    let (manifest, broker, topics) = spend("last", json!({"idleAfter": "1s", "closeWhenIdle": true}));
+    send(&broker, &topics[0], &[(0, 5), (3, 5)]);
+    let _worker = Process::start(&manifest, "last", 0);
+    assert_eq!(counts(&mut Reader::new(&topics[1]), 1), [(5, 2)]);
+}
+
+#[test]
+fn a_partition_far_ahead_is_paused_until_the_slowest_moves() {
+    let (manifest, broker, topics) = spend("ahead", json!({"idleAfter": "1h"}));
+    send(&broker, &topics[0], &[(0, 0)]);
+    let (worker, lag) = (Process::start(&manifest, "ahead", 0), || broker.lag("ahead", &topics[0]));
+    send(&broker, &topics[0], &vec![(1, 999); 120_000]);
+    worker.wait_for_log("paused=true");
+    send(&broker, &topics[0], &[(1, 999)]);
+    sleep(Duration::from_secs(3));
+    assert!(lag() > 0);
+    send(
+        &broker,
+        &topics[0],
+        &Vec::from_iter((0..PARTITIONS).filter(|it| *it != 1).map(|partition| (partition, 2000))),
+    );
+    wait_for("no lag", || holds(lag() == 0, "some"));
+    send(&broker, &topics[0], &[(1, 2000)]);
+    assert_eq!(counts(&mut Reader::new(&topics[1]), 2), [(0, 1), (999, 120_001)]);
+}
+
+#[test]
+fn time_can_come_from_the_kafka_timestamp_or_the_clock() {
+    let (mut manifest, broker, topics) = open_job("spend", "clocks");
+    let now = jiff::Timestamp::now().as_millisecond() / MINUTE * MINUTE;
+    broker.send(
+        [9, 9, 5]
+            .map(|ago| BaseRecord::to(&topics[0]).partition(0).timestamp(now - ago * MINUTE).payload("{}")),
+    );
+    manifest.spec_mut()["source"]["eventTime"] = json!({"clock": "KafkaTimestamp", "idleAfter": "1s"});
+    let (worker, mut sink) = (Process::start(&manifest, "clocks-kafka", 0), Reader::new(&topics[1]));
+    assert_eq!(counts(&mut sink, 1), [((now - BASE) / MINUTE - 9, 2)]);
+    worker.stop();
+
+    manifest.spec_mut()["source"]["eventTime"] = json!({"clock": "Processing"});
+    manifest.spec_mut()["steps"][0]["aggregate"]["window"] = json!({"session": {"gap": "3s"}});
+    let _worker = Process::start(&manifest, "clocks-processing", 0);
+    let (minute, count) = counts(&mut sink, 2)[1];
+    assert!(minute >= (now - BASE) / MINUTE && count == 3);
+}
+
+#[test]
+fn a_shard_waits_at_a_result_that_overflows_until_there_is_a_dead_letter_topic() {
+    let (mut manifest, broker, topics) = spend("overflow", json!({"idleAfter": "1s"}));
+    let events = [("a", 1.0), ("b", 9e37), ("b", 9e37), ("c", 1.0)];
+    let events = events
+        .map(|(account, cents)| json!({"ts": BASE, "account": account, "amountCents": cents}).to_string());
+    broker.send(
+        events
+            .iter()
+            .chain([&event(9)])
+            .map(|event| BaseRecord::to(&topics[0]).partition(0).payload(event.as_str())),
+    );
+    manifest.spec_mut()["state"]["shards"] = json!(1);
+    let (worker, mut sink) = (Process::start(&manifest, "overflow", 0), Reader::new(&topics[1]));
+    worker.wait_for_log("shard 0 of the step `per-minute` waits at a result: steps[0].aggregate.compute.cents: a value overflows");
+    worker.stop();
+    assert_eq!(sink.catch_up().records.len(), 1);
+    broker.create_topics(&["overflow-dead"]);
+    manifest.spec_mut()["sink"]["deadLetterTopic"] = json!("overflow-dead");
+    let _worker = Process::start(&manifest, "overflow", 0);
+    assert!(Reader::new("overflow-dead").wait_for(1).texts()[0].contains("NumberOutOfRange"));
+    assert_eq!(counts(&mut sink, 2), [(0, 1), (0, 1)]);
+}
