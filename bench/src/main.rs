@@ -1,10 +1,11 @@
-//! Measures both examples beside simple baselines, in one run, and checks every output.
+//! Measures both examples beside simple baselines, in one run, and then a large state. It checks every output.
 
 mod copy;
 mod files;
 mod kafka;
 mod measure;
 mod report;
+mod state;
 mod tree;
 
 use std::ffi::OsString;
@@ -14,10 +15,13 @@ use clap::Parser;
 
 #[derive(Parser)]
 enum Command {
-    /// Runs everything and prints the table. `./dev bench` starts the services for it
+    /// Runs everything and prints the tables. `./dev bench` starts the services for it
     Report {
         #[arg(default_value_t = 1_000_000)]
         events: usize,
+        /// Runs only one of the two parts
+        #[arg(long, value_parser = ["speed", "state"])]
+        only: Option<String>,
     },
     /// Runs a command, and prints what it used
     Measure {
@@ -32,7 +36,11 @@ enum Command {
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
-        Command::Report { events } => report::report(events),
+        Command::Report { events, only } => {
+            let runs = |part| only.as_deref().is_none_or(|only| only == part);
+            runs("speed").then(|| report::report(events)).transpose()?;
+            runs("state").then(|| state::report(10 * events)).unwrap_or(Ok(()))
+        }
         Command::Measure { command } => measure::run_and_print(&command),
         Command::Tree { input, output } => tree::mask_file(&input, &output),
         Command::Copy { source, sink, count } => copy::copy(&source, &sink, count),

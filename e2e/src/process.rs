@@ -114,7 +114,7 @@ impl Drop for Process {
         self.child.wait().ok();
         // Shown only for a test that fails.
         let log = self.log();
-        let mut lines = Vec::from_iter(log.lines().filter(|line| !line.contains("stored a checkpoint")));
+        let mut lines = Vec::from_iter(log.lines().filter(|line| !line.contains(" DEBUG ")));
         println!(
             "--- process {}\n{}",
             self.child.id(),

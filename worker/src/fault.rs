@@ -6,6 +6,7 @@ use culvert_plan::protocol::Trouble;
 use culvert_state::StateError;
 
 const LOCAL_STATE_FAILED: &str = "LocalStateFailed";
+pub const REPLACED: &str = "Replaced";
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
@@ -32,6 +33,10 @@ impl Fault {
 
     pub fn is_of_local_state(&self) -> bool {
         self.reason == LOCAL_STATE_FAILED
+    }
+
+    pub fn is_replacement(&self) -> bool {
+        self.reason == REPLACED
     }
 
     pub fn trouble(&self) -> Trouble {

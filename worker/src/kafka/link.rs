@@ -14,7 +14,7 @@ use super::start::Starter;
 use super::transactions::Transactions;
 use super::{Job, StageSetup, native, offsets, topics};
 use crate::clock::Now;
-use crate::fault::Fault;
+use crate::fault::{Fault, REPLACED};
 use crate::stage::{Bookmark, Input, Link, Rebalance, Record, Start, Survey};
 
 /// How long a poll waits, and so how soon finished background work is noticed.
@@ -66,7 +66,7 @@ impl<'a> KafkaLink<'a> {
         let fault = || self.membership.fault(&format!("read as the group `{group}`"), error);
         match (consumer.client().fatal_error(), code(error)) {
             (Some((Code::FencedInstanceId, _)), _) => Err(Fault::lasting(
-                "Replaced",
+                REPLACED,
                 format!("another process has joined `{group}` as worker {}", self.job.worker.ordinal),
             )),
             (Some((_, text)), _) => {

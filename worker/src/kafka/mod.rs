@@ -105,6 +105,7 @@ struct Job<'a> {
 pub const WORKER_PART: &str = "worker";
 /// A fault stays reported until the next try has run for this long, so that status does not flicker.
 const PROBATION: Duration = Duration::from_secs(8);
+const TWIN_ANSWERS_WITHIN: Duration = Duration::from_secs(30);
 
 impl Worker<'_> {
     /// Runs until asked to stop. It returns a fault that keeps it from starting or that lasts,
@@ -231,8 +232,18 @@ impl<'a> Job<'a> {
     fn run_stage(&self, stage: usize, mut driver: Driver) -> Result<(), Fault> {
         let group = &self.setups[stage].group;
         let (_span, mut result) = (tracing::error_span!("stage", group).entered(), Ok(()));
+        let mut was_fenced = false;
         while result.is_ok() && !self.is_stopping() {
+            let joined = Instant::now();
             result = Session::run(self, stage, &mut driver);
+            // The library can also have itself fenced, when its session has timed out in an outage:
+            // it goes on sending heartbeats without its member id. A real twin does it again at once.
+            let is_first = !was_fenced || joined.elapsed() > TWIN_ANSWERS_WITHIN;
+            was_fenced = result.as_ref().is_err_and(Fault::is_replacement);
+            if was_fenced && is_first {
+                tracing::info!("fenced by the group, so joining again");
+                result = Ok(());
+            }
         }
         self.ended.request();
         self.worker.board.withdraw(group);
