@@ -39,7 +39,7 @@ fn main() -> anyhow::Result<()> {
         Command::Report { events, only } => {
             let runs = |part| only.as_deref().is_none_or(|only| only == part);
             runs("speed").then(|| report::report(events)).transpose()?;
-            runs("state").then(|| state::report(10 * events)).unwrap_or(Ok(()))
+            if runs("state") { state::report(10 * events) } else { Ok(()) }
         }
         Command::Measure { command } => measure::run_and_print(&command),
         Command::Tree { input, output } => tree::mask_file(&input, &output),

@@ -107,9 +107,15 @@ fn check_results(topic: &str, keys: usize) -> Result<()> {
     partitions.add_partition_range(topic, 0, PARTITIONS - 1);
     partitions.set_all_offsets(Offset::Beginning)?;
     consumer.assign(&partitions)?;
+    // A poll also returns early, with nothing, after it has served some other event.
+    let next = |patience| {
+        let until = Instant::now() + patience;
+        std::iter::repeat_with(|| consumer.poll(Duration::from_millis(100)))
+            .find(|it| it.is_some() || Instant::now() > until)?
+    };
     let mut seen = vec![false; keys];
     for _ in 0..keys {
-        let Some(message) = consumer.poll(PATIENCE).transpose()? else { bail!("results are missing") };
+        let Some(message) = next(PATIENCE).transpose()? else { bail!("results are missing") };
         let row = str::from_utf8(message.payload().unwrap_or_default())?;
         let (key, totals) =
             row.rsplit_once('-').and_then(|(_, rest)| rest.split_once('"')).unwrap_or_default();
@@ -117,6 +123,6 @@ fn check_results(topic: &str, keys: usize) -> Result<()> {
         ensure!(totals == format!(r#","events":{},"length":{NOTE_BYTES}}}"#, events_of(key)), "wrong: {row}");
         ensure!(!std::mem::replace(&mut seen[key], true), "twice: {row}");
     }
-    ensure!(consumer.poll(Duration::from_secs(1)).is_none(), "there are too many results");
+    ensure!(next(Duration::from_secs(1)).is_none(), "there are too many results");
     Ok(())
 }

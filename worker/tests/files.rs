@@ -112,7 +112,9 @@ fn a_wrong_call_changes_no_file() {
 fn validate_passes_the_examples_and_names_a_mistake() {
     let folder = Folder::new();
     assert_eq!(
-        folder.culvert("validate customers.yaml payments.yaml spend.yaml word-count.yaml").output(),
+        folder
+            .culvert("validate customers.yaml payments.yaml spend.yaml visits.yaml word-count.yaml")
+            .output(),
         ""
     );
     folder.edit("payments.yaml", "deadLetterTopic", "deadletterTopic");

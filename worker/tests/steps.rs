@@ -227,3 +227,19 @@ fn csv_stays_csv_through_a_filter_and_deduplicate() {
     folder.write("rows", "id;n\na;10\nb;9\na;11\n");
     assert_eq!(folder.culvert("run job.yaml --input rows").output(), "id;n\na;10\n");
 }
+
+#[test]
+fn the_visits_example_counts_visits_by_day() {
+    let clicks = [
+        (1, "10:00", "/a"),
+        (1, "10:01", "/copy"),
+        (2, "10:20", "/b"),
+        (3, "10:45", "/health"),
+        (4, "11:00", "/a"),
+    ];
+    let click = |(id, time, page)| json!({"id": id, "time": format!("2026-01-01T{time}:00Z"), "user": 7, "country": "de", "page": page});
+    let folder = Folder::new();
+    folder.write("clicks", clicks.map(|it| format!("{}\n", click(it))).concat());
+    let days = folder.culvert("run visits.yaml --input clicks").output();
+    assert_eq!(pick(&days, &["country", "visits", "users", "pagesPerVisit"]), json!([["DE", 2, 1, 1.5]]));
+}
