@@ -27,6 +27,6 @@ pub use dictionary::Dictionary;
 pub use generalize::Generalization;
 pub use keyed::{Cipher, TokenKey, Tokenizer};
 pub use masker::Masker;
-pub use pattern::regex;
+pub use pattern::{Effort, Pattern, regex};
 pub use record::{Format, MAX_DEPTH, MAX_RECORD_BYTES, Rejection, TEXT_FIELD};
 pub use rule::{Action, AllowList, DEFAULT_REPLACEMENT, Find, Rule, RuleError, RuleSpec};

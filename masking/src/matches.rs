@@ -9,15 +9,9 @@ use regex_automata::{Input, hybrid, meta};
 use crate::action::{Effect, Piece, Template, hidden_of, is_hideable, partial_range};
 use crate::edits::Edits;
 use crate::json::leading_digits;
-use crate::pattern::Pattern;
+use crate::pattern::{Effort, Pattern};
 use crate::rule::{Finder, Rule};
 use crate::{DEFAULT_REPLACEMENT, Detector, detect};
-
-/// One search is linear, but each may read on to the end of a value. So once a value has had this
-/// many matches, what further searches read is counted, and may be this many times its length.
-const MOST_READINGS: usize = 32;
-/// What they may read beyond that, so that no short value is refused.
-const SPARE_READING_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug)]
 struct Match {
@@ -172,13 +166,9 @@ impl Matcher {
         }
         let (cache, captures, stepping) =
             self.searchers[rule].get_or_insert_with(|| (regex.create_cache(), regex.create_captures(), None));
-        let (mut input, mut searches, mut read) = (Input::new(text), 0, 0);
+        let (mut input, mut effort) = (Input::new(text), Effort::default());
         while !input.get_span().is_empty() && self.too_costly.is_none() {
-            searches += 1;
-            if searches > MOST_READINGS {
-                read += pattern.reach(stepping.get_or_insert_with(|| pattern.stepper.create_cache()), &input);
-                self.too_costly = (read > MOST_READINGS * text.len() + SPARE_READING_BYTES).then_some(rule);
-            }
+            self.too_costly = (!effort.allows(pattern, stepping, &input)).then_some(rule);
             let found = if pattern.fixed_groups.is_some() {
                 regex.search_with(cache, &input)
             } else {

@@ -10,19 +10,24 @@ use regex_syntax::ast::{self, AssertionKind, Ast, ClassPerl, ClassPerlKind, Clas
 use regex_syntax::hir::{Hir, HirKind};
 
 const LONGEST_PATTERN: usize = 64 << 10;
+/// One search is linear, but each may read on to the end of a value. So once a value has had this
+/// many matches, what further searches read is counted, and may be this many times its length.
+const MOST_READINGS: usize = 32;
+/// What they may read beyond that, so that no short value is refused.
+const SPARE_READING_BYTES: usize = 64 << 10;
 
-#[derive(Clone)]
-pub(crate) struct Pattern {
+#[derive(Clone, Debug)]
+pub struct Pattern {
     pub regex: Regex,
     /// The same pattern, in a form that can be stepped through.
-    pub stepper: DFA,
+    stepper: DFA,
     /// Where each group lies in a match, if that never varies. A search for groups is much slower.
-    pub fixed_groups: Option<Vec<Range<usize>>>,
+    pub(crate) fixed_groups: Option<Vec<Range<usize>>>,
 }
 
 impl Pattern {
     /// How many bytes a search reads before it is sure of its match.
-    pub fn reach(&self, cache: &mut Cache, input: &Input) -> usize {
+    fn reach(&self, cache: &mut Cache, input: &Input) -> usize {
         let rest = &input.haystack()[input.start()..];
         let mut state = self.stepper.start_state_forward(cache, input).ok();
         let sure = rest.iter().position(|&byte| {
@@ -33,23 +38,37 @@ impl Pattern {
     }
 }
 
+/// Keeps a run of searches in one text from taking quadratic time.
+#[derive(Default)]
+pub struct Effort {
+    searches: usize,
+    read: usize,
+}
+
+impl Effort {
+    /// Whether the next search may be made. `stepping` is scratch space for this pattern.
+    #[inline]
+    pub fn allows(&mut self, pattern: &Pattern, stepping: &mut Option<Cache>, input: &Input) -> bool {
+        self.searches += 1;
+        if self.searches > MOST_READINGS {
+            self.read += pattern.reach(stepping.get_or_insert_with(|| pattern.stepper.create_cache()), input);
+        }
+        self.read <= MOST_READINGS * input.haystack().len() + SPARE_READING_BYTES
+    }
+}
+
 pub(crate) fn compile(pattern: &str) -> Result<Pattern, String> {
     // Java's `$` also matches before a final line break. Matching before every line break is the
     // nearest meaning that masks no less.
-    let (pattern, regex) = translate(pattern, "(?mR:$)")?;
-    let config = DFA::config().skip_cache_capacity_check(true).unicode_word_boundary(true);
-    let stepper = DFA::builder().configure(config).build(&pattern).map_err(|error| error.to_string())?;
-    let fixed_groups =
-        regex_syntax::parse(&pattern).ok().and_then(|hir| fixed_groups(&hir, regex.captures_len()));
-    Ok(Pattern { regex, stepper, fixed_groups })
+    translate(pattern, "(?mR:$)")
 }
 
 /// A regex that reads as a rule's does, except that `$` is only the end of the text.
-pub fn regex(pattern: &str) -> Result<Regex, String> {
-    Ok(translate(pattern, "$")?.1)
+pub fn regex(pattern: &str) -> Result<Pattern, String> {
+    translate(pattern, "$")
 }
 
-fn translate(pattern: &str, dollar: &'static str) -> Result<(String, Regex), String> {
+fn translate(pattern: &str, dollar: &'static str) -> Result<Pattern, String> {
     if pattern.len() > LONGEST_PATTERN {
         return Err(format!(
             "it is longer than {} KiB; put a list of words in a dictionary",
@@ -79,7 +98,11 @@ fn translate(pattern: &str, dollar: &'static str) -> Result<(String, Regex), Str
         }
         _ => error.to_string(),
     })?;
-    Ok((pattern, regex))
+    let config = DFA::config().skip_cache_capacity_check(true).unicode_word_boundary(true);
+    let stepper = DFA::builder().configure(config).build(&pattern).map_err(|error| error.to_string())?;
+    let fixed_groups =
+        regex_syntax::parse(&pattern).ok().and_then(|hir| fixed_groups(&hir, regex.captures_len()));
+    Ok(Pattern { regex, stepper, fixed_groups })
 }
 
 fn fixed_groups(hir: &Hir, count: usize) -> Option<Vec<Range<usize>>> {

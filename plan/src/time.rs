@@ -49,6 +49,12 @@ pub fn read(value: &Value, format: TimeFormat) -> Result<i64, Flaw> {
     }
 }
 
+/// Nanoseconds since 1970, if `text` is an RFC 3339 time. Such texts do not sort as their times do.
+pub fn nanos(text: &str) -> Option<i128> {
+    let may_be = matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _, _, _, _, b':', ..]);
+    may_be.then(|| text.parse::<Timestamp>().ok()).flatten().map(Timestamp::as_nanosecond)
+}
+
 /// A date, perhaps with a time of day. Without an offset it is in UTC.
 pub(crate) fn from_text(text: &str) -> Result<i64, Flaw> {
     let read = || {

@@ -112,6 +112,9 @@ fn numbers_are_exact() {
         quoted > nine => true
         quoted > '9' => false
         s = 5 => false
+        '12e45678' = n => false
+        quoted >= concat(quoted, '.00') => true
+        quoted = concat(quoted, '.00') => false
         s > 5 => invalid: `s` is not a number
         o = 1 => invalid: `o` is not a string, number
         CAST(price AS INT) => 10
@@ -152,6 +155,7 @@ fn strings_count_characters() {
         split('a,,b', ',') => ["a","","b"]
         split_index('a,b', ',', 1) => "b"
         cardinality(tags) => 2
+        regexp_replace(lpad(n, 99999, '1'), '\d+@|\d', '') => invalid: too many times
         tags[1] => "a"
         tags[2].b => 2
         tags[3] => null
@@ -171,6 +175,10 @@ fn times_are_read_from_numbers_and_strings() {
         at > CURRENT_WATERMARK(ts) - INTERVAL '2' SECOND => true
         event_time() >= TIMESTAMP '2026-03-29 01:00:00' => true
         DATE '2026-01-31' + INTERVAL '1' MONTH => "2026-02-28T00:00:00Z"
+        at < '2026-03-29T01:00:00.250Z' => true
+        year(concat('2026', '0131')) => invalid: unless `to_timestamp` is given its pattern
+        to_timestamp(concat('2026', '0131'), 'yyyyMMdd') => "2026-01-31T00:00:00Z"
+        to_timestamp('31.01.2026 10:30', 'dd.MM.yyyy HH:mm', 'Europe/Berlin') => "2026-01-31T09:30:00Z"
         CAST(at AS DATE) => "2026-03-29"
         EXTRACT(HOUR FROM at) => 1
         hour(at, 'Europe/Berlin') => 3
@@ -203,6 +211,8 @@ fn a_mistake_is_refused_before_any_record() {
         regexp(s, '(') => refused: the regex
         regexp(s, s) => refused: must be a string
         regexp_replace(s, 'a', '$1') => refused: is not a group
+        ts + INTERVAL '1.5' SECOND => refused: needs a whole number
+        now() - to_timestamp(ts) => refused: timestampdiff
         tags[0] => refused: count from 1
         sum(n) => refused: only in an aggregate's `compute`
         lower(s) OVER () => refused: is not supported

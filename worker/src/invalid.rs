@@ -62,6 +62,7 @@ impl Invalid {
                 Flaw::IsNot(_) => "WrongType",
                 Flaw::OutOfRange | Flaw::TooLargeForType => "NumberOutOfRange",
                 Flaw::ZeroDivisor => "DivisionByZero",
+                Flaw::TooCostly => "TooCostly",
                 Flaw::TooLong => "TooLarge",
                 Flaw::OtherUnit(..) => "InvalidTime",
             },

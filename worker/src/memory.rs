@@ -16,7 +16,24 @@ const LARGEST_LIMIT: usize = 1 << 60;
 pub fn budget(plan: &Plan, limit: Option<usize>) -> Result<Budget, Fault> {
     let limit = limit.or_else(container_limit).unwrap_or(WITHOUT_A_LIMIT);
     tracing::info!(mebibytes = limit / MIB, "sharing out the memory limit");
+    tame_allocator(limit);
     Budget::new(plan, limit).map_err(|problem| Fault::lasting("MemoryTooSmall", problem))
+}
+
+/// Left alone, glibc gives each thread an arena and keeps large freed blocks in them, which has
+/// nearly doubled a worker's memory. It must be told before the threads start.
+#[allow(unsafe_code)]
+fn tame_allocator(limit: usize) {
+    let shares = (limit / (128 * MIB)).clamp(1, 16);
+    let settings = [
+        (libc::M_ARENA_MAX, 2 * shares),
+        (libc::M_MMAP_THRESHOLD, shares * MIB),
+        (libc::M_TRIM_THRESHOLD, 2 * shares * MIB),
+    ];
+    for (setting, value) in settings {
+        // SAFETY: it takes two integers, and only changes how later allocations are made.
+        unsafe { libc::mallopt(setting, value as i32) };
+    }
 }
 
 /// The lowest limit of the process's cgroup and of those above it.

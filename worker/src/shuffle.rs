@@ -38,7 +38,7 @@ pub fn shard_of(values: &str, shards: usize) -> usize {
 }
 
 /// A whole record.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Carried {
     /// As [`Group::values`]. Empty if all are null.
     pub by: String,

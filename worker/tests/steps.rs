@@ -243,3 +243,40 @@ fn the_visits_example_counts_visits_by_day() {
     let days = folder.culvert("run visits.yaml --input clicks").output();
     assert_eq!(pick(&days, &["country", "visits", "users", "pagesPerVisit"]), json!([["DE", 2, 1, 1.5]]));
 }
+
+#[test]
+fn the_latest_time_is_not_the_last_in_the_alphabet() {
+    let folder = job("", &["{aggregate: {name: all, compute: {first: min(t), last: max(t)}}}"]);
+    let times = ["2026-01-01T01:00:00+01:00", "2026-01-01T00:00:01Z", "2026-01-01T00:00:01.250Z"];
+    assert_eq!(
+        pick(&run(&folder, &at(&times), "").output(), &["first", "last"]),
+        json!([[times[0], times[2]]])
+    );
+}
+
+#[test]
+fn late_records_are_not_written_past_a_later_mask() {
+    let window = counting("tumbling: {size: 1s}").replace("topic: late", "drop: {}");
+    let folder = job(TIME, &[&window, "{mask: {rules: [payments-pii], recordKey: Drop}}"]);
+    run(&folder, &at(&[5000, 1]), "--late late").assert_fails(2, "unmasked");
+}
+
+#[test]
+fn a_record_with_one_invalid_element_counts_for_nothing() {
+    let folder = job(
+        "",
+        &["{explode: {values: all, as: one}}", "{aggregate: {name: sums, compute: {total: sum(one)}}}"],
+    );
+    let records = [json!({"all": [1, 2]}), json!({"all": [10, "ten", 10]})];
+    assert_eq!(run(&folder, &records, "--dead-letter dead").output(), "{\"total\":3}\n");
+}
+
+#[test]
+fn the_watermark_carries_on_in_the_next_run_without_a_window_too() {
+    let on_time = "{filter: {where: (t < CURRENT_WATERMARK()) IS NOT TRUE}}";
+    let folder = job(TIME, &[on_time, "{aggregate: {name: all, compute: {total: count(*)}}}"]);
+    assert_eq!(
+        [5000, 1].map(|time| run(&folder, &at(&[time]), "--state-dir state").output()),
+        ["{\"total\":1}\n", ""]
+    );
+}

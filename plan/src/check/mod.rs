@@ -53,6 +53,21 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
     };
     let commit_interval = spec.sink.commit_interval.as_deref().unwrap_or("100ms");
     let commit_interval = duration::setting("sink.commitInterval", commit_interval, ["10ms", "5m"])?;
+    if let Some((given, state)) =
+        spec.state.as_ref().and_then(|state| state.checkpoint.as_ref()).zip(state.as_ref())
+    {
+        let settings = [
+            ("interval", &given.interval, state.checkpoints.interval),
+            ("timeout", &given.timeout, state.checkpoints.timeout),
+        ];
+        for (name, _, length) in settings.into_iter().filter(|(_, text, _)| text.is_some()) {
+            ensure(
+                length >= commit_interval,
+                &format!("state.checkpoint.{name}"),
+                "must be at least sink.commitInterval",
+            )?;
+        }
+    }
     let mut topics = spec.source.topics.clone();
     topics.sort();
     let plan = Plan {

@@ -5,9 +5,9 @@ use sqlparser::ast::{
     self, DuplicateTreatment, Expr as Sql, FunctionArg, FunctionArgExpr, FunctionArguments,
 };
 
-use super::compile::{Scope, TimeAccess, word};
+use super::compile::{Scope, TimeAccess, gives, word};
 use super::eval::{Call, Failure, Node};
-use super::functions::Function;
+use super::functions::{Function, Gives};
 use super::{Aggregation, AggregationKind, Value, patterns};
 use crate::problem::nearest;
 
@@ -35,6 +35,12 @@ pub(super) fn call(name: &str, arguments: Vec<Node>) -> Result<Node, String> {
     let function = Function::named(name).ok_or_else(|| unknown(name))?;
     if !function.arguments.contains(&arguments.len()) {
         return Err(format!("`{name}` cannot take {} arguments", arguments.len()));
+    }
+    if matches!(name, "+" | "-" | "*" | "/" | "%") && arguments.iter().any(|node| gives(node) == Gives::Time)
+    {
+        return Err(format!(
+            "a time cannot take `{name}` but with an INTERVAL; see `timestampdiff` and `unix_millis`"
+        ));
     }
     let regex = match arguments.get(1).filter(|_| patterns::takes_a_regex(function)) {
         Some(Node::Literal(Value::Text(pattern))) => {

@@ -153,8 +153,16 @@ impl<'a> Scope<'a> {
                 else {
                     return Err(format!("`{interval}` is not supported; write `INTERVAL '5' MINUTE`"));
                 };
-                let sign = Node::Literal(Value::from(if *op == Minus { -1 } else { 1 }));
-                let count = call("*", vec![self.node(value)?, sign])?;
+                let sign = if *op == Minus { -1 } else { 1 };
+                let count = match self.node(value)? {
+                    Node::Literal(count) => {
+                        let whole = count.number().ok().and_then(|count| count.as_whole()?.checked_mul(sign));
+                        Node::Literal(
+                            whole.ok_or_else(|| format!("`{interval}` needs a whole number"))?.into(),
+                        )
+                    }
+                    count => call("*", vec![count, Node::Literal(sign.into())])?,
+                };
                 call("timestampadd", vec![word(unit), count, self.node(time)?])
             }
             (_, And | Or, _) => {
@@ -316,13 +324,14 @@ fn cast_of(node: Node, target: &ast::DataType) -> Result<Node, String> {
     call(name, [node].into_iter().chain(sizes.into_iter().map(|size| Node::Literal(size.into()))).collect())
 }
 
-fn gives(node: &Node) -> Gives {
+pub(super) fn gives(node: &Node) -> Gives {
     match node {
         Node::Literal(Value::Bool(_)) | Node::Logic { .. } => Gives::Truth,
         Node::Literal(Value::Null) | Node::Field(..) | Node::Case { .. } | Node::Coalesce(_) => {
             Gives::Anything
         }
-        Node::Literal(_) | Node::EventTime | Node::Watermark | Node::Now => Gives::Scalar,
+        Node::Literal(_) => Gives::Scalar,
+        Node::EventTime | Node::Watermark | Node::Now => Gives::Time,
         Node::Call(call) | Node::Try(call) => call.function.gives,
     }
 }

@@ -5,8 +5,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use culvert_crds::TimeFormat;
-use culvert_masking::MAX_RECORD_BYTES;
-use regex_automata::meta::Regex;
+use culvert_masking::{MAX_RECORD_BYTES, Pattern};
 use smallvec::SmallVec;
 
 use super::functions::Function;
@@ -51,7 +50,7 @@ pub(super) struct Call {
     pub function: &'static Function,
     pub arguments: Vec<Node>,
     /// Its pattern, if it takes one.
-    pub regex: Option<Regex>,
+    pub regex: Option<Pattern>,
 }
 
 /// A flaw, and the index of the argument that has it.

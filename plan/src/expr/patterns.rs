@@ -1,6 +1,7 @@
 //! `LIKE` and regular expressions. The pattern is a literal, so that it is compiled once.
 
-use culvert_masking::MAX_RECORD_BYTES;
+use culvert_masking::{Effort, MAX_RECORD_BYTES, Pattern};
+use regex_automata::Input;
 use regex_automata::meta::Regex;
 
 use super::eval::{Args, Failure};
@@ -22,6 +23,10 @@ pub(super) fn takes_a_regex(function: &Function) -> bool {
 }
 
 fn regex<'a>(args: &'a Args) -> &'a Regex {
+    &pattern(args).regex
+}
+
+fn pattern<'a>(args: &'a Args) -> &'a Pattern {
     args.call.regex.as_ref().expect("it is compiled with the call")
 }
 
@@ -51,7 +56,11 @@ fn replace<'a>(args: &Args<'a, '_>) -> Outcome<'a> {
         });
     }
     let (mut replaced, mut copied) = (String::new(), 0);
+    let (mut effort, mut stepping) = (Effort::default(), None);
     for found in regex(args).captures_iter(&*text) {
+        if !effort.allows(pattern(args), &mut stepping, &Input::new(&*text).range(copied..)) {
+            return Err(Failure(Some(0), Flaw::TooCostly));
+        }
         let Some(whole) = found.get_match() else { continue };
         replaced.push_str(&text[std::mem::replace(&mut copied, whole.end())..whole.start()]);
         for piece in &pieces {

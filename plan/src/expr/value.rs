@@ -43,6 +43,8 @@ pub enum Flaw {
     ZeroDivisor,
     #[error("is longer than {} MiB", MAX_RECORD_BYTES >> 20)]
     TooLong,
+    #[error("would be read too many times by the regex; bound its `*` and `+`")]
+    TooCostly,
     #[error("looks like {0} since 1970, and not like {1}")]
     OtherUnit(&'static str, &'static str),
 }
@@ -127,12 +129,19 @@ impl<'a> Value<'a> {
         match self {
             Value::Time(millis) => Ok(*millis),
             Value::Text(text) if self.number().is_err() => time::from_text(text),
+            // Dates without dashes, which as numbers would lie in 1970 or far ahead.
+            Value::Text(text)
+                if matches!(text.len(), 8 | 12 | 14) && text.bytes().all(|byte| byte.is_ascii_digit()) =>
+            {
+                Err(Flaw::IsNot("a time, unless `to_timestamp` is given its pattern"))
+            }
             _ => time::from_number(&self.number().map_err(|_| Flaw::IsNot("a time"))?, unit),
         }
     }
 
     /// Neither is null. An error says which of the two, 0 or 1, cannot be read as the other's kind.
-    /// Two strings that both spell numbers are ordered as numbers, unless `as_text`.
+    /// Two strings that both spell numbers are ordered as numbers, unless `as_text`, and likewise
+    /// two RFC 3339 times.
     pub(super) fn order(
         &self,
         other: &Value,
@@ -152,7 +161,8 @@ impl<'a> Value<'a> {
             [_, Value::Nested(_)] => Err((1, SCALAR)),
             [Value::Text(first), Value::Text(second)] => {
                 let by_value = if as_text { None } else { both(pair, |it| it.number()).ok() };
-                Ok(by_value.unwrap_or(Ordering::Equal).then_with(|| first.cmp(second)))
+                let by_time = || Some(time::nanos(first)?.cmp(&time::nanos(second)?));
+                Ok(by_value.or_else(by_time).unwrap_or_else(|| first.cmp(second)))
             }
             [Value::Time(_), _] | [_, Value::Time(_)] => both(pair, |it| it.time(unit)),
             [Value::Bool(_), _] | [_, Value::Bool(_)] => both(pair, |it| it.truth()),
@@ -160,10 +170,14 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// As [`Value::order`], but a word is simply not equal to a number or a Boolean.
+    /// As [`Value::order`], but two strings must be spelt alike, and a word is simply not equal to a
+    /// number or a Boolean.
     pub(super) fn equals(&self, other: &Value, unit: TimeFormat) -> Result<bool, (usize, Flaw)> {
+        if let [Value::Text(first), Value::Text(second)] = [self, other] {
+            return Ok(first == second);
+        }
         match self.order(other, unit, true) {
-            Err((side, Flaw::IsNot("a number" | "true or false")))
+            Err((side, Flaw::IsNot("a number" | "true or false") | Flaw::OutOfRange))
                 if matches!([self, other][side], Value::Text(_)) =>
             {
                 Ok(false)

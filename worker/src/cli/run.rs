@@ -9,7 +9,7 @@ use clap::{ArgGroup, Args};
 use culvert_crds::SecretRef;
 use culvert_plan::manifest::{Job, Manifests, specs};
 use culvert_plan::protocol::{Counts, RuleCounts};
-use culvert_plan::{Plan, SecretValues};
+use culvert_plan::{Plan, SecretValues, Step};
 use tokio::sync::watch;
 
 use super::{Failure, manifests, process, rules};
@@ -71,6 +71,16 @@ impl Run {
         }
         if self.late.is_some() && !plan.has_window() {
             return Err(Failure::wrong("--late has no use, as the job has no window"));
+        }
+        let after_window = plan
+            .stateful
+            .iter()
+            .position(|step| step.window().is_some())
+            .map_or(&[][..], |at| &plan.stateless[at + 1..]);
+        if self.late.is_some() && after_window.iter().flatten().any(|step| matches!(step, Step::Mask(_))) {
+            return Err(Failure::wrong(
+                "--late would get its records unmasked, as a `mask` comes after the window",
+            ));
         }
         let (counts, rules) = match &self.input {
             Some(input) => {

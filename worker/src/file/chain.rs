@@ -26,11 +26,6 @@ impl Chain {
         Ok(Chain { state, tally: Tally::default(), steps, limits: blueprint.limits })
     }
 
-    /// Where an earlier run left the file's watermark.
-    pub fn watermark(&self) -> Option<i64> {
-        self.steps[0].0.watermark_of(Input::default())
-    }
-
     /// Applies the frames that wait for a step, and all that follows from them.
     pub fn run(&mut self, index: usize, now: Now, outputs: &mut Outputs) -> Result<(), Fault> {
         let Some(frames) = outputs.frames.get_mut(index).map(std::mem::take) else { return Ok(()) };
@@ -69,8 +64,9 @@ impl Chain {
         self.run(0, Now::read(), outputs)
     }
 
-    pub async fn keep(mut self) -> Result<(), Fault> {
+    /// `watermark` is the file's own.
+    pub async fn keep(mut self, watermark: Option<i64>) -> Result<(), Fault> {
         self.state.save(|changes| self.steps.iter_mut().for_each(|(machine, _)| machine.save(changes)))?;
-        self.state.keep().await
+        self.state.keep(watermark).await
     }
 }

@@ -74,7 +74,8 @@ pub fn run(mut run: FileRun, runtime: &Handle) -> Result<Tally, Fault> {
         outputs.send(Outgoing::new(Route::Sink, &header, Origin::default()))?;
     }
 
-    let (mut source, watermark) = (SourceStage::new(blueprint), chain.as_ref().and_then(Chain::watermark));
+    let (mut source, watermark) =
+        (SourceStage::new(blueprint), chain.as_ref().map_or(Ok(None), |chain| chain.state.watermark())?);
     source.assign(
         Input::default(),
         Start { bookmark: Bookmark { watermark, ..Bookmark::default() }, first_offset: 0 },
@@ -91,7 +92,7 @@ pub fn run(mut run: FileRun, runtime: &Handle) -> Result<Tally, Fault> {
     // State moves on only after the results that it accounts for are safe.
     outputs.finish(run.kept_state.is_some())?;
     if let Some(chain) = chain.filter(|_| run.kept_state.is_some()) {
-        runtime.block_on(chain.keep())?;
+        runtime.block_on(chain.keep(source.bookmarks()[0].1.watermark))?;
     }
     Ok(tally)
 }

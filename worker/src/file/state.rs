@@ -18,6 +18,8 @@ use crate::local_dir;
 
 /// In place of a step's name.
 const ALL_STEPS: &str = "file";
+/// The steps' keys start with their index.
+const WATERMARK_KEY: &[u8] = b"watermark";
 
 pub(super) struct FileState {
     state: Arc<ShardState>,
@@ -77,7 +79,16 @@ impl FileState {
         Ok(self.db().advance(self.this_run, fill)?)
     }
 
-    pub async fn keep(&self) -> Result<(), Fault> {
+    /// Where an earlier run left the file's watermark.
+    pub fn watermark(&self) -> Result<Option<i64>, Fault> {
+        let read = |bytes: Vec<u8>| bytes.try_into().map(i64::from_be_bytes).map_err(|_| damaged());
+        self.db().get(WATERMARK_KEY)?.map(read).transpose()
+    }
+
+    pub async fn keep(&self, watermark: Option<i64>) -> Result<(), Fault> {
+        self.save(|changes| {
+            watermark.iter().for_each(|watermark| changes.put(WATERMARK_KEY, &watermark.to_be_bytes()))
+        })?;
         self.shards.checkpoint(self.state.clone()).await?;
         Ok(())
     }

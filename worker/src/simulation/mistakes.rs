@@ -66,8 +66,8 @@ impl Stage for Misled {
         self.0.surveyed(survey, now);
     }
 
-    fn is_full(&self) -> bool {
-        self.0.is_full()
+    fn wants_commit(&self) -> bool {
+        self.0.wants_commit()
     }
 
     fn bookmarks(&self) -> Vec<(Input, Bookmark)> {

@@ -119,14 +119,14 @@ impl Driver {
             self.stage.accept(record, out)?;
             let due = self.next_commit.min(self.next_survey.or(self.next_commit));
             Ok(self.stage.outbox().requests.is_empty()
-                && !self.stage.is_full()
+                && !self.stage.wants_commit()
                 && Some(record.read_at.instant) < due)
         })?;
         self.follow_requests(link)?;
         self.follow_rebalances(link, out)?;
         self.start_inputs(link, out)?;
         self.survey(link)?;
-        if self.stage.is_full() || Some(link.now().instant) >= self.next_commit {
+        if self.stage.wants_commit() || Some(link.now().instant) >= self.next_commit {
             self.commit(link, out)?;
         }
         Ok(())

@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use super::frames::Frames;
 use super::{Blueprint, Output};
 use crate::fault::Fault;
-use crate::invalid::{Invalid, MAX_GROUP_BYTES, Stopped};
+use crate::invalid::{Invalid, MAX_GROUP_BYTES};
 use crate::shuffle::{Carried, END_OF_VALUE, Group, Progress, shard_of};
 use crate::stateful::Totals;
 
@@ -22,9 +22,8 @@ const ENTRY_BYTES: usize = 2 * size_of::<(Group, Totals, usize)>();
 pub(super) struct Feed {
     pub index: usize,
     pub step: Stateful,
-    /// One for each result of the record in hand. Those past `pending` are spare.
-    parts: Vec<(Group, Totals)>,
-    pending: usize,
+    /// What was last read.
+    part: (Group, Totals),
     /// Each with its growth. In the order of first appearance, which running totals come out in.
     partials: IndexMap<Group, (Totals, usize), foldhash::fast::RandomState>,
     partial_bytes: usize,
@@ -39,8 +38,7 @@ impl Feed {
         Some(Feed {
             index,
             step: blueprint.plan.stateful.get(index)?.clone(),
-            parts: Vec::new(),
-            pending: 0,
+            part: Default::default(),
             partials: IndexMap::default(),
             partial_bytes: 0,
             most_bytes: blueprint.limits.gathered,
@@ -49,18 +47,9 @@ impl Feed {
         })
     }
 
-    pub fn begin_record(&mut self) {
-        self.pending = 0;
-    }
-
-    /// Reads one of the record's results. Nothing is counted yet, so a record that is invalid in
-    /// part counts for nothing.
+    /// Nothing is counted yet, so that a record that is invalid in part can count for nothing.
     pub fn read(&mut self, row: &Row) -> Result<(), Invalid> {
-        if self.parts.len() == self.pending {
-            self.parts.push(Default::default());
-        }
-        let (Group { values, .. }, totals) = &mut self.parts[self.pending];
-        self.pending += 1;
+        let (Group { values, .. }, totals) = &mut self.part;
         match &self.step.kind {
             StatefulKind::Aggregate(Aggregate { group_by, aggregations, .. }) => {
                 write_values(group_by.iter().map(|(_, expr)| expr), row, values)?;
@@ -76,40 +65,42 @@ impl Feed {
         }
     }
 
-    /// Counts what was read, unless it is late by its own partition's `watermark`. Returns whether it counted.
-    pub fn fold(&mut self, time: i64, watermark: Option<i64>, out: &mut dyn Output) -> Result<bool, Fault> {
-        let (pane, is_late) = match self.step.window() {
-            None => (0, false),
-            // Records less than a gap apart are in one session, whatever else comes.
-            Some(Window::Session { gap }) => {
-                self.parts[..self.pending].iter_mut().for_each(|(_, totals)| totals.add_span(time));
-                (time - time.rem_euclid(*gap), Some(time) < watermark)
-            }
+    /// Whether a record is late, by its own partition's `watermark`.
+    pub fn is_late(&mut self, time: i64, watermark: Option<i64>) -> bool {
+        match self.step.window() {
+            None => false,
+            Some(Window::Session { .. }) => Some(time) < watermark,
             Some(Window::Fixed(windows)) => {
                 if !self.pane.0.contains(&time) {
                     self.pane = (windows.pane(time), windows.first_window(time).end);
                 }
-                (self.pane.0.start, Some(self.pane.1) <= watermark)
+                Some(self.pane.1) <= watermark
             }
-        };
-        for at in (0..self.pending).filter(|_| !is_late) {
-            self.parts[at].0.pane = pane;
-            let (group, part) = &self.parts[at];
-            let Some((totals, growth)) = self.partials.get_mut(group) else {
-                self.partial_bytes += ENTRY_BYTES + group.values.len() + part.weight();
-                self.partials.insert(group.clone(), (part.clone(), 0));
-                continue;
-            };
+        }
+    }
+
+    /// Counts what was last read, at the `time` that was last found not to be late.
+    pub fn fold(&mut self, time: i64, out: &mut dyn Output) -> Result<(), Fault> {
+        let (group, part) = &mut self.part;
+        group.pane = self.pane.0.start;
+        if let Some(Window::Session { gap }) = self.step.window() {
+            // Records less than a gap apart are in one session, whatever else comes.
+            group.pane = time - time.rem_euclid(*gap);
+            part.add_span(time);
+        }
+        let mut is_too_large = false;
+        if let Some((totals, growth)) = self.partials.get_mut(group) {
             let grown = totals.add(part);
             (*growth, self.partial_bytes) = (*growth + grown, self.partial_bytes + grown);
-            if *growth > LARGEST_GROWTH {
-                self.pack(out)?;
-            }
+            is_too_large = *growth > LARGEST_GROWTH;
+        } else {
+            self.partial_bytes += ENTRY_BYTES + group.values.len() + part.weight();
+            self.partials.insert(group.clone(), (part.clone(), 0));
         }
-        if self.partial_bytes + self.frames.bytes > self.most_bytes {
+        if is_too_large || self.partial_bytes + self.frames.bytes > self.most_bytes {
             self.pack(out).and_then(|()| self.frames.send_all(out))?;
         }
-        Ok(!is_late)
+        Ok(())
     }
 
     fn pack(&mut self, out: &mut dyn Output) -> Result<(), Fault> {
@@ -122,21 +113,18 @@ impl Feed {
         Ok(())
     }
 
-    /// Sends on the whole of each result that was read.
-    pub fn relay(&mut self, mut records: Vec<Carried>, out: &mut dyn Output) -> Result<(), Stopped> {
-        records
-            .iter_mut()
-            .zip(&self.parts)
-            .for_each(|(record, (group, _))| record.by.clone_from(&group.values));
-        if records.iter().any(|record| weight(record) > out.frame_room()) {
-            return Err(Invalid::TooLargeForTopic.into());
-        }
-        for record in records {
-            self.frames
-                .with_room(shard_of(&record.by, self.frames.shards()), weight(&record), out)?
-                .records
-                .push(record);
-        }
+    /// Whether the log takes what was last read, as `text` in `envelope`.
+    pub fn can_relay(&self, envelope: &Carried, text: &str, out: &dyn Output) -> bool {
+        weight(envelope) + self.part.0.values.len() + text.len() <= out.frame_room()
+    }
+
+    /// Sends on the whole of what was last read.
+    pub fn relay(&mut self, envelope: Carried, text: &str, out: &mut dyn Output) -> Result<(), Fault> {
+        let record = Carried { by: self.part.0.values.clone(), text: text.to_owned(), ..envelope };
+        self.frames
+            .with_room(shard_of(&record.by, self.frames.shards()), weight(&record), out)?
+            .records
+            .push(record);
         if self.frames.bytes > self.most_bytes {
             self.frames.send_all(out)?;
         }

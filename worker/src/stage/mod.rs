@@ -180,8 +180,8 @@ pub trait Stage: Send {
     /// `now` is from before the survey was made.
     fn surveyed(&mut self, _survey: &Survey, _now: Now) {}
 
-    /// Whether memory asks for a commit before its time.
-    fn is_full(&self) -> bool {
+    /// Whether it needs a commit before its time.
+    fn wants_commit(&self) -> bool {
         false
     }
 

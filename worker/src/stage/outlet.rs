@@ -84,6 +84,10 @@ impl Outlet {
                     out,
                 )
             }
+            (Outcome::Late(_), _) if self.step.late_topic().is_none() => {
+                counts.late += 1;
+                Ok(())
+            }
             (Outcome::Late(total), Some(results)) => {
                 results.write(total, now)?;
                 let record = Outgoing::new(Route::Late(self.index), results.value.as_bytes(), origin);

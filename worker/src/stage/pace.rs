@@ -50,7 +50,8 @@ pub(super) struct Standing {
 pub(super) struct Pace {
     settings: EventTime,
     /// How far in event time a partition may be ahead of the slowest without counting as ahead.
-    /// A live partition trails by up to `idleAfter`, and one window is open anyway.
+    /// A live partition trails by up to `idleAfter`, one window is open anyway, and another
+    /// worker's watermark is as old as its last commit.
     drift: i64,
     lead: u64,
     surveyed: Option<Now>,
@@ -66,7 +67,9 @@ impl Pace {
     pub fn new(plan: &Plan, lead: u64) -> Option<Pace> {
         let (reach, settings) =
             (plan.stateful.iter().filter_map(|step| step.reach_millis()).max()?, plan.time.clone()?);
-        let drift = reach.max(settings.idle_after.as_millis() as i64) + settings.out_of_order_millis;
+        let drift = reach.max(settings.idle_after.as_millis() as i64)
+            + settings.out_of_order_millis
+            + 2 * plan.commit_interval.as_millis() as i64;
         let (partitions, unread, offsets) = Default::default();
         Some(Pace {
             settings,

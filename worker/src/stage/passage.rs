@@ -8,7 +8,6 @@ use culvert_masking::Format;
 use culvert_plan::EventTime;
 use culvert_plan::expr::{Column, Row, Value, Values, read_columns};
 use culvert_plan::protocol::Counts;
-use smallvec::SmallVec;
 use tokio::sync::watch;
 
 use super::feed::Feed;
@@ -85,7 +84,7 @@ impl Passage {
     ) -> Result<(), Stopped> {
         let Some(text) = item.text else {
             match self.feed {
-                None => counts.written += self.send(item, Route::Sink, &[None], out)?,
+                None => counts.written += self.send(item, Route::Sink, || [None].into_iter(), out)?,
                 Some(_) if self.is_aggregated => {}
                 Some(_) => return Err(Invalid::Tombstone.into()),
             }
@@ -108,66 +107,74 @@ impl Passage {
         }
         let row = Row { values: &[], time: item.time, watermark: item.watermark, now: item.now };
         self.steps.run(&self.format, text, row)?;
-        if let Some(feed) = &mut self.feed {
-            feed.begin_record();
-            match &values {
-                Some(values) => feed.read(&Row { values, ..row })?,
-                None => {
-                    for result in self.steps.results(text) {
-                        feed.read(&Row { values: &read(&self.made_format, result, &self.columns)?, ..row })?;
-                    }
-                }
-            }
+        if let Some(route) = self.give_to_feed(item, text, row, values, out)? {
+            // Only JSON gives several results, and it needs no encoding.
+            let encoded =
+                self.steps.results(text).next().map(|first| self.made_format.encode(first)).transpose()?;
+            let rest = || self.steps.results(text).skip(1).map(str::as_bytes);
+            let sent =
+                self.send(item, route, || encoded.as_deref().into_iter().chain(rest()).map(Some), out)?;
+            if route == Route::Sink { counts.written += sent } else { counts.late += sent.min(1) }
         }
-        self.hand_on(item, text, counts, out)?;
         self.steps.count();
         Ok(())
     }
 
-    fn hand_on(
+    /// Returns where the results go if the feed does not take them. `values` are those of the one
+    /// result, if they have been read.
+    fn give_to_feed(
         &mut self,
         item: &Item,
         text: &str,
-        counts: &mut Counts,
+        row: Row,
+        values: Option<Values>,
         out: &mut dyn Output,
-    ) -> Result<(), Stopped> {
-        let route = match &mut self.feed {
-            None => Route::Sink,
-            Some(feed) if feed.step.aggregate().is_none() => {
-                let records = self.steps.results(text).map(|result| carried(&self.steps, item, result));
-                return feed.relay(records.collect(), out);
-            }
-            Some(feed) => match feed.fold(item.time.unwrap_or_default(), item.watermark, out)? {
-                true => return Ok(()),
-                false => Route::Late(feed.index),
-            },
+    ) -> Result<Option<Route>, Stopped> {
+        let Passage { feed: Some(feed), steps, made_format, columns, .. } = self else {
+            return Ok(Some(Route::Sink));
         };
-        let mut values = SmallVec::<[_; 1]>::new();
-        for result in self.steps.results(text) {
-            values.push(Some(self.made_format.encode(result)?));
+        let read_into = |feed: &mut Feed, result| match &values {
+            Some(values) => feed.read(&Row { values, ..row }),
+            None => feed.read(&Row { values: &read(made_format, result, columns)?, ..row }),
+        };
+        let (mut envelope, mut count) = (feed.step.aggregate().is_none().then(|| envelope(steps, item)), 0);
+        for result in steps.results(text) {
+            read_into(feed, result)?;
+            if envelope.as_ref().is_some_and(|envelope| !feed.can_relay(envelope, result, out)) {
+                return Err(Invalid::TooLargeForTopic.into());
+            }
+            count += 1;
         }
-        let sent = self.send(item, route, &values, out)?;
-        if route == Route::Sink {
-            counts.written += sent
-        } else {
-            counts.late += sent.min(1)
+        let time = item.time.unwrap_or_default();
+        if feed.is_late(time, item.watermark) {
+            return Ok(Some(Route::Late(feed.index)));
         }
-        Ok(())
+        // Several are read again, as there can be too many to hold.
+        for result in steps.results(text) {
+            if count > 1 {
+                read_into(feed, result)?;
+            }
+            match if count > 1 { envelope.clone() } else { envelope.take() } {
+                Some(envelope) => feed.relay(envelope, result, out)?,
+                None => feed.fold(time, out)?,
+            }
+        }
+        Ok(None)
     }
 
-    fn send(
+    fn send<'a, I: Iterator<Item = Option<&'a [u8]>>>(
         &self,
         item: &Item,
         route: Route,
-        values: &[Option<Cow<[u8]>>],
+        values: impl Fn() -> I,
         out: &mut dyn Output,
     ) -> Result<u64, Stopped> {
         let (key, rules_header) = (self.steps.key(item.key), rules_header(&self.steps, item));
         let outgoing = || {
-            values.iter().map(|value| Outgoing {
+            values().map(|value| Outgoing {
                 route,
                 key: key.as_deref(),
-                value: value.as_deref(),
+                value,
                 timestamp: item.timestamp,
                 origin: item.origin,
                 headers: item.headers,
@@ -177,8 +184,7 @@ impl Passage {
         if !outgoing().all(|record| out.fits(&record)) {
             return Err(Invalid::TooLargeForTopic.into());
         }
-        outgoing().try_for_each(|record| out.send(record))?;
-        Ok(values.len() as u64)
+        Ok(outgoing().try_fold(0, |sent, record| out.send(record).map(|()| sent + 1))?)
     }
 
     pub fn flush(
@@ -216,10 +222,11 @@ fn rules_header<'a>(steps: &'a Steps, item: &Item<'a>) -> Option<Cow<'a, str>> {
     }
 }
 
-fn carried(steps: &Steps, item: &Item, text: &str) -> Carried {
+/// All that travels beside the results of a record.
+fn envelope(steps: &Steps, item: &Item) -> Carried {
     Carried {
         by: String::new(),
-        text: text.to_owned(),
+        text: String::new(),
         key: steps.key(item.key).map(Cow::into_owned),
         headers: item
             .headers

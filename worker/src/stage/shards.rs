@@ -190,7 +190,7 @@ impl Stage for ShardStage {
         self.outlet.passage.feeds().then_some(SURVEY_INTERVAL)
     }
 
-    fn is_full(&self) -> bool {
+    fn wants_commit(&self) -> bool {
         self.open().map(|(_, open)| open.shard.machine.unsaved_bytes()).sum::<usize>() >= self.limits.changes
     }
 
@@ -205,7 +205,7 @@ impl Stage for ShardStage {
     }
 
     fn committed(&mut self, now: Now) -> Result<(), Fault> {
-        let (is_full, has_new_rules) = (self.is_full(), self.outlet.passage.take_new_rules());
+        let (is_full, has_new_rules) = (self.wants_commit(), self.outlet.passage.take_new_rules());
         let mut freed = Vec::new();
         for (&input, Slot { start, phase }) in &mut self.slots {
             freed.extend((has_new_rules && matches!(phase, Phase::Blocked(_))).then_some((input, *start)));

@@ -25,6 +25,8 @@ pub struct SourceStage {
     lanes: BTreeMap<Input, Lane>,
     /// Why a partition waits at the record at its bookmark.
     blocked: BTreeMap<Input, Invalid>,
+    /// A partition has been paused since the last commit. Other workers may be waiting for it in turn.
+    has_paused: bool,
     outbox: Outbox,
 }
 
@@ -37,6 +39,7 @@ impl SourceStage {
             pace: Pace::new(blueprint.plan, blueprint.limits.lead),
             lanes: BTreeMap::new(),
             blocked: BTreeMap::new(),
+            has_paused: false,
             outbox: Outbox::default(),
         }
     }
@@ -150,8 +153,13 @@ impl Stage for SourceStage {
                     "aligning a partition"
                 );
                 self.pause_or_read(input);
+                self.has_paused |= !was_ahead;
             }
         }
+    }
+
+    fn wants_commit(&self) -> bool {
+        self.has_paused
     }
 
     fn flush(&mut self, now: Now, out: &mut dyn Output) -> Result<(), Fault> {
@@ -164,6 +172,7 @@ impl Stage for SourceStage {
     }
 
     fn committed(&mut self, _: Now) -> Result<(), Fault> {
+        self.has_paused = false;
         if self.passage.take_new_rules() {
             std::mem::take(&mut self.blocked).into_keys().for_each(|input| self.pause_or_read(input));
         }

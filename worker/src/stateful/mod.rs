@@ -25,7 +25,6 @@ use watermark::Watermark;
 
 use crate::invalid::Stopped;
 use crate::shuffle::{Carried, Frame};
-use crate::stage::Input;
 
 /// What a step gives out.
 pub enum Outcome<'a> {
@@ -105,10 +104,6 @@ impl Machine {
     /// The highest watermark for which everything has fired.
     pub fn passed(&self) -> Option<i64> {
         self.passed
-    }
-
-    pub fn watermark_of(&self, input: Input) -> Option<i64> {
-        self.watermark.value.of(input)
     }
 
     /// Ends every window, as the end of a file does.

@@ -6,6 +6,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use culvert_plan::expr::{Aggregation, AggregationKind, Decimal, ExprError, Flaw, Row, Value};
+use culvert_plan::time;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -40,6 +41,8 @@ enum Ranked {
     Quoted(Box<(Decimal, String)>),
     Time(i64),
     Text(Box<str>),
+    /// A string that is an RFC 3339 time, with its microseconds.
+    Dated(Box<(i64, String)>),
 }
 
 impl Ranked {
@@ -49,7 +52,10 @@ impl Ranked {
             (_, Value::Bool(truth)) => Ranked::Bool(truth),
             (_, Value::Time(millis)) => Ranked::Time(millis),
             (Ok(number), Value::Text(text)) => Ranked::Quoted((number, text.into_owned()).into()),
-            (_, Value::Text(text)) => Ranked::Text(text.into()),
+            (_, Value::Text(text)) => match time::nanos(&text) {
+                Some(nanos) => Ranked::Dated((nanos.div_euclid(1000) as i64, text.into_owned()).into()),
+                None => Ranked::Text(text.into()),
+            },
             (_, Value::Nested(_)) => return Err(Flaw::IsNot("a string, number or Boolean")),
             (number, _) => Ranked::Number(number?),
         }))
@@ -61,7 +67,8 @@ impl Ranked {
             Ranked::Bool(truth) => (0, None, (*truth).into(), ""),
             Ranked::Number(number) => (1, Some(number), number.scale(), ""),
             Ranked::Quoted(quoted) => (1, Some(&quoted.0), i64::MAX, &quoted.1),
-            Ranked::Time(millis) => (2, None, *millis, ""),
+            Ranked::Time(millis) => (2, None, millis * 1000, ""),
+            Ranked::Dated(dated) => (2, None, dated.0, &dated.1),
             Ranked::Text(text) => (3, None, 0, text),
         }
     }
@@ -71,7 +78,7 @@ impl Ranked {
             Ranked::Bool(truth) => Value::Bool(*truth),
             Ranked::Number(number) => Value::Number(number.clone()),
             Ranked::Time(millis) => Value::Time(*millis),
-            Ranked::Quoted(_) | Ranked::Text(_) => Value::Text(self.rank().3.into()),
+            Ranked::Quoted(_) | Ranked::Dated(_) | Ranked::Text(_) => Value::Text(self.rank().3.into()),
         }
     }
 }

@@ -24,10 +24,6 @@ struct Heard {
 }
 
 impl Watermark {
-    pub fn of(&self, input: Input) -> Option<i64> {
-        self.heard.get(&input)?.mark.watermark
-    }
-
     pub fn hear(&mut self, progress: &Progress) {
         self.partitions.resize(self.partitions.len().max(progress.partitions.len()), 0);
         for (known, count) in self.partitions.iter_mut().zip(&progress.partitions) {

@@ -18,6 +18,9 @@ use mask::Mask;
 
 use crate::invalid::{Invalid, MAX_EXPANSION_BYTES};
 
+/// Past this, the room that one large record took is given back.
+const KEPT_BYTES: usize = 4 << 20;
+
 /// Records that lie back to back in one buffer.
 #[derive(Clone, Default)]
 struct Batch {
@@ -29,6 +32,8 @@ impl Batch {
     fn clear(&mut self) {
         self.text.clear();
         self.ends.clear();
+        self.text.shrink_to(KEPT_BYTES);
+        self.ends.shrink_to(KEPT_BYTES / size_of::<usize>());
     }
 
     fn end_record(&mut self) {
@@ -36,7 +41,11 @@ impl Batch {
     }
 
     fn check_size(&self) -> Result<(), Invalid> {
-        if self.text.len() > MAX_EXPANSION_BYTES { Err(Invalid::ExpandsTooMuch) } else { Ok(()) }
+        if self.text.len() + size_of_val(self.ends.as_slice()) > MAX_EXPANSION_BYTES {
+            Err(Invalid::ExpandsTooMuch)
+        } else {
+            Ok(())
+        }
     }
 
     fn records(&self) -> impl Iterator<Item = &str> {

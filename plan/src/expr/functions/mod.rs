@@ -20,7 +20,8 @@ pub(super) const MANY: usize = usize::MAX;
 pub(super) enum Gives {
     Truth,
     Array,
-    /// A string, a number or a time.
+    Time,
+    /// A string or a number.
     Scalar,
     Anything,
 }

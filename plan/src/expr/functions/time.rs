@@ -5,7 +5,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{Span, ToSpan, Unit, ZonedDateTime};
 
-use super::{Args, Failure, Function, Outcome, Value, scalar};
+use super::{Args, Failure, Function, Gives, Outcome, Value, scalar};
 use crate::expr::Flaw;
 use crate::time;
 
@@ -13,13 +13,17 @@ const OUT_OF_RANGE: Flaw = Flaw::IsNot("a time between the years 100 and 9900");
 const PATTERN: Flaw = Flaw::IsNot("a pattern of yyyy, yy, MM, dd, HH, mm, ss, SSS, XXX and 'quoted text'");
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    scalar(&["to_timestamp"], 1..=1, |args| Ok(Value::Time(args.time(0)?))),
+    scalar(&["to_timestamp"], 1..=3, |args| {
+        if args.values.len() == 1 { Ok(Value::Time(args.time(0)?)) } else { parse(args) }
+    })
+    .giving(Gives::Time),
     scalar(&["to_timestamp_ltz"], 1..=2, |args| match args.optional(1, Args::whole)?.unwrap_or(3) {
         0 => counted(args, TimeFormat::UnixSeconds).map(Value::Time),
         3 => counted(args, TimeFormat::UnixMillis).map(Value::Time),
         6 => counted(args, TimeFormat::UnixMicros).map(Value::Time),
         _ => Err(Failure(Some(1), Flaw::IsNot("0, 3 or 6"))),
-    }),
+    })
+    .giving(Gives::Time),
     scalar(&["from_unixtime"], 1..=3, |args| format(args, counted(args, TimeFormat::UnixSeconds)?)),
     scalar(&["date_format"], 2..=3, |args| format(args, args.time(0)?)),
     scalar(&["unix_timestamp"], 1..=1, |args| Ok(args.time(0)?.div_euclid(1000).into())),
@@ -34,12 +38,13 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar(&["hour"], 1..=2, |args| part(args, |at| at.hour().into())),
     scalar(&["minute"], 1..=2, |args| part(args, |at| at.minute().into())),
     scalar(&["second"], 1..=2, |args| part(args, |at| at.second().into())),
-    scalar(&["date_trunc"], 2..=3, truncate),
+    scalar(&["date_trunc"], 2..=3, truncate).giving(Gives::Time),
     scalar(&["timestampadd"], 3..=3, |args| {
         let (unit, count, from) = (unit(args)?, args.whole(1)?, zoned(args, args.time(2)?, 3)?);
         let moved = span(unit, count).and_then(|span| from.checked_add(span).ok()).ok_or(OUT_OF_RANGE)?;
         Ok(Value::Time(time::of(moved.timestamp())?))
-    }),
+    })
+    .giving(Gives::Time),
     scalar(&["timestampdiff"], 3..=3, difference),
 ];
 
@@ -119,6 +124,18 @@ fn format<'a>(args: &Args<'a, '_>, millis: i64) -> Outcome<'a> {
     let pattern = args.optional(1, |args, at| args.read(at, |pattern| strftime(&pattern.text()?)))?;
     let text = jiff::fmt::strtime::format(pattern.as_deref().unwrap_or("%F %T"), &zoned(args, millis, 2)?);
     Ok(text.map_err(|_| PATTERN)?.into())
+}
+
+/// What the pattern leaves out of the time of day is zero.
+fn parse<'a>(args: &Args<'a, '_>) -> Outcome<'a> {
+    let (pattern, zone) =
+        (args.read(1, |pattern| strftime(&pattern.text()?))?, zoned(args, 0, 2)?.time_zone().clone());
+    let read = |text: &str| {
+        let parts = jiff::fmt::strtime::parse(&pattern, text).ok()?;
+        parts.offset().map_or(zone, TimeZone::fixed).to_timestamp(parts.to_datetime().ok()?).ok()
+    };
+    args.read(0, |text| time::of(read(&text.text()?).ok_or(Flaw::IsNot("a time in that pattern"))?))
+        .map(Value::Time)
 }
 
 /// Translates a pattern as Java writes it.
