@@ -68,7 +68,8 @@ impl Writer {
         event.id = recent
             .filter(|earlier| earlier.id < 1_000_000 && dice.one_in(2))
             .map_or(event.id, |earlier| earlier.id);
-        if self.open.is_none() && dice.one_in(12) {
+        // An open transaction holds the watermark back, so that a straggler finds its window open.
+        if self.open.is_none() && self.traffic != Traffic::Both && dice.one_in(12) {
             self.open = Some((broker.begin(), !dice.one_in(3), broker.now + dice.below(8_000) as i64));
         }
         let transaction = self.open.filter(|_| dice.one_in(2)).map(|(index, commits, _)| (index, commits));
