@@ -2,8 +2,9 @@
 //!
 //! Storage has no fencing, so a stale worker may be writing too. That is harmless because no file
 //! name is used twice, a manifest is never replaced, and two checkpoints at one position are equal.
-//! A worker shares files only among its own checkpoints, and those are never older than a stale
-//! worker's. So nobody deletes a file that a checkpoint on its way is about to name.
+//! A worker shares files only among its own checkpoints, and takes those only of positions that it
+//! has committed itself, so another's never come between them. So nobody deletes a file that a
+//! checkpoint on its way is about to name.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -145,7 +145,7 @@ impl Shards {
         block_in_place(|| self.disk.wipe(shard))
     }
 
-    /// Copies the shard to storage while it stays in use. The caller has replayed its log. Returns
+    /// Copies the shard to storage while it stays in use. The caller has committed its position. Returns
     /// the offset, if there is one, before which no retained checkpoint needs the log.
     pub async fn checkpoint(&self, state: Arc<ShardState>) -> Result<Option<i64>, StateError> {
         let (position, snapshot) = block_in_place(|| state.db.snapshot())?;

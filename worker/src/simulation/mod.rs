@@ -17,6 +17,7 @@ mod world;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Mutex;
 
 use jobs::Job;
 use mistakes::Mistake;
@@ -34,17 +35,21 @@ fn seeds() -> Range<u64> {
 #[test]
 fn every_result_comes_once_whatever_fails() {
     let (jobs, threads) = (&Job::all(), std::thread::available_parallelism().unwrap().get());
-    let run = |thread: usize| {
-        let outcomes = seeds().skip(thread).step_by(threads).map(|seed| (seed, World::run(jobs, seed, None)));
-        outcomes.fold(Seen::new(), |seen, (seed, outcome)| {
-            added(seen, outcome.unwrap_or_else(|why| panic!("seed {seed}: {why}")))
-        })
+    let (seen, failures) = (Mutex::new(Seen::new()), Mutex::new(Vec::new()));
+    let run = |seed| match World::run(jobs, seed, None) {
+        Ok(events) => events
+            .into_iter()
+            .for_each(|(event, count)| *seen.lock().unwrap().entry(event).or_default() += count),
+        Err(why) => failures.lock().unwrap().push(format!("seed {seed}: {why}")),
     };
-    let seen = std::thread::scope(|scope| {
-        let running = Vec::from_iter((0..threads).map(|thread| scope.spawn(move || run(thread))));
-        running.into_iter().map(|thread| thread.join().unwrap()).fold(Seen::new(), added)
+    std::thread::scope(|scope| {
+        for thread in 0..threads {
+            scope.spawn(move || seeds().skip(thread).step_by(threads).for_each(run));
+        }
     });
+    let (seen, failures) = (seen.into_inner().unwrap(), failures.into_inner().unwrap());
     println!("{seen:#?}");
+    assert!(failures.is_empty(), "{failures:#?}");
     let expected = [
         "crash",
         "lost commit reply",
@@ -63,11 +68,6 @@ fn every_result_comes_once_whatever_fails() {
     for event in expected.iter().filter(|_| seeds().count() >= 1000) {
         assert!(seen.get(event) > Some(&20), "the seeds hardly tried this: {event}");
     }
-}
-
-fn added(mut seen: Seen, more: Seen) -> Seen {
-    more.into_iter().for_each(|(event, count)| *seen.entry(event).or_default() += count);
-    seen
 }
 
 #[test]

@@ -19,12 +19,14 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(settings: Checkpointing, now: Instant) -> Schedule {
+    /// None is due until the shard is past `assigned`. Only a commit of its own shows that this
+    /// worker is not stale, and a stale one's checkpoint must not come between the owner's.
+    pub fn new(settings: Checkpointing, assigned: Position, now: Instant) -> Schedule {
         Schedule {
             settings,
             next: now + settings.interval,
             running: None,
-            stored: Position::default(),
+            stored: assigned,
             failures: 0,
             last_failure: None,
         }
@@ -80,8 +82,12 @@ mod tests {
             tolerable_failures: 1,
             retain: 3,
         };
-        let (mut schedule, at) = (Schedule::new(settings, zero), |second| zero + seconds(second));
+        let (mut schedule, at) =
+            (Schedule::new(settings, Position { offset: 0, fired: 9 }, zero), |second| {
+                zero + seconds(second)
+            });
         let offset = |offset| Position { offset, fired: 0 };
+        assert!(!schedule.start(Position { offset: 0, fired: 9 }, at(30)), "it has committed nothing");
         assert!(!schedule.start(offset(1), at(29)) && schedule.start(offset(1), at(30)));
         assert!(!schedule.start(offset(2), at(61)), "one is running");
         schedule.end(None, at(62));

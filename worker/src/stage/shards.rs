@@ -177,7 +177,7 @@ impl Stage for ShardStage {
                 && let Some(state) = task.finished()
             {
                 let shard = Shard::new(&self.outlet.step, self.outlet.index, state?, start.bookmark.applied)?;
-                let schedule = Schedule::new(self.checkpoints, now.instant);
+                let schedule = Schedule::new(self.checkpoints, start.bookmark.applied, now.instant);
                 // It may have been saved in the middle of a window.
                 *phase = Phase::Open(Box::new(Open { shard, firing: true, schedule, checkpoint: None }));
             }
@@ -214,8 +214,7 @@ impl Stage for ShardStage {
             self.outbox
                 .requests
                 .extend(open.follow_checkpoint(now)?.map(|offset| (input, Request::TrimBefore(offset))));
-            // One from a replay could be older than a stale worker's.
-            let is_due = !open.shard.is_replaying() && open.schedule.start(open.shard.position, now.instant);
+            let is_due = open.schedule.start(open.shard.position, now.instant);
             if is_full || is_due {
                 open.shard.save()?;
             }
