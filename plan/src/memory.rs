@@ -5,8 +5,8 @@ use crate::{Plan, Problem};
 
 pub const MIB: usize = 1 << 20;
 /// The program and its libraries, its threads, TLS and the compiled rules.
-const FIXED: usize = 48 * MIB;
-const LEAST_FOR_EACH_STAGE: usize = 40 * MIB;
+const FIXED: usize = 56 * MIB;
+const LEAST_FOR_EACH_STAGE: usize = 36 * MIB;
 
 /// In bytes. About a third of the limit is left for compactions, checkpoints, the record in hand
 /// and the allocator.
