@@ -139,7 +139,8 @@ fn the_network_of_one_worker_is_cut() {
     behind_proxy.spec_mut()["kafka"]["bootstrapServers"] = json!([proxy.address]);
     let (cut, other, feeder) =
         (Process::start(&behind_proxy, "cut", 0), Process::start(&ledger.manifest, "cut", 1), ledger.feed());
-    for (fate, length) in [(Fate::Hold, 16), (Fate::Reset, 3)] {
+    // Several resets, so that one is likely to fall into the sending of offsets.
+    for (fate, length) in [(Fate::Hold, 16), (Fate::Reset, 3), (Fate::Reset, 3), (Fate::Reset, 3)] {
         cut.wait_for_more(CHECKPOINT, cut.log().matches(CHECKPOINT).count() + 3);
         proxy.set(move |_| fate);
         sleep(seconds(length));

@@ -214,8 +214,8 @@ impl<'a> Link for KafkaLink<'a> {
         // Without an offset, the broker would fence nothing.
         let group = self.membership.consumer.group_metadata().filter(|_| !bookmarks.is_empty());
         out.commit(Some((
-            &list,
-            &group.ok_or(Fault::passing("KafkaFailed", "this worker has no partition to commit for"))?,
+            list,
+            group.ok_or(Fault::passing("KafkaFailed", "this worker has no partition to commit for"))?,
         )))
     }
 }

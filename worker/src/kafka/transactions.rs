@@ -1,5 +1,6 @@
 //! A stage's transactional producer.
 
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use culvert_plan::rules::RULES_HEADER;
@@ -64,7 +65,7 @@ impl ProducerContext for Deliveries {
 }
 
 pub(super) struct Transactions<'a> {
-    producer: BaseProducer<Deliveries>,
+    producer: Arc<BaseProducer<Deliveries>>,
     destinations: &'a Destinations,
     sources: &'a [Topic],
     /// What the sink, each late topic and the next stage's log take in one batch.
@@ -105,7 +106,9 @@ impl<'a> Transactions<'a> {
         config.set("batch.size", batch.min(smallest / 10 * 9).max(1).to_string());
         let producer = config.create_with_context(Deliveries::default());
         let transactions = Transactions {
-            producer: producer.map_err(|error| Diagnosis::default().fault("make a producer", &error))?,
+            producer: producer
+                .map(Arc::new)
+                .map_err(|error| Diagnosis::default().fault("make a producer", &error))?,
             compresses: matches!(config.get("compression.type"), Some("lz4" | "zstd" | "gzip")),
             sources: &job.setups[0].topics,
             destinations,
@@ -182,17 +185,26 @@ impl<'a> Transactions<'a> {
         self.producer.in_flight_count() == 0
     }
 
+    /// The library's call can outlast its timeout for ever, if connections are reset during it. It
+    /// is then left behind with its producer, which the next one fences.
+    fn send_offsets(&self, offsets: TopicPartitionList, group: ConsumerGroupMetadata) -> KafkaResult<()> {
+        let (producer, (done, outcome)) = (self.producer.clone(), mpsc::channel());
+        std::thread::spawn(move || {
+            done.send(producer.send_offsets_to_transaction(&offsets, &group, TIMEOUT))
+        });
+        outcome
+            .recv_timeout(TIMEOUT + TIMEOUT / 10)
+            .unwrap_or(Err(KafkaError::Global(Code::OperationTimedOut)))
+    }
+
     /// Commits the output with the offsets. The broker refuses if the group's metadata shows a stale member.
     pub fn commit(
         &mut self,
-        offsets: Option<(&TopicPartitionList, &ConsumerGroupMetadata)>,
+        offsets: Option<(TopicPartitionList, ConsumerGroupMetadata)>,
     ) -> Result<(), Fault> {
         self.begin()?;
         if let Some((offsets, group)) = offsets {
-            self.checked(
-                "commit offsets",
-                self.producer.send_offsets_to_transaction(offsets, group, TIMEOUT),
-            )?;
+            self.checked("commit offsets", self.send_offsets(offsets, group))?;
         }
         self.drain();
         self.checked("commit a transaction", self.producer.commit_transaction(TIMEOUT))?;
