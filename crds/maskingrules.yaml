@@ -17,6 +17,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -28,6 +31,52 @@ spec:
           spec:
             description: Says what is sensitive in a record, and what replaces it.
             properties:
+              canary:
+                description: >-
+                  A running job first tries an edit beside the rules in use, and discards that
+                  output.
+                nullable: true
+                properties:
+                  duration:
+                    description: The default is `1m`.
+                    nullable: true
+                    type: string
+                    pattern: ^[0-9]+(ms|s|m|h|d)$
+                  maxExposed:
+                    description: How many records may show a value that the rules in use hide. The default is 0.
+                    format: int32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  maxRejected:
+                    description: How many records it may reject that the rules in use accept. The default is 0.
+                    format: int32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  maxTimePercent:
+                    description: >-
+                      The time that it may take, as a percentage of that of the rules in use. The
+                      default is 500.
+                    format: int32
+                    minimum: 100.0
+                    nullable: true
+                    type: integer
+                  minRecords:
+                    description: It goes on until it has seen so many. The default is 100.
+                    format: int32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  percent:
+                    description: The share of records that it is tried on. The default is 10.
+                    format: int32
+                    maximum: 100.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               keepOnly:
                 description: >-
                   JSONPaths, matched exactly. Every other field is removed, unless a rule masks
@@ -133,6 +182,9 @@ spec:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
+                      x-kubernetes-validations:
+                      - rule: "(has(self.replace) ? 1 : 0) + (has(self.partial) ? 1 : 0) + (has(self.token) ? 1 : 0) + (has(self.encrypt) ? 1 : 0) + (has(self.generalize) ? 1 : 0) + (has(self.remove) ? 1 : 0) == 1"
+                        message: set exactly one of replace, partial, token, encrypt, generalize, remove
                       x-kubernetes-preserve-unknown-fields: true
                     detect:
                       description: >-
@@ -184,6 +236,9 @@ spec:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
+                      x-kubernetes-validations:
+                      - rule: "(has(self.secret) ? 1 : 0) + (has(self.configMap) ? 1 : 0) == 1"
+                        message: set exactly one of secret, configMap
                       x-kubernetes-preserve-unknown-fields: true
                     except:
                       description: JSONPaths, matched exactly, that this rule skips.
@@ -211,7 +266,11 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-validations:
+                  - rule: "(has(self.detect) ? 1 : 0) + (has(self.regex) ? 1 : 0) + (has(self.dictionary) ? 1 : 0) <= 1"
+                    message: set at most one of detect, regex, dictionary
                   x-kubernetes-preserve-unknown-fields: true
+                maxItems: 500
                 type: array
               tests:
                 description: The rules are accepted only if these pass.
@@ -261,6 +320,9 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             type: object
+            x-kubernetes-validations:
+            - rule: has(self.keepOnly) || has(self.rules) && size(self.rules) > 0
+              message: there is no rule, so nothing would be masked
             x-kubernetes-preserve-unknown-fields: true
           status:
             nullable: true
@@ -312,6 +374,31 @@ spec:
                   - reason
                   - status
                   - type
+                  type: object
+                type: array
+              jobs:
+                default: []
+                items:
+                  description: A job that runs a MaskingRule.
+                  properties:
+                    canary:
+                      description: How the current generation's canary stands in that job.
+                      enum:
+                      - Running
+                      - Promoted
+                      - HeldBack
+                      - null
+                      nullable: true
+                      type: string
+                    generation:
+                      description: Of the MaskingRule.
+                      format: int64
+                      type: integer
+                    name:
+                      type: string
+                  required:
+                  - generation
+                  - name
                   type: object
                 type: array
               observedGeneration:

@@ -84,6 +84,7 @@ expose() {
 }
 
 need_linters() {
+  apt_install lua-check
   conda_install linters 'shellcheck 0.11.*' 'ruff 0.16.*' 'mypy 2.3.*' 'actionlint 1.7.*' 'kubernetes-helm 4.2.*'
   expose linters shellcheck ruff mypy actionlint helm
 }
@@ -94,7 +95,7 @@ need_kind() {
 }
 
 need_services() {
-  apt_install curl openssl python3 maven
+  apt_install curl openssl python3 maven lua5.1
   if ! java -version 2>&1 | grep -qE 'version "(1[7-9]|[2-9][0-9])'; then apt_install openjdk-17-jre-headless; fi
   if ! cmp -s e2e/kafka/pom.xml "$cache/kafka/pom.xml"; then
     echo "dev: installing Apache Kafka" >&2

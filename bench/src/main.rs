@@ -1,10 +1,13 @@
-//! Measures both examples beside simple baselines, in one run, and then a large state. It checks every output.
+//! Measures both examples beside simple baselines, in one run, then a large state, and then upgrades and
+//! the operator. It checks every output.
 
 mod copy;
 mod files;
 mod kafka;
+mod lifecycle;
 mod measure;
 mod report;
+mod sink;
 mod state;
 mod tree;
 
@@ -15,13 +18,11 @@ use clap::Parser;
 
 #[derive(Parser)]
 enum Command {
-    /// Runs everything and prints the tables. `./dev bench` starts the services for it
+    /// Runs these parts and prints their tables. `./dev bench` starts the services for it
     Report {
-        #[arg(default_value_t = 1_000_000)]
         events: usize,
-        /// Runs only one of the two parts
-        #[arg(long, value_parser = ["speed", "state"])]
-        only: Option<String>,
+        #[arg(required = true, value_parser = ["speed", "state", "lifecycle"])]
+        parts: Vec<String>,
     },
     /// Runs a command, and prints what it used
     Measure {
@@ -36,11 +37,11 @@ enum Command {
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
-        Command::Report { events, only } => {
-            let runs = |part| only.as_deref().is_none_or(|only| only == part);
-            runs("speed").then(|| report::report(events)).transpose()?;
-            if runs("state") { state::report(10 * events) } else { Ok(()) }
-        }
+        Command::Report { events, parts } => parts.iter().try_for_each(|part| match part.as_str() {
+            "speed" => report::report(events),
+            "state" => state::report(10 * events),
+            _ => lifecycle::upgrades(events / 4 * 3).and_then(|()| lifecycle::many_jobs(events / 1000)),
+        }),
         Command::Measure { command } => measure::run_and_print(&command),
         Command::Tree { input, output } => tree::mask_file(&input, &output),
         Command::Copy { source, sink, count } => copy::copy(&source, &sink, count),

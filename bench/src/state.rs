@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use culvert_e2e::{Broker, Manifest, PARTITIONS, culvert};
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::Message;
 use rdkafka::producer::BaseRecord;
-use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_json::json;
 use tempfile::TempDir;
 
 use crate::measure::Measured;
+use crate::sink::Sink;
 
 const ID: &str = "bench-state";
 const LIMIT_MIB: u64 = 128;
@@ -20,7 +20,7 @@ const FULL_SIZE: usize = 10_000_000;
 const NOTE_BYTES: usize = 128;
 const WINDOW_START: i64 = 1_767_225_600_000;
 /// A run that makes no progress for this long has failed.
-const PATIENCE: Duration = Duration::from_secs(180);
+pub const PATIENCE: Duration = Duration::from_secs(180);
 
 fn scrambled(number: usize) -> u64 {
     let mixed = (number as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -32,10 +32,15 @@ fn events_of(key: usize) -> usize {
     1 + usize::from(key.is_multiple_of(10))
 }
 
-/// Its note does not compress, and keys come in no order.
-fn event(key: usize, time: i64) -> String {
+/// It does not compress.
+pub fn note(key: usize) -> String {
     let word = |part| scrambled(key * 16 + part).to_le_bytes().map(|byte| char::from(b'#' + byte % 57));
-    let note = String::from_iter((0..NOTE_BYTES / 8).flat_map(word));
+    String::from_iter((0..NOTE_BYTES / 8).flat_map(word))
+}
+
+/// Keys come in no order.
+fn event(key: usize, time: i64) -> String {
+    let note = note(key);
     format!(r#"{{"ts":{time},"account":"{:08x}-{key}","note":"{note}"}}"#, scrambled(key) >> 32)
 }
 
@@ -100,22 +105,10 @@ fn wait_until_read(broker: &Broker, group: &str, topic: &str) -> Result<()> {
 }
 
 fn check_results(topic: &str, keys: usize) -> Result<()> {
-    let mut config = Broker::config();
-    let consumer: BaseConsumer =
-        config.set("group.id", "reader").set("fetch.queue.backoff.ms", "10").create()?;
-    let mut partitions = TopicPartitionList::new();
-    partitions.add_partition_range(topic, 0, PARTITIONS - 1);
-    partitions.set_all_offsets(Offset::Beginning)?;
-    consumer.assign(&partitions)?;
-    // A poll also returns early, with nothing, after it has served some other event.
-    let next = |patience| {
-        let until = Instant::now() + patience;
-        std::iter::repeat_with(|| consumer.poll(Duration::from_millis(100)))
-            .find(|it| it.is_some() || Instant::now() > until)?
-    };
+    let sink = Sink::new(topic)?;
     let mut seen = vec![false; keys];
     for _ in 0..keys {
-        let Some(message) = next(PATIENCE).transpose()? else { bail!("results are missing") };
+        let Some(message) = sink.next(PATIENCE)? else { bail!("results are missing") };
         let row = str::from_utf8(message.payload().unwrap_or_default())?;
         let (key, totals) =
             row.rsplit_once('-').and_then(|(_, rest)| rest.split_once('"')).unwrap_or_default();
@@ -123,6 +116,6 @@ fn check_results(topic: &str, keys: usize) -> Result<()> {
         ensure!(totals == format!(r#","events":{},"length":{NOTE_BYTES}}}"#, events_of(key)), "wrong: {row}");
         ensure!(!std::mem::replace(&mut seen[key], true), "twice: {row}");
     }
-    ensure!(next(Duration::from_secs(1)).is_none(), "there are too many results");
+    ensure!(sink.next(Duration::from_secs(1))?.is_none(), "there are too many results");
     Ok(())
 }

@@ -4,7 +4,12 @@ image:
   # The default is the chart's appVersion.
   tag: ""
 
+# The only namespace that the operator works in, with a Role in place of a ClusterRole. Empty is all.
+watchNamespace: ""
+
 operator:
+  # One leads, and another takes over within 15 seconds.
+  replicas: 2
   resources:
     requests: {cpu: 20m, memory: 64Mi}
     limits: {memory: 256Mi}
@@ -13,7 +18,7 @@ operator:
   # Such as the role that lets it ask AWS KMS for wrapped data keys.
   serviceAccountAnnotations: {}
 
-# What a StreamJob gets where its spec is silent.
+# What a StreamJob gets where its spec is silent. One that runs gets a change at its next upgrade.
 workers:
   resources:
     requests: {cpu: 100m, memory: 256Mi}

@@ -17,16 +17,21 @@ use crate::{Kafka, PodSettings, State, Step, StreamJobStatus};
     status = "StreamJobStatus",
     category = "culvert",
     doc = "Masks and aggregates Kafka topics, exactly once.",
+    scale(
+        spec_replicas_path = ".spec.parallelism.workers",
+        status_replicas_path = ".status.workers",
+        label_selector_path = ".status.selector"
+    ),
     printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#,
-    printcolumn = r#"{"name":"Workers","type":"integer","jsonPath":".status.readyWorkers"}"#,
+    printcolumn = r#"{"name":"Ready","type":"integer","jsonPath":".status.readyWorkers"}"#,
+    printcolumn = r#"{"name":"Workers","type":"integer","jsonPath":".status.workers"}"#,
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
-    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+    printcolumn = r#"{"name":"Savepoint","type":"date","jsonPath":".status.lastSavepoint.time"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Image","type":"string","priority":1,"jsonPath":".status.revision.image"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.id) == has(oldSelf.id) && (!has(self.id) || self.id == oldSelf.id)",
-    "message": "id is immutable"
-}]))]
 pub struct StreamJobSpec {
     /// Prefix of the job's consumer groups, transactional ids, internal topics and storage paths.
     /// The default is `culvert.<namespace>.<name>`. Immutable.
@@ -35,10 +40,14 @@ pub struct StreamJobSpec {
     pub kafka: Kafka,
     pub source: Source,
     /// What happens to each record, in order.
+    #[schemars(length(min = 1, max = 1000))]
     pub steps: Vec<Step>,
     pub sink: Sink,
     pub parallelism: Option<Parallelism>,
     pub state: Option<State>,
+    pub upgrade: Option<Upgrade>,
+    /// Stops the workers, and keeps the job's place for as long as it takes.
+    pub suspend: Option<bool>,
     /// The workers' image. The chart sets the default.
     pub image: Option<String>,
     pub resources: Option<ResourceRequirements>,
@@ -50,6 +59,7 @@ pub struct StreamJobSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Source {
+    #[schemars(length(min = 1))]
     pub topics: Vec<String>,
     /// The default is `Json`. A `Text` record has one field, `line`.
     pub format: Option<Format>,
@@ -123,10 +133,38 @@ pub struct Sink {
     pub commit_interval: Option<String>,
 }
 
-/// How many workers share the job. The default is one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// How many workers share the job: `workers`, or `min` and `max`. The default is one. There are
+/// never more than can get a partition.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Parallelism {
     #[schemars(range(min = 1, max = 1000))]
-    pub workers: i32,
+    pub workers: Option<i32>,
+    /// The default is 1.
+    #[schemars(range(min = 1, max = 1000))]
+    pub min: Option<i32>,
+    /// With it, the count follows the load.
+    #[schemars(range(min = 1, max = 1000))]
+    pub max: Option<i32>,
+    /// How long the workers must be overloaded before there are more. The default is `1m`.
+    pub scale_up_after: Option<String>,
+    /// How long fewer must have been enough before there are fewer. The default is `10m`.
+    pub scale_down_after: Option<String>,
+}
+
+/// How a changed spec replaces the one that runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Upgrade {
+    /// The default is `Savepoint`.
+    pub mode: Option<UpgradeMode>,
+    /// How long each phase may take. The default is `10m`.
+    pub timeout: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum UpgradeMode {
+    #[default]
+    Savepoint,
+    LastState,
+    DiscardState,
 }

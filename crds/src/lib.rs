@@ -4,17 +4,22 @@
 
 mod job;
 mod kafka;
+mod lifecycle;
 mod pod;
 mod rule;
+mod savepoint;
 mod schema;
 mod state;
 mod status;
 mod steps;
+mod validations;
 
 pub use job::*;
 pub use kafka::*;
+pub use lifecycle::*;
 pub use pod::*;
 pub use rule::*;
+pub use savepoint::*;
 pub use schema::{Spec, definitions};
 pub use state::*;
 pub use status::*;

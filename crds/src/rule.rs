@@ -17,12 +17,14 @@ use crate::{Empty, Format, MaskingRuleStatus, SecretRef};
     category = "culvert",
     doc = "Says what is sensitive in a record, and what replaces it.",
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 #[serde(rename_all = "camelCase")]
 pub struct MaskingRuleSpec {
     /// All rules see the original record.
     #[serde(default)]
+    #[schemars(length(max = 500))]
     pub rules: Vec<Rule>,
     /// JSONPaths, matched exactly. Every other field is removed, unless a rule masks its whole value.
     pub keep_only: Option<Vec<String>>,
@@ -30,6 +32,37 @@ pub struct MaskingRuleSpec {
     pub token_key: Option<SecretRef>,
     /// The rules are accepted only if these pass.
     pub tests: Option<Vec<RuleTest>>,
+    pub canary: Option<Canary>,
+}
+
+impl MaskingRuleSpec {
+    /// All that decides what it does to a record.
+    pub fn bare(&self) -> MaskingRuleSpec {
+        MaskingRuleSpec { tests: None, canary: None, ..self.clone() }
+    }
+}
+
+/// A running job first tries an edit beside the rules in use, and discards that output.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Canary {
+    /// The share of records that it is tried on. The default is 10.
+    #[schemars(range(min = 1, max = 100))]
+    pub percent: Option<i32>,
+    /// The default is `1m`.
+    pub duration: Option<String>,
+    /// It goes on until it has seen so many. The default is 100.
+    #[schemars(range(min = 0))]
+    pub min_records: Option<i32>,
+    /// How many records may show a value that the rules in use hide. The default is 0.
+    #[schemars(range(min = 0))]
+    pub max_exposed: Option<i32>,
+    /// How many records it may reject that the rules in use accept. The default is 0.
+    #[schemars(range(min = 0))]
+    pub max_rejected: Option<i32>,
+    /// The time that it may take, as a percentage of that of the rules in use. The default is 500.
+    #[schemars(range(min = 100))]
+    pub max_time_percent: Option<i32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use crate::{MaskingRule, MaskingRuleSpec, StreamJob, StreamJobSpec};
+use crate::{MaskingRule, MaskingRuleSpec, Savepoint, SavepointSpec, StreamJob, StreamJobSpec, validations};
 
 const PROPERTIES: &str = "/spec/versions/0/schema/openAPIV3Schema/properties";
 
@@ -31,10 +31,17 @@ impl Spec for MaskingRuleSpec {
     type Resource = MaskingRule;
 }
 
+impl Spec for SavepointSpec {
+    type Resource = Savepoint;
+}
+
 /// Each definition, with the name of its file.
-pub fn definitions() -> [(&'static str, Value); 2] {
-    let (mut job, mut rule) = (json!(StreamJob::crd()), json!(MaskingRule::crd()));
-    for definition in [&mut job, &mut rule] {
+pub fn definitions() -> [(&'static str, Value); 3] {
+    let [mut job, mut rule, mut savepoint] =
+        [StreamJob::crd(), MaskingRule::crd(), Savepoint::crd()].map(|it| json!(it));
+    let validators: [fn(&mut Value); 3] = [validations::job, validations::rule, validations::savepoint];
+    for (definition, validate) in [&mut job, &mut rule, &mut savepoint].into_iter().zip(validators) {
+        definition.pointer_mut(&format!("{PROPERTIES}/spec")).into_iter().for_each(validate);
         // Flux takes an object whose status has no older generation for ready.
         if let Some(status) = definition.pointer_mut(&format!("{PROPERTIES}/status")) {
             status["default"] = json!({"observedGeneration": -1});
@@ -58,7 +65,7 @@ pub fn definitions() -> [(&'static str, Value); 2] {
             });
         }
     }
-    [("streamjobs.yaml", job), ("maskingrules.yaml", rule)]
+    [("streamjobs.yaml", job), ("maskingrules.yaml", rule), ("savepoints.yaml", savepoint)]
 }
 
 fn each_schema(schema: &mut Value, visit: &impl Fn(&mut Value)) {

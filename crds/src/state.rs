@@ -15,12 +15,35 @@ pub struct State {
     pub storage: Storage,
     pub encryption: Encryption,
     pub checkpoint: Option<Checkpoint>,
-    /// How many workers can share a stateful step. It is fixed at the first start, by default at
-    /// the partition count of the largest source topic.
+    /// How many workers can share a stateful step. The default is the partition count of the largest
+    /// source topic at the first start.
     #[schemars(range(min = 1, max = 1000))]
     pub shards: Option<i32>,
     pub volume: Option<Volume>,
     pub rocksdb: Option<RocksDb>,
+    pub savepoints: Option<Savepoints>,
+    pub restore_from: Option<RestoreFrom>,
+}
+
+/// The savepoints that the operator takes by itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Savepoints {
+    /// Five cron fields, in UTC.
+    pub schedule: Option<String>,
+    /// How many scheduled ones are kept, and how many of upgrades. The default is 3.
+    #[schemars(range(min = 1, max = 1000))]
+    pub retain: Option<i32>,
+}
+
+/// Replaces the job's state and offsets with those of a savepoint, once for each new value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RestoreFrom {
+    /// A Savepoint in the same namespace.
+    pub savepoint: Option<String>,
+    /// In place of `savepoint`. It is reached with the endpoint and credentials of `storage`.
+    pub url: Option<String>,
+    /// For another job's savepoint: that job's master key.
+    pub encryption: Option<Encryption>,
 }
 
 /// Where checkpoints go.

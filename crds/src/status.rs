@@ -4,16 +4,43 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::{
+    CanaryPhase, CanaryStatus, FailedUpgrade, HoldStatus, Revision, RuleGeneration, SavepointOutcome,
+    ScalingStatus, Suspension, UpgradeStatus,
+};
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct StreamJobStatus {
     pub observed_generation: i64,
     pub phase: Option<Phase>,
-    /// Workers that run the current spec and have joined the job.
+    pub workers: i32,
+    /// Workers that run the current revision and have joined the job.
     pub ready_workers: i32,
-    /// Whether a worker has ever been ready. From then on, a change that the job's state cannot
-    /// follow is refused.
+    /// Selects the workers' pods.
+    pub selector: String,
+    pub scaling: ScalingStatus,
+    /// Whether a worker has ever been ready. From then on, a change of the spec is an upgrade.
     pub has_run: bool,
+    /// The one that runs.
+    pub revision: Option<Revision>,
+    pub upgrade: Option<UpgradeStatus>,
+    pub failed_upgrade: Option<FailedUpgrade>,
+    pub hold: Option<HoldStatus>,
+    /// No hold up to this id pauses the job any more.
+    pub released_hold: i64,
+    pub suspension: Option<Suspension>,
+    /// The last one that was completed.
+    pub last_savepoint: Option<SavepointOutcome>,
+    /// One whose Savepoint does not show its outcome yet.
+    pub unrecorded_savepoint: Option<SavepointOutcome>,
+    /// The folders of savepoints that were given up, until workers have deleted them.
+    pub abandoned_savepoints: Vec<String>,
+    /// The next scheduled savepoint is the first after this time.
+    pub scheduled_after: Option<Time>,
+    /// The generation of each MaskingRule that all workers run.
+    pub masking_rules: Vec<RuleGeneration>,
+    pub canary: Option<CanaryStatus>,
     /// Rises each time that the operator gives the workers other rules.
     pub rules_generation: i64,
     pub rules: Vec<RuleStatus>,
@@ -74,6 +101,9 @@ pub enum Phase {
     Pending,
     Starting,
     Running,
+    Upgrading,
+    Suspending,
+    Suspended,
     Degraded,
 }
 
@@ -81,8 +111,20 @@ pub enum Phase {
 #[serde(rename_all = "camelCase", default)]
 pub struct MaskingRuleStatus {
     pub observed_generation: i64,
+    pub jobs: Vec<RuleUser>,
     /// The sums over all jobs that use it.
     pub rules: Vec<RuleStatus>,
     /// `Ready`, `Reconciling` and `Stalled`. Their messages say what to do.
     pub conditions: Vec<Condition>,
+}
+
+/// A job that runs a MaskingRule.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RuleUser {
+    pub name: String,
+    /// Of the MaskingRule.
+    pub generation: i64,
+    /// How the current generation's canary stands in that job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub canary: Option<CanaryPhase>,
 }

@@ -6,9 +6,9 @@ use std::sync::Once;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Manifest, checkout, env, holds, output, try_output, wait_for};
+use crate::{Manifest, Operator, checkout, env, holds, output, try_output, wait_for};
 
-const OPERATOR_NAMESPACE: &str = "culvert-system";
+pub(crate) const OPERATOR_NAMESPACE: &str = "culvert-system";
 
 pub fn kubectl(arguments: &[&str]) -> Result<String, String> {
     try_output(Command::new("kubectl").args(arguments)).map(|bytes| String::from_utf8(bytes).unwrap())
@@ -36,22 +36,29 @@ fn apply(namespace: &str, manifest: &Manifest, flags: &[&str]) -> Result<String,
     kubectl(&[&["apply", "-n", namespace, "-f", path.to_str().unwrap()], flags].concat())
 }
 
-fn install_chart() {
-    create_namespace(OPERATOR_NAMESPACE);
-    let image = env("CULVERT_E2E_IMAGE");
-    let (repository, tag) = image.rsplit_once(':').unwrap();
-    let variables = json!([
-        {"name": "AWS_EC2_METADATA_DISABLED", "value": "true"},
-        {"name": "CULVERT_LOG", "value": "debug"},
-    ]);
-    let values = json!({
-        "image": {"repository": repository, "tag": tag},
-        "operator": {"env": variables},
-        "workers": {"pod": {"env": variables}},
-    });
-    let mut helm = Command::new("helm");
-    helm.args(["upgrade", "--install", "--wait", "-n", OPERATOR_NAMESPACE, "culvert"]);
-    output(helm.arg(checkout().join("charts/culvert")).args(["--set-json", &values.to_string()]));
+pub(crate) fn kill(namespace: &str, pod: &str) {
+    let id = kubectl(&[
+        "-n",
+        namespace,
+        "get",
+        "pod",
+        pod,
+        "-o=jsonpath={.status.containerStatuses[0].containerID}",
+    ])
+    .unwrap();
+    on_node(&["ctr", "-n", "k8s.io", "task", "kill", "-s", "KILL", id.trim_start_matches("containerd://")]);
+}
+
+fn lua(value: &Value) -> String {
+    match value {
+        Value::Null => "nil".to_owned(),
+        Value::Array(items) => format!("{{{}}}", String::from_iter(items.iter().map(|item| lua(item) + ","))),
+        Value::Object(map) => format!(
+            "{{{}}}",
+            String::from_iter(map.iter().map(|(key, it)| format!("[{key:?}]={},", lua(it))))
+        ),
+        other => other.to_string(),
+    }
 }
 
 /// One test's namespace, on a cluster that has the chart.
@@ -60,7 +67,10 @@ pub struct Namespace(&'static str);
 impl Namespace {
     pub fn create(name: &'static str) -> Namespace {
         static INSTALLED: Once = Once::new();
-        INSTALLED.call_once(install_chart);
+        INSTALLED.call_once(|| {
+            create_namespace(OPERATOR_NAMESPACE);
+            Operator::install(&[]);
+        });
         create_namespace(name);
         Namespace(name)
     }
@@ -116,18 +126,36 @@ impl Namespace {
 
     /// Kills a pod's process, with no chance to commit or clean up.
     pub fn kill(&self, pod: &str) {
-        let status = &self.get(&format!("pod/{pod}"))["status"];
-        let container = status["containerStatuses"][0]["containerID"].as_str().unwrap();
-        on_node(&[
-            "ctr",
-            "-n",
-            "k8s.io",
-            "task",
-            "kill",
-            "-s",
-            "KILL",
-            container.trim_start_matches("containerd://"),
-        ]);
+        kill(self.0, pod);
+    }
+
+    /// The id of each worker's container. It changes when a pod is replaced or its process restarts.
+    pub fn containers(&self) -> String {
+        let ids = "-o=jsonpath={.items[*].status.containerStatuses[0].containerID}";
+        self.kubectl(&["get", "pods", "-l", "app.kubernetes.io/component=worker", ids]).unwrap()
+    }
+
+    /// Waits until a field of an object's status has this value.
+    #[track_caller]
+    pub fn wait_for_status(&self, what: &str, pointer: &str, value: impl Into<Value>) {
+        let value = value.into();
+        wait_for(&format!("{pointer} of {what} to be {value}"), || {
+            let status = self.get(what)["status"].take();
+            holds(status.pointer(pointer).unwrap_or(&Value::Null) == &value, status.to_string())
+        });
+    }
+
+    /// What `kubectl diff` finds, if anything.
+    pub fn diff(&self, manifest: &Manifest) -> Result<String, String> {
+        let folder = TempDir::new().unwrap();
+        self.kubectl(&["diff", "-f", manifest.write(folder.path()).to_str().unwrap()])
+    }
+
+    /// What the Argo CD health check makes of an object.
+    pub fn argo_health(&self, what: &str) -> String {
+        let script = checkout().join("deploy/argocd-health.lua");
+        let program = format!("obj = {} io.write(dofile({script:?}).status)", lua(&self.get(what)));
+        String::from_utf8(output(Command::new("lua5.1").args(["-e", &program]))).unwrap()
     }
 
     /// All of a pod's volumes, as a tar archive. Its root file system is read-only.

@@ -1,5 +1,6 @@
 //! The broker, as its administrator sees it.
 
+use std::collections::BTreeSet;
 use std::io::{Seek, Write};
 use std::process::Command;
 use std::time::Duration;
@@ -41,8 +42,19 @@ impl Broker {
 
     /// Deletes a topic, and makes it again with these settings.
     pub fn replace_topic(&self, name: &str, settings: &[(&str, &str)]) {
-        block_on(self.admin.delete_topics(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        self.delete_topic(name);
         self.create_with(&[name], settings);
+    }
+
+    pub fn delete_topic(&self, name: &str) {
+        block_on(self.admin.delete_topics(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    }
+
+    /// Those of the job with this id, in order.
+    pub fn internal_topics(&self, id: &str) -> Vec<String> {
+        let metadata = self.admin.inner().fetch_metadata(None, TIMEOUT).unwrap();
+        let names = metadata.topics().iter().map(|topic| topic.name().to_owned());
+        BTreeSet::from_iter(names.filter(|name| name.starts_with(&format!("{id}.")))).into_iter().collect()
     }
 
     pub fn create_with(&self, names: &[impl AsRef<str>], settings: &[(&str, &str)]) {
@@ -57,8 +69,9 @@ impl Broker {
         }
     }
 
+    /// The producer asks, so that it can write to all of them.
     pub fn partitions(&self, topic: &str) -> i32 {
-        let metadata = self.admin.inner().fetch_metadata(Some(topic), TIMEOUT).unwrap();
+        let metadata = self.producer.client().fetch_metadata(Some(topic), TIMEOUT).unwrap();
         metadata.topics()[0].partitions().len() as i32
     }
 

@@ -2,14 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread::JoinHandle;
-use std::time::Duration;
 
 use rdkafka::producer::BaseRecord;
 use serde_json::json;
 
-use crate::{Broker, Manifest, PARTITIONS, Reader, assert_same, holds, open_job, wait_for};
+use crate::{Broker, Load, Manifest, Reader, assert_same, holds, open_job, wait_for};
 
 const WEEK: i64 = 7 * 86_400_000;
 const EVENTS_IN_A_WINDOW: usize = 1000;
@@ -31,6 +28,8 @@ impl Ledger {
         let (mut manifest, broker, topics) = open_job("spend", name);
         let (spec, window) = (manifest.spec_mut(), step * EVENTS_IN_A_WINDOW as i64);
         spec["steps"][0]["aggregate"]["window"]["tumbling"]["size"] = json!(format!("{window}ms"));
+        // As the API server would.
+        spec["steps"][0]["aggregate"]["compute"].sort_all_objects();
         let deduplicate = json!({"deduplicate": {"name": "once", "by": ["id"], "within": "1m"}});
         spec["steps"].as_array_mut().unwrap().insert(0, deduplicate);
         spec["state"]["checkpoint"] = json!({"interval": "1s"});
@@ -47,8 +46,9 @@ impl Ledger {
 
     /// Every tenth is sent again, to another partition.
     pub fn send(&self, broker: &Broker, range: Range<usize>) {
+        let partitions = broker.partitions(&self.topics[0]);
         let copies = range.flat_map(|index| {
-            (0..=usize::from(index % 10 == 0)).map(move |copy| (index, (index + copy) as i32 % PARTITIONS))
+            (0..=usize::from(index % 10 == 0)).map(move |copy| (index, (index + copy) as i32 % partitions))
         });
         let events = Vec::from_iter(copies.map(|(index, partition)| (self.event(index), partition)));
         broker.send(events.iter().map(|(event, partition)| {
@@ -58,16 +58,16 @@ impl Ledger {
 
     /// Sends about 1,000 events a second.
     pub fn feed(&self) -> Feeder {
-        let (ledger, (stop, stopped)) = (self.clone(), mpsc::channel());
-        let thread = std::thread::spawn(move || {
-            let (broker, mut sent) = (Broker::connect(), 0);
-            while stopped.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout) {
-                ledger.send(&broker, sent..sent + 150);
-                sent += 150;
-            }
-            sent
-        });
-        Feeder { ledger: self.clone(), stop, thread }
+        self.feed_from(0, 150)
+    }
+
+    /// Sends `batch` events at a time, several times a second.
+    pub fn feed_from(&self, first: usize, batch: usize) -> Feeder {
+        let ledger = self.clone();
+        Feeder {
+            ledger: self.clone(),
+            load: Load::start(first, batch, move |broker, range| ledger.send(broker, range)),
+        }
     }
 
     /// What the first `count` events give.
@@ -81,19 +81,25 @@ impl Ledger {
             jiff::Timestamp::from_millisecond(self.start + self.step * (window * EVENTS_IN_A_WINDOW) as i64)
                 .unwrap()
         };
-        let result = |((window, account), (payments, cents))| json!({"windowStart": time(window), "windowEnd": time(window + 1), "account": account, "payments": payments, "cents": cents});
+        let result = |((window, account), (payments, cents))| json!({"windowStart": time(window), "windowEnd": time(window + 1), "account": account, "cents": cents, "payments": payments});
         totals.into_iter().map(|total| result(total).to_string()).collect()
+    }
+
+    /// Ends all windows.
+    pub fn close(&self, broker: &Broker) {
+        let (topic, last) =
+            (&self.topics[0], json!({"ts": jiff::Timestamp::now().as_millisecond()}).to_string());
+        broker.send(
+            (0..broker.partitions(topic))
+                .map(|partition| BaseRecord::to(topic).partition(partition).payload(last.as_str())),
+        );
     }
 
     /// Ends all windows of the first `count` events, and checks that each result came once and nothing late.
     #[track_caller]
     pub fn close_and_check(&self, id: &str, count: usize) {
-        let (broker, last) =
-            (Broker::connect(), json!({"ts": jiff::Timestamp::now().as_millisecond()}).to_string());
-        broker
-            .send((0..PARTITIONS).map(|partition| {
-                BaseRecord::to(&self.topics[0]).partition(partition).payload(last.as_str())
-            }));
+        let broker = Broker::connect();
+        self.close(&broker);
         let (results, mut sink, mut late) =
             (self.results(count), Reader::new(&self.topics[1]), Reader::new(&self.topics[2]));
         wait_for("all results", || {
@@ -101,7 +107,8 @@ impl Ledger {
             holds(sink.catch_up().records.len() >= results.len(), (sink.records.len(), results.len()))
         });
         for step in ["once", "per-minute"] {
-            let lag = || broker.lag(&format!("{id}.{step}"), &format!("{id}.{step}.1.shuffle"));
+            let group = format!("{id}.{step}");
+            let lag = || broker.lag(&group, broker.internal_topics(&group).last().unwrap());
             wait_for("the shards to have no lag", || holds(lag() == 0, step));
         }
         assert_same(&sink.catch_up().texts(), &results);
@@ -119,14 +126,12 @@ impl Ledger {
 
 pub struct Feeder {
     ledger: Ledger,
-    stop: Sender<()>,
-    thread: JoinHandle<usize>,
+    pub load: Load,
 }
 
 impl Feeder {
     #[track_caller]
     pub fn stop_and_check(self, id: &str) {
-        drop(self.stop);
-        self.ledger.close_and_check(id, self.thread.join().unwrap());
+        self.ledger.close_and_check(id, self.load.stop());
     }
 }

@@ -15,11 +15,6 @@ fn payments(name: &'static str) -> (Namespace, Manifest, Broker, Vec<String>) {
     (Namespace::create(name), manifest, broker, topics)
 }
 
-/// It changes when the pod is replaced or its process restarts.
-fn container(cluster: &Namespace) -> Value {
-    cluster.get(POD)["status"]["containerStatuses"][0]["containerID"].take()
-}
-
 #[test]
 fn a_missing_or_invalid_rule_or_secret_starts_nothing_and_says_why() {
     let (cluster, manifest) =
@@ -72,7 +67,7 @@ fn an_edited_rule_reaches_a_running_worker_and_a_broken_edit_does_not() {
     };
     cluster.apply(&manifest);
     cluster.wait_for_reason(JOB, "Running");
-    let (before, started) = (mask_one(), container(&cluster));
+    let (before, started) = (mask_one(), cluster.containers());
     assert_ne!(before.0, "[REDACTED]");
 
     manifest.spec_of("MaskingRule")["rules"][2] = json!({"name": "shop", "fields": ["$.merchant"]});
@@ -97,7 +92,7 @@ fn an_edited_rule_reaches_a_running_worker_and_a_broken_edit_does_not() {
     // A worker that starts afresh has the last good rules too.
     cluster.kubectl(&["delete", RULE]).unwrap();
     assert!(cluster.wait_for_reason(JOB, "RuleMissing").contains("keep the last accepted"));
-    assert_eq!(container(&cluster), started);
+    assert_eq!(cluster.containers(), started);
     cluster.kubectl(&["delete", POD]).unwrap();
     assert_eq!(mask_one(), after);
 }
@@ -130,7 +125,7 @@ fn a_dictionary_is_reloaded_while_running_and_a_rule_that_never_matches_is_flagg
     cluster.wait_for_reason(JOB, "ConfigMapMissing");
     cluster.kubectl(&["create", "configmap", "towns", "--from-literal=list=berlin"]).unwrap();
     assert_eq!(mask_one(), r##""# zqsecond # @""##);
-    let started = container(&cluster);
+    let started = cluster.containers();
 
     for resource in [JOB, RULE] {
         wait_for("the counts", || {
@@ -160,7 +155,7 @@ fn a_dictionary_is_reloaded_while_running_and_a_rule_that_never_matches_is_flagg
     assert_eq!(mask_one(), r#""zqfirst # # @""#);
     set_words("zq,".repeat(100));
     assert!(cluster.wait_for_reason(JOB, "InvalidRule").contains("put one word on each line"));
-    assert_eq!((mask_one(), container(&cluster)), (r#""zqfirst # # @""#.to_owned(), started));
+    assert_eq!((mask_one(), cluster.containers()), (r#""zqfirst # # @""#.to_owned(), started));
     let objects = cluster.kubectl(&["get", "culvert,configmaps,events", "-o", "json"]).unwrap();
     for word in ["zqfirst", "zqsecond", "zq99999", "zq,"] {
         assert!(!objects.contains(word) && !cluster.logs().contains(word));
@@ -204,11 +199,11 @@ fn pod_settings_reach_the_pod_and_a_job_carries_on_through_changes_and_deletion(
     cluster.apply(&manifest);
     events.send(&broker, &topics[0], 0..100);
     sink.wait_for(100);
-    let started = container(&cluster);
+    let started = cluster.containers();
     manifest.spec_mut()["parallelism"]["workers"] = json!(2);
     cluster.apply(&manifest);
     cluster.wait_for_reason(JOB, "Running");
-    assert_eq!((cluster.get(JOB)["status"]["readyWorkers"].take(), container(&cluster)), (json!(2), started));
+    assert!(cluster.get(JOB)["status"]["readyWorkers"] == 2 && cluster.containers().starts_with(&started));
     events.send(&broker, &topics[0], 100..200);
 
     let mut renamed = manifest.clone();
@@ -316,7 +311,7 @@ fn the_operator_cannot_list_or_change_secrets_or_write_a_spec() {
     let can = |verb, kind| kubectl(&["auth", "can-i", "-n", "rights", operator, verb, kind]).is_ok();
     assert!(can("get", "secrets"));
     for (verb, kind) in
-        [("list", "secrets"), ("patch", "secrets"), ("patch", "streamjobs"), ("create", "pods")]
+        [("list", "secrets"), ("patch", "secrets"), ("patch", "streamjobs"), ("patch", "maskingrules")]
     {
         assert!(!can(verb, kind), "{verb} {kind}");
     }

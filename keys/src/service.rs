@@ -72,6 +72,11 @@ impl KeyService {
         Ok(KeyService { backend, context })
     }
 
+    /// For the key of another job, whose master key the user has named.
+    pub fn as_owner_of(self, wrapped: &WrappedKey) -> KeyService {
+        KeyService { context: wrapped.context.clone(), ..self }
+    }
+
     fn name(&self) -> &'static str {
         match self.backend {
             Backend::Secret(_) => "secret",

@@ -31,6 +31,11 @@ impl Edits {
         self.list.len()
     }
 
+    /// Each span, and its new text.
+    pub fn iter(&self) -> impl Iterator<Item = (Range<usize>, &str)> {
+        self.list.iter().map(|edit| (edit.span.clone(), &self.texts[edit.text.clone()]))
+    }
+
     /// Whether the edits from `first` on begin by cutting the start off their text.
     pub fn cuts_start(&self, first: usize) -> bool {
         self.list.get(first).is_some_and(|edit| edit.span.start == 0 && edit.text.is_empty())

@@ -50,6 +50,11 @@ impl Masker {
         Ok(())
     }
 
+    /// Whether it shows a letter or digit of `record` that `other` hides. Both have just masked it.
+    pub fn exposes(&self, other: &Masker, record: &str) -> bool {
+        crate::exposure::exposes(record, &other.walk.edits, &self.walk.edits)
+    }
+
     /// For each rule, whether it masked something in the last record.
     pub fn matched(&self) -> &[bool] {
         &self.matched

@@ -48,6 +48,23 @@ pub(crate) fn compile(path: &str, exact: bool) -> Result<Vec<Path>, String> {
     Ok(paths)
 }
 
+/// Whether a path of `fields` may lead to a field, into it, or to a value that holds it.
+pub fn may_reach_field(path: &str, field: &[String]) -> bool {
+    let steps = parse(path).unwrap_or_default();
+    let agrees = |(step, name): (&Step, &String)| match &step.selector {
+        Selector::Name(own) => Some(own.eq_ignore_ascii_case(name)).filter(|_| !step.descendant),
+        _ => None,
+    };
+    steps.iter().zip(field).map_while(agrees).all(|agrees| agrees)
+}
+
+/// Whether a path of `except` or `keepOnly` is sure to cover all of a field.
+pub fn covers_field(path: &str, field: &[String]) -> bool {
+    let is_name =
+        |(step, name): (&Step, &String)| !step.descendant && step.selector == Selector::Name(name.clone());
+    parse(path).is_ok_and(|steps| steps.len() <= field.len() && steps.iter().zip(field).all(is_name))
+}
+
 /// The path step for a member, in the shortest form that [`parse`] reads back.
 pub(crate) fn step_for(name: &str) -> String {
     let mut quoted = String::new();

@@ -6,19 +6,35 @@ use std::sync::{Mutex, PoisonError};
 
 use culvert_crds::MaskingRuleSpec;
 use culvert_plan::protocol::Trouble;
-use culvert_plan::rules::{Materials, RuleSet, check_rules, sources};
+use culvert_plan::rules::{CanaryLimits, Materials, RuleSet, Rules, check_rules, sources};
 use culvert_plan::{digest, read_spec};
+use kube::ResourceExt;
+use kube::api::DynamicObject;
 use tokio::task::block_in_place;
 
 use crate::cluster::Cluster;
 
 const MOST_VERDICTS: usize = 4096;
 
+#[derive(Clone)]
 pub struct Accepted {
-    /// Without its tests.
-    pub spec: MaskingRuleSpec,
-    /// The digests of what it reads, by path.
-    pub materials: BTreeMap<String, String>,
+    /// Just this one.
+    pub rules: Rules,
+    pub canary: Option<CanaryLimits>,
+}
+
+impl Accepted {
+    pub fn new(
+        name: &str,
+        generation: i64,
+        spec: &MaskingRuleSpec,
+        materials: BTreeMap<String, String>,
+    ) -> Accepted {
+        let (specs, generations) =
+            ([(name.to_owned(), spec.bare())].into(), [(name.to_owned(), generation)].into());
+        let canary = spec.canary.as_ref().and_then(|canary| CanaryLimits::of(canary).ok());
+        Accepted { rules: Rules { specs, materials, generations }, canary }
+    }
 }
 
 /// Rules are looked at every few seconds, and a large dictionary is slow to compile.
@@ -47,11 +63,8 @@ pub fn read(spec: &serde_json::Value) -> Result<MaskingRuleSpec, Trouble> {
     read_spec(spec).and_then(|spec| check_rules(&spec).map(|()| spec)).map_err(invalid)
 }
 
-pub async fn judge(
-    cluster: &Cluster,
-    namespace: &str,
-    json: &serde_json::Value,
-) -> kube::Result<Result<Accepted, Trouble>> {
+pub async fn judge(cluster: &Cluster, rule: &DynamicObject) -> kube::Result<Result<Accepted, Trouble>> {
+    let (namespace, json) = (&rule.namespace().unwrap_or_default(), &rule.data["spec"]);
     let valid = cluster.verdicts.get(digest(&json.to_string()), || read(json).map(drop));
     let spec: MaskingRuleSpec = match valid.and_then(|()| read_spec(json).map_err(invalid)) {
         Ok(spec) => spec,
@@ -71,5 +84,7 @@ pub async fn judge(
         let rules = RuleSet::compile(&spec, &materials).map_err(invalid)?;
         rules.pass_tests(&spec).map_err(|problem| Trouble::new("TestFailed", problem))
     });
-    Ok(passed.map(|()| Accepted { spec: MaskingRuleSpec { tests: None, ..spec }, materials: digests }))
+    Ok(passed.map(|()| {
+        Accepted::new(&rule.name_any(), rule.metadata.generation.unwrap_or_default(), &spec, digests)
+    }))
 }

@@ -5,20 +5,24 @@ use std::time::Duration;
 
 use anyhow::Context;
 use culvert_plan::rules::Source;
-use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
+use k8s_openapi::{ByteString, NamespaceResourceScope};
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::runtime::events::{Event, EventType, Recorder};
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Api, Client, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::acceptance::Verdicts;
 use crate::conditions;
+use crate::control::Retries;
 use crate::settings::Settings;
 
 pub const MANAGER: &str = "culvert-operator";
+const TURNS: usize = 16;
 const WORKER_TIMEOUT: Duration = Duration::from_secs(2);
 /// The most that an Event's note may hold.
 const LONGEST_NOTE: usize = 1024;
@@ -28,6 +32,9 @@ pub struct Cluster {
     pub http: reqwest::Client,
     pub settings: Settings,
     pub verdicts: Verdicts,
+    pub retries: Retries,
+    /// Passes that call the API at once. One that waits for a worker or a key service holds no turn.
+    turns: Semaphore,
     recorder: Recorder,
 }
 
@@ -54,6 +61,8 @@ impl Cluster {
             client,
             settings,
             verdicts: Verdicts::default(),
+            retries: Retries::default(),
+            turns: Semaphore::new(TURNS),
         })
     }
 
@@ -61,20 +70,39 @@ impl Cluster {
         Api::namespaced_with(self.client.clone(), namespace, kind)
     }
 
-    /// Writes a changed status, and an Event for each condition that has news.
-    pub async fn report<S: Serialize + PartialEq>(
+    /// For all namespaces that the operator looks at.
+    pub fn watched<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        match &self.settings.watch_namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
+        }
+    }
+
+    pub fn watched_untyped(&self, kind: &ApiResource) -> Api<DynamicObject> {
+        match &self.settings.watch_namespace {
+            Some(namespace) => self.api(kind, namespace),
+            None => Api::all_with(self.client.clone(), kind),
+        }
+    }
+
+    pub async fn turn(&self) -> SemaphorePermit<'_> {
+        self.turns.acquire().await.expect("it is never closed")
+    }
+
+    /// Writes a status, and an Event for each condition that has news. It fails with a conflict
+    /// unless the object is still as `object` has it, and gives its next version.
+    pub async fn report<S: Serialize>(
         &self,
         kind: &ApiResource,
-        object: &DynamicObject,
+        object: &ObjectMeta,
         [before, after]: [&S; 2],
         conditions_of: impl Fn(&S) -> &[Condition],
-    ) -> kube::Result<()> {
-        if before == after {
-            return Ok(());
-        }
-        let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
-        let patch = Patch::Merge(serde_json::json!({"status": after}));
-        self.api(kind, &namespace).patch_status(&name, &PatchParams::default(), &patch).await?;
+    ) -> kube::Result<ObjectMeta> {
+        let (namespace, name) =
+            (object.namespace.clone().unwrap_or_default(), object.name.clone().unwrap_or_default());
+        let patch: Patch<Value> =
+            Patch::Merge(json!({"metadata": {"resourceVersion": object.resource_version}, "status": after}));
+        let object = self.api(kind, &namespace).patch_status(&name, &PatchParams::default(), &patch).await?;
         for (news, is_warning) in conditions::news(conditions_of(before), conditions_of(after)) {
             tracing::info!(kind = kind.kind, namespace, name, reason = news.reason, "{}", news.message);
             let event = Event {
@@ -88,7 +116,7 @@ impl Cluster {
                 tracing::warn!(namespace, name, %error, "could not record an Event");
             }
         }
-        Ok(())
+        Ok(object.metadata)
     }
 
     /// The values of a Secret or ConfigMap, if it exists.

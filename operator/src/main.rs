@@ -3,9 +3,12 @@
 mod acceptance;
 mod cluster;
 mod conditions;
+mod control;
 mod job;
+mod leader;
 mod objects;
 mod rule;
+mod savepoint;
 mod settings;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -15,6 +18,7 @@ use anyhow::Context;
 use axum::Router;
 use axum::routing::get;
 use clap::Parser;
+use culvert_crds::Savepoint;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -31,6 +35,12 @@ struct Cli {
     /// The workers' defaults and other settings, as JSON. The chart makes it from its values
     #[arg(long, env = "CULVERT_SETTINGS", value_parser = Settings::parse)]
     settings: Settings,
+    /// The Lease, in the operator's own namespace, that its replicas elect a leader with
+    #[arg(long, env = "CULVERT_LEASE", default_value = "culvert-operator")]
+    lease: String,
+    /// What tells this replica from the others
+    #[arg(long, env = "HOSTNAME")]
+    identity: String,
     /// How much to log: error, warn, info or debug
     #[arg(long, env = "CULVERT_LOG", default_value = "info")]
     log: Level,
@@ -38,7 +48,7 @@ struct Cli {
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> anyhow::Result<()> {
-    let Cli { settings, log } = Cli::parse();
+    let Cli { settings, lease, identity, log } = Cli::parse();
     // At their lower levels, libraries log the replies that they get, and those can be Secrets.
     let filter = Targets::new().with_target("culvert", log).with_default(Level::ERROR);
     let json = tracing_subscriber::fmt::layer()
@@ -57,7 +67,14 @@ async fn main() -> anyhow::Result<()> {
         .context("could not open the health port")?;
     tokio::spawn(axum::serve(listener, Router::new().route("/healthz", get(async || "ok"))).into_future());
     tracing::info!("started");
-    let (jobs, job_controller) = job::start(cluster.clone());
-    tokio::join!(job_controller, rule::run(cluster, jobs));
-    Ok(())
+    let controllers = async {
+        let (savepoints, savepoint_changes) = control::cached(cluster.watched::<Savepoint>(), ());
+        let (jobs, job_controller) = job::start(cluster.clone(), savepoints, savepoint_changes);
+        tokio::join!(
+            job_controller,
+            rule::run(cluster.clone(), jobs.clone()),
+            savepoint::run(cluster.clone(), jobs)
+        );
+    };
+    leader::lead(cluster.client.clone(), &lease, &identity, controllers).await
 }

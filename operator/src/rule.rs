@@ -1,60 +1,86 @@
 //! The MaskingRule controller: it says on each rule whether it was accepted, and how often it matches.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use culvert_crds::{MaskingRule, MaskingRuleStatus, RuleStatus, StreamJobStatus};
+use culvert_crds::{MaskingRule, MaskingRuleStatus, RuleGeneration, RuleStatus, RuleUser, StreamJobStatus};
 use culvert_plan::protocol::Trouble;
 use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::runtime::controller::{Action, Controller};
 use kube::runtime::reflector::Store;
-use kube::{Api, ResourceExt};
 
 use crate::acceptance;
 use crate::cluster::{Cluster, status_of, untyped};
 use crate::conditions::{Health, conditions};
+use crate::control::{cached, log_failure, never_fails};
 
 /// Its dictionaries, its key and its jobs' counts are not watched.
 const LOOK_AGAIN: Duration = Duration::from_secs(10);
 
 pub async fn run(cluster: Arc<Cluster>, jobs: Store<DynamicObject>) {
     let kind = untyped::<MaskingRule>();
-    Controller::new_with(Api::all_with(cluster.client.clone(), &kind), Default::default(), kind)
-        .shutdown_on_signal()
-        .run(
-            |rule, cluster| reconcile(rule, cluster, jobs.clone()),
-            |_, _, _| Action::requeue(LOOK_AGAIN),
-            cluster,
-        )
-        .for_each(crate::job::log_failure)
+    let (rules, changes) = cached(cluster.watched_untyped(&kind), kind.clone());
+    let pass = |rule: Arc<DynamicObject>, cluster: Arc<Cluster>| {
+        let jobs = jobs.clone();
+        async move { cluster.retries.around(&rule, reconcile(&rule, &cluster, &jobs)).await }
+    };
+    Controller::for_stream_with(changes, rules, kind)
+        .run(pass, never_fails, cluster)
+        .for_each(log_failure)
         .await;
 }
 
 async fn reconcile(
-    rule: Arc<DynamicObject>,
-    cluster: Arc<Cluster>,
-    jobs: Store<DynamicObject>,
+    rule: &DynamicObject,
+    cluster: &Cluster,
+    jobs: &Store<DynamicObject>,
 ) -> kube::Result<Action> {
-    let namespace = rule.namespace().unwrap_or_default();
-    let (health, why) = match acceptance::judge(&cluster, &namespace, &rule.data["spec"]).await? {
+    // Otherwise it would first report that no job uses the rule.
+    jobs.wait_until_ready().await.ok();
+    let (_turn, name) = (cluster.turn().await, rule.name_any());
+    let (health, why) = match acceptance::judge(cluster, rule).await? {
         Ok(_) => (Health::Ready, Trouble::new("Valid", "the rules are valid, and no test fails")),
         Err(why) => (
             Health::Stalled,
             Trouble::new(&why.reason, format!("{}. Running jobs keep the last accepted rules", why.message)),
         ),
     };
-    let before: MaskingRuleStatus = status_of(&rule);
+    let before: MaskingRuleStatus = status_of(rule);
     let generation = rule.metadata.generation.unwrap_or_default();
-    let neighbours = jobs.state().into_iter().filter(|job| job.metadata.namespace == rule.metadata.namespace);
-    let counts = neighbours.flat_map(|job| status_of::<StreamJobStatus>(&job).rules);
+    let runs_it = |job: &&Arc<DynamicObject>| {
+        let mut running = job.data["status"]["maskingRules"].as_array().into_iter().flatten();
+        job.metadata.namespace == rule.metadata.namespace && running.any(|it| it["name"] == name)
+    };
+    let users = BTreeMap::from_iter(
+        jobs.state().iter().filter(runs_it).map(|job| (job.name_any(), status_of::<StreamJobStatus>(job))),
+    );
+    let user = |(job, status): (&String, &StreamJobStatus)| {
+        let on_trial = RuleGeneration { name: name.clone(), generation };
+        Some(RuleUser {
+            name: job.clone(),
+            generation: status.masking_rules.iter().find(|it| it.name == name)?.generation,
+            canary: status
+                .canary
+                .as_ref()
+                .filter(|it| it.masking_rules.contains(&on_trial))
+                .map(|it| it.phase),
+        })
+    };
     let after = MaskingRuleStatus {
         observed_generation: generation,
-        rules: sums(counts.filter(|it| it.masking_rule == rule.name_any())),
+        jobs: users.iter().filter_map(user).collect(),
+        rules: sums(users.into_values().flat_map(|job| job.rules).filter(|it| it.masking_rule == name)),
         conditions: conditions(health, &why, generation, &before.conditions, Timestamp::now()),
     };
-    cluster.report(&untyped::<MaskingRule>(), &rule, [&before, &after], |status| &status.conditions).await?;
+    if after != before {
+        cluster
+            .report(&untyped::<MaskingRule>(), &rule.metadata, [&before, &after], |status| &status.conditions)
+            .await?;
+    }
     Ok(Action::requeue(LOOK_AGAIN))
 }
 

@@ -12,9 +12,11 @@ pub struct Settings {
     /// The endpoints, named by jobs, to which the operator may take its own AWS identity.
     #[serde(default)]
     pub allowed_kms_endpoints: Vec<String>,
+    /// The only one to look at. Without it, all are.
+    pub watch_namespace: Option<String>,
 }
 
-/// What a job gets where its spec is silent.
+/// What a job gets where its spec is silent. A job that runs gets a change at its next upgrade.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkerDefaults {

@@ -17,6 +17,7 @@ mod shape;
 mod state;
 mod steps;
 pub mod time;
+pub mod upgrade;
 mod window;
 
 pub use check::{check_job, format};
@@ -24,6 +25,7 @@ pub use digest::{digest, drop_nulls};
 pub use plan::*;
 pub use problem::{Problem, read_spec, read_strictly};
 pub use secrets::{SecretError, SecretValues};
+pub use shape::step_names;
 pub use state::*;
 pub use steps::*;
 pub use window::*;

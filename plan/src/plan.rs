@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use culvert_crds::{Kafka, Mask, SecretRef, TimeFormat};
+use culvert_crds::{Kafka, Mask, SecretRef, TimeFormat, UpgradeMode};
 use culvert_masking::Format;
 use serde::{Deserialize, Serialize};
 
 use crate::expr::Column;
 use crate::problem::{Problem, ensure};
-use crate::{Compute, ComputeKind, State, Stateful, Step};
+use crate::{Compute, ComputeKind, MasterKey, State, Stateful, Step};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobName {
@@ -29,7 +29,8 @@ pub struct Plan {
     /// Sorted, so that a topic's index does not depend on how the manifest lists them.
     pub topics: Vec<String>,
     pub format: Format,
-    pub start_from: StartFrom,
+    /// Left open, it is `Earliest`.
+    pub start_from: Option<StartFrom>,
     pub time: Option<EventTime>,
     /// One list for each stage.
     pub stateless: Vec<Vec<Step>>,
@@ -38,7 +39,16 @@ pub struct Plan {
     pub sink_topic: String,
     pub dead_letter_topic: Option<String>,
     pub commit_interval: Duration,
-    pub workers: i32,
+    pub workers: Workers,
+    pub upgrade_mode: UpgradeMode,
+    /// For each phase.
+    pub upgrade_timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Workers {
+    Fixed(u32),
+    ByLoad { min: u32, max: u32, up_after: Duration, down_after: Duration },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,6 +86,10 @@ impl Plan {
         self.stateful.iter().any(|step| step.window().is_some())
     }
 
+    pub fn restore(&self) -> Option<&crate::Restore> {
+        self.state.as_ref()?.restore.as_ref()
+    }
+
     /// Whether some state waits for the watermarks of all source partitions.
     pub fn follows_partitions(&self) -> bool {
         self.stateful.iter().any(|step| step.reach_millis().is_some())
@@ -89,10 +103,7 @@ impl Plan {
     }
 
     pub fn masks(&self) -> impl Iterator<Item = &Mask> {
-        self.stateless
-            .iter()
-            .flatten()
-            .filter_map(|step| if let Step::Mask(mask) = step { Some(mask) } else { None })
+        self.stateless.iter().flatten().filter_map(Step::mask)
     }
 
     /// The MaskingRules that the job names.
@@ -144,6 +155,7 @@ impl Plan {
         if let Some(state) = &self.state {
             secrets.extend(state.master_key.secrets());
             secrets.extend(state.storage.secrets());
+            secrets.extend(state.restore.iter().flat_map(|it| &it.master_key).flat_map(MasterKey::secrets));
         }
         secrets
     }

@@ -30,6 +30,11 @@ pub(crate) fn ensure(holds: bool, field: &str, message: impl ToString) -> Result
     if holds { Ok(()) } else { Err(Problem::new(field, message)) }
 }
 
+pub(crate) fn count(field: &str, value: i32, range: std::ops::RangeInclusive<i32>) -> Result<u32, Problem> {
+    ensure(range.contains(&value), field, format!("must be from {} to {}", range.start(), range.end()))?;
+    Ok(value.unsigned_abs())
+}
+
 /// Reads `value`, which is called `name`, and refuses any field that `T` does not have.
 pub fn read_strictly<T: DeserializeOwned>(name: &str, value: &serde_json::Value) -> Result<T, Problem> {
     let mut unknown = None;

@@ -2,13 +2,11 @@
 //!
 //! The operator speaks through mounted files. A worker answers on a read-only HTTP port.
 
-use std::collections::BTreeMap;
-
-use culvert_crds::{StreamJobSpec, WatermarkStatus};
+use culvert_crds::{Opening, StreamJobSpec, WatermarkStatus};
 use serde::{Deserialize, Serialize};
 
 use crate::JobName;
-use crate::rules::RuleSpecs;
+use crate::rules::Rules;
 
 /// Everything that the operator mounts into a worker lies under this folder.
 pub const MOUNT_ROOT: &str = "/culvert";
@@ -27,34 +25,132 @@ pub const STATUS_PORT: u16 = 8080;
 pub const STATUS_PATH: &str = "/status";
 pub const READY_PATH: &str = "/readyz";
 
+/// Each revision has its own. Workers keep their image when the operator is upgraded, and refuse a
+/// field that they do not know, so a new field must be left out while it is not in use.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkerConfig {
     pub version: u32,
     pub job: JobName,
+    /// It never changes.
     pub spec: StreamJobSpec,
-    /// Names `spec`. A pod is told its own, as its mounted files can be older or newer than it.
-    pub revision: String,
-    pub rules: RuleSpecs,
-    /// The digest of each dictionary and key, by its path. The rules passed their tests with these.
-    pub materials: BTreeMap<String, String>,
-    /// Rises with each change of `rules` or `materials`. A worker never goes back to a lower one.
+    pub opening: Option<Opening>,
+    pub rules: Rules,
+    /// Rises with each change of `rules`. A worker never goes back to a lower one.
     pub rules_generation: i64,
+    pub trial: Option<Trial>,
+    pub orders: Orders,
+}
+
+/// Rules to run beside those in use, on a share of the records.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub id: String,
+    pub percent: u32,
+    pub rules: Rules,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Orders {
+    /// Restore, and commit nothing: the revision before may yet come back.
+    pub waits: bool,
+    pub hold: Option<Hold>,
+    /// No hold up to this id pauses anything.
+    pub released: i64,
+    /// The folders of savepoints, for worker 0 to delete.
+    pub delete: Vec<String>,
+}
+
+/// Pause the sources, and then each stateful step once it has caught up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub id: i64,
+    /// The folder to write a savepoint to.
+    pub savepoint: Option<String>,
+    /// With it, workers go on by themselves: once every shard has its snapshot, or at this time in
+    /// milliseconds. Without it, they save their offsets in `<id>.positions` and wait to be released.
+    pub until: Option<i64>,
 }
 
 /// Holds coordinates and counts, and never anything from a record or a Secret.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 pub struct WorkerStatus {
+    /// The digest of the last [`WorkerConfig`] that it has read.
+    pub config: String,
     /// The rules that mask its records now.
     pub rules_generation: i64,
-    /// Every stage has joined its group.
+    /// Every stage has joined its group. In a check pod: the check has passed.
     pub ready: bool,
+    /// While it waits: how many source partitions and shards it could start on at once.
+    pub restored: u32,
     pub troubles: Vec<Trouble>,
     pub counts: Counts,
     /// Of the whole job, as this worker last saw it.
     pub watermark: Option<WatermarkStatus>,
     pub rules: Vec<RuleCounts>,
+    pub trial: TrialCounts,
+    pub holding: Holding,
+    /// The share of the last seconds that its busiest stage spent on records.
+    pub busy_percent: u32,
+    /// These two come from worker 0.
+    pub source: Option<SourceReport>,
+    pub deleted: Vec<String>,
+}
+
+/// How far a worker has come with holds. Each number is the id of one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Holding {
+    /// The highest that one of its partitions is paused by.
+    pub paused_by: i64,
+    /// It has seen all partitions of all stages paused by this one.
+    pub at_rest: i64,
+    /// This one ran out before all its partitions had paused.
+    pub missed: i64,
+    /// It has completed a savepoint, which has so many bytes.
+    pub saved: Option<(i64, u64)>,
+    /// A savepoint cannot be completed, and why.
+    pub failed: Option<(i64, String)>,
+}
+
+/// Of the whole job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SourceReport {
+    pub partitions: u32,
+    pub shards: u32,
+    /// In source offsets.
+    pub lag: u64,
+    /// Some stage is more than a few seconds behind.
+    pub has_backlog: bool,
+}
+
+/// What the rules of a [`Trial`] would have done.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TrialCounts {
+    pub id: String,
+    pub records: u64,
+    pub exposed: u64,
+    pub rejected: u64,
+    /// Of the rules in use, and of those on trial.
+    pub nanos: [u64; 2],
+}
+
+impl TrialCounts {
+    /// The counts of another trial replace these.
+    pub fn add(&mut self, other: &TrialCounts) {
+        if other.records == 0 {
+            return;
+        } else if other.id != self.id {
+            *self = TrialCounts { id: other.id.clone(), ..TrialCounts::default() };
+        }
+        let [own, tried] = &mut self.nanos;
+        let sums = [&mut self.records, &mut self.exposed, &mut self.rejected, own, tried];
+        let parts = [other.records, other.exposed, other.rejected, other.nanos[0], other.nanos[1]];
+        sums.into_iter().zip(parts).for_each(|(sum, part)| *sum = sum.saturating_add(part));
+    }
 }
 
 /// What one rule did in committed transactions, since the process started.

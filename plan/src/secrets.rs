@@ -64,8 +64,9 @@ impl SecretValues {
 
     /// Checks that `secret` is there and fits the use that `plan` has for it.
     pub fn check(&self, plan: &crate::Plan, secret: &SecretRef) -> Result<(), SecretError> {
-        let master_key = plan.state.as_ref().map(|state| &state.master_key);
-        if matches!(master_key, Some(crate::MasterKey::Secret(key)) if key == secret) {
+        let others = plan.restore().and_then(|restore| restore.master_key.as_ref());
+        let mut master_keys = plan.state.iter().map(|state| &state.master_key).chain(others);
+        if master_keys.any(|key| matches!(key, crate::MasterKey::Secret(key) if key == secret)) {
             self.master_key(secret).map(drop)
         } else if plan.kafka.tls.as_ref().is_some_and(|tls| tls.ca.as_ref() == Some(secret)) {
             self.certificates(secret).map(drop)

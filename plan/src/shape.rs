@@ -1,8 +1,8 @@
-//! Which changes of a job its state can follow.
+//! What gives stored state its meaning.
 
 use serde_json::{Value, json};
 
-use crate::{Plan, State, Stateful, StatefulKind, Window};
+use crate::{Plan, Stateful, StatefulKind, Window};
 
 impl Plan {
     /// What gives stored state its meaning. State is used only by a plan with an equal shape.
@@ -11,37 +11,40 @@ impl Plan {
         json!({"topics": self.topics, "steps": Vec::from_iter(self.stateful.iter().map(shape))})
     }
 
-    /// Names the first thing that keeps this plan from carrying on with the state of `running`.
-    pub fn state_conflict(&self, running: &Plan) -> Option<String> {
-        let differs =
-            |of: fn(&State) -> String| self.state.as_ref().map(of) != running.state.as_ref().map(of);
-        let shards = |plan: &Plan| plan.state.as_ref()?.shards;
-        let change = if differs(|state| state.storage.identity()) {
-            Some("state.storage names another place")
-        } else if differs(|state| state.master_key.identity()) {
-            Some("state.encryption names another key")
-        } else {
-            (shards(self).is_some() && shards(self) != shards(running)).then_some("state.shards has changed")
-        };
-        self.shape_change(&running.state_shape()).or(change.map(str::to_owned))
-    }
-
     /// Names the first difference from a stored [`Plan::state_shape`].
     pub fn shape_change(&self, stored: &Value) -> Option<String> {
-        let (shape, none) = (self.state_shape(), Vec::new());
-        let [steps, before] = [&shape, stored].map(|shape| shape["steps"].as_array().unwrap_or(&none));
-        let [names, earlier] =
-            [steps, before].map(|steps| Value::from_iter(steps.iter().map(|step| step["name"].clone())));
-        if names != earlier {
-            return Some(format!("the stateful steps changed from {earlier} to {names}"));
-        } else if !steps.is_empty() && shape["topics"] != stored["topics"] {
-            return Some(format!("source.topics changed from {} to {}", stored["topics"], shape["topics"]));
-        }
-        steps.iter().zip(before).find_map(|(step, before)| {
-            let (field, now) = step.as_object()?.iter().find(|(field, now)| before[field] != **now)?;
-            Some(format!("in the step {}, {field} changed from {} to {now}", step["name"], before[field]))
+        let shape = self.state_shape();
+        self.shape_conflict(stored).or_else(|| {
+            match self.stateful.iter().find(|step| !step_names(stored).contains(&step.name.as_str())) {
+                Some(step) => Some(format!("the step `{}` is new", step.name)),
+                None => (!self.stateful.is_empty() && shape["topics"] != stored["topics"]).then(|| {
+                    format!("source.topics changed from {} to {}", stored["topics"], shape["topics"])
+                }),
+            }
         })
     }
+
+    /// Names the first difference that not even a savepoint can bridge. It can take new steps and topics.
+    pub fn shape_conflict(&self, stored: &Value) -> Option<String> {
+        let mut earliest = 0;
+        stored["steps"].as_array()?.iter().find_map(|before| {
+            let name = before["name"].as_str().unwrap_or_default();
+            let Some(index) = self.stateful.iter().position(|step| step.name == name) else {
+                return Some(format!("the step `{name}` is gone, and its state would be lost"));
+            };
+            if index < std::mem::replace(&mut earliest, index) {
+                return Some(format!("the step `{name}` has changed places with another stateful step"));
+            }
+            let step = shape(&self.stateful[index]);
+            let (field, now) = step.as_object()?.iter().find(|(field, now)| before[field] != **now)?;
+            Some(format!("in the step `{name}`, {field} changed from {} to {now}", before[field]))
+        })
+    }
+}
+
+/// Of a stored [`Plan::state_shape`].
+pub fn step_names(shape: &Value) -> Vec<&str> {
+    shape["steps"].as_array().into_iter().flatten().filter_map(|step| step["name"].as_str()).collect()
 }
 
 fn shape(step: &Stateful) -> Value {

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use culvert_crds::{AwsCredentials, AwsKms, SecretRef, Volume};
+use jiff::Timestamp;
+use jiff::tz::Offset;
 
 #[derive(Clone, Debug)]
 pub struct State {
@@ -13,7 +15,45 @@ pub struct State {
     pub shards: Option<u32>,
     pub volume: Option<Volume>,
     pub rocksdb: RocksDb,
+    pub savepoint_schedule: Option<Schedule>,
+    pub savepoints_retained: usize,
+    pub restore: Option<Restore>,
 }
+
+#[derive(Clone, Debug)]
+pub struct Restore {
+    pub from: RestoreSource,
+    /// Of the job that took the savepoint, if that is another.
+    pub master_key: Option<MasterKey>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RestoreSource {
+    Savepoint(String),
+    Url(String),
+}
+
+impl Restore {
+    /// What has to change for it to act again.
+    pub fn value(&self) -> &str {
+        let (RestoreSource::Savepoint(value) | RestoreSource::Url(value)) = &self.from;
+        value
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Schedule(pub(crate) croner::Cron);
+
+impl Schedule {
+    /// In seconds since 1970.
+    pub fn first_after(&self, seconds: i64) -> Option<i64> {
+        let after = Offset::UTC.to_datetime(Timestamp::from_second(seconds).ok()?);
+        Some(Offset::UTC.to_timestamp(self.0.find_next_occurrence(&after, false).ok()?).ok()?.as_second())
+    }
+}
+
+/// The folder, under a job's own, that its savepoints are in.
+pub const SAVEPOINTS: &str = "savepoints";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Checkpointing {
@@ -51,6 +91,16 @@ pub enum Cloud {
     Azure { account: String, account_key: Option<SecretRef> },
 }
 
+impl Cloud {
+    pub(crate) fn scheme(&self) -> &'static str {
+        match self {
+            Cloud::S3 { .. } => "s3",
+            Cloud::Google { .. } => "gs",
+            Cloud::Azure { .. } => "az",
+        }
+    }
+}
+
 impl Storage {
     /// Which place it is, apart from how it is reached.
     pub fn identity(&self) -> String {
@@ -62,6 +112,19 @@ impl Storage {
             },
             Storage::Folder { claim_name, .. } => format!("claim {claim_name:?}"),
         }
+    }
+
+    /// What the URL of each of a job's savepoints starts with. The name of its folder follows.
+    pub fn savepoints_url(&self, job_id: &str) -> String {
+        let root = match self {
+            Storage::Bucket { cloud, bucket, prefix, .. } => {
+                format!("{}://{bucket}/{prefix}", cloud.scheme())
+            }
+            Storage::Folder { path, .. } => {
+                url::Url::from_file_path(path).map(String::from).unwrap_or_default()
+            }
+        };
+        format!("{}/{job_id}/{SAVEPOINTS}/", root.trim_end_matches('/'))
     }
 
     pub fn secrets(&self) -> Vec<&SecretRef> {

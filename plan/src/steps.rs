@@ -38,6 +38,10 @@ pub struct Explode {
 }
 
 impl Step {
+    pub fn mask(&self) -> Option<&Mask> {
+        if let Step::Mask(mask) = self { Some(mask) } else { None }
+    }
+
     /// Whether its records are in the format that they came in. The others make JSON.
     pub fn keeps_format(&self) -> bool {
         matches!(self, Step::Mask(_) | Step::Compute(Compute { kind: ComputeKind::Filter(_), .. }))

@@ -1,7 +1,12 @@
 //! What is accepted as a manifest, and what is said about the rest.
 
+use culvert_crds::OpeningCause;
 use culvert_plan::Plan;
 use culvert_plan::manifest::Manifests;
+use culvert_plan::read_spec;
+use culvert_plan::rules::Rules;
+use culvert_plan::upgrade::{Version, succession};
+use serde_json::json;
 
 const PAYMENTS: &str = include_str!("../../examples/payments.yaml");
 const SPEND: &str = include_str!("../../examples/spend.yaml");
@@ -179,30 +184,90 @@ fn a_password_in_the_wrong_place_is_not_repeated() {
     }
 }
 
+/// How `next` would take over, with one MaskingRule before and after.
+fn takeover(
+    running: &Plan,
+    next: &Plan,
+    rules: [serde_json::Value; 2],
+) -> Result<Option<OpeningCause>, String> {
+    let [old, new] = rules.map(|spec| Rules {
+        specs: [("pii".to_owned(), read_spec(&spec).unwrap())].into(),
+        ..Rules::default()
+    });
+    succession(Version { plan: running, rules: &old }, Version { plan: next, rules: &new }, false)
+}
+
 #[test]
 fn state_follows_a_change_only_if_its_totals_keep_their_meaning() {
     let running = load(SPEND).unwrap();
-    let conflict = |old, new| edited(SPEND, old, new).unwrap().state_conflict(&running);
+    let outcomes = |old, new| {
+        ["Savepoint", "LastState", "DiscardState"].map(|mode| {
+            let next = edited(&format!("{SPEND}  upgrade: {{mode: {mode}}}\n"), old, new).unwrap();
+            takeover(&running, &next, [json!({}), json!({})]).ok()
+        })
+    };
     let (count, sum) = ("payments: count(*)", "cents: sum(amountCents)");
     let (both, swapped) = (format!("{count}\n          {sum}"), format!("{sum}\n          {count}"));
+    let (kept, discarded) = (Some(None), Some(Some(OpeningCause::Discard)));
     for (old, new) in [
         (&*both, &*swapped),
         ("cents:", "total:"),
         ("sum(amountCents)", "SUM( amountCents ) / 100"),
         ("5s", "9s"),
         ("workers: 2", "workers: 3"),
+        ("  steps:", "  steps:\n    - filter: {where: amountCents > 0}"),
     ] {
-        assert_eq!(conflict(old, new), None);
+        assert_eq!(outcomes(old, new), [kept, kept, discarded], "{new}");
+    }
+    for (old, new) in [
+        ("  state:", "  state:\n    shards: 2"),
+        ("[payments.masked]", "[payments.masked, refunds]"),
+        ("  steps:", "  steps:\n    - deduplicate: {name: once, by: [id], within: 1h}"),
+    ] {
+        assert_eq!(outcomes(old, new), [Some(Some(OpeningCause::Upgrade)), None, discarded], "{new}");
     }
     for (old, new) in [
         ("size: 1m", "size: 2m"),
         ("[account]", "[merchant]"),
+        ("name: per-minute", "name: other"),
         ("tumbling: {size: 1m}", "hopping: {size: 1m, slide: 30s}"),
-        ("  state:", "  state:\n    shards: 2"),
         ("sum(amountCents)", "sum(fee)"),
-        ("/culvert", "/elsewhere"),
-        ("alias/stream-state", "alias/other"),
     ] {
-        assert!(conflict(old, new).is_some(), "{new}");
+        assert_eq!(outcomes(old, new), [None, None, discarded], "{new}");
     }
+    for (old, new) in [("/culvert", "/elsewhere"), ("alias/stream-state", "alias/other")] {
+        assert_eq!(outcomes(old, new), [None; 3], "{new}");
+    }
+}
+
+#[test]
+fn a_rule_is_part_of_state_only_where_it_may_reach_what_a_stateful_step_reads() {
+    let mask = "    - mask: {rules: [pii], recordKey: Keep}\n";
+    let job = format!(
+        "{}---\n{}",
+        SPEND.replace("[account]", "[owner.id]"),
+        PAYMENTS.split("---").next().unwrap().replace("payments-pii", "pii")
+    );
+    let plan = |steps: &str| edited(&job, "  steps:\n", &format!("  steps:\n{steps}")).unwrap();
+    let (masking, rules) = (
+        plan(mask),
+        |rule: serde_json::Value| json!({"rules": [{"name": "card", "fields": ["$.card"]}, rule]}),
+    );
+    let before = rules(json!({"name": "note", "fields": ["$.note"]}));
+    for (rule, feeds) in [
+        (json!({"name": "x", "fields": ["$.owner.phone"]}), false),
+        (json!({"name": "x", "detect": ["Email"], "except": ["$.owner", "$.amountCents"]}), false),
+        (json!({"name": "x", "fields": ["$.OWNER"]}), true),
+        (json!({"name": "x", "fields": ["$..id"]}), true),
+        (json!({"name": "x", "fields": ["$.*.id"]}), true),
+        (json!({"name": "x", "detect": ["Email"]}), true),
+    ] {
+        let after = rules(rule);
+        for pair in [[before.clone(), after.clone()], [after.clone(), before.clone()]] {
+            assert_eq!(takeover(&masking, &masking, pair).is_err(), feeds, "{after}");
+        }
+        assert_eq!(takeover(&plan(""), &masking, [json!({}), after]).is_err(), feeds, "a new mask");
+    }
+    let renamed = plan(&format!("{mask}    - select: {{fields: {{owner: card, amountCents: cents}}}}\n"));
+    assert!(takeover(&renamed, &renamed, [before, json!({"keepOnly": ["$.card", "$.cents"]})]).is_err());
 }

@@ -12,7 +12,6 @@ use culvert_keys::{Purpose, random};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
-use crate::store::Envelope;
 use crate::{Incoming, Lineage, Position, Snapshot, StateError, Store};
 
 /// A file is stored as parts of this size, each sealed alone, which bounds memory.
@@ -63,8 +62,7 @@ impl Checkpoints<'_> {
     }
 
     async fn manifest(&self, position: Position) -> Result<Manifest, StateError> {
-        let path = self.manifest_path(position);
-        Envelope::parse(&path, &self.store.require(&path).await?)?.open(&self.lineage.key, &path)
+        self.lineage.load_file(self.store, &self.manifest_path(position)).await
     }
 
     /// Stores a snapshot, unless its position has a checkpoint. Table files never change, so those
@@ -76,9 +74,9 @@ impl Checkpoints<'_> {
         sent: &mut Sent,
     ) -> Result<(), StateError> {
         let existing = self.list().await?;
-        let Some(wrapped) = self.lineage.wrapped.as_ref().filter(|_| !existing.contains(&position)) else {
+        if self.lineage.wrapped.is_none() || existing.contains(&position) {
             return Ok(());
-        };
+        }
         // Whoever deleted that manifest may have deleted its files too.
         if sent.last_manifest.is_some_and(|last| !existing.contains(&last)) {
             *sent = Sent::default();
@@ -98,9 +96,7 @@ impl Checkpoints<'_> {
             files.insert(name, parts);
         }
         let path = self.manifest_path(position);
-        self.store
-            .create(&path, &Envelope::seal(&self.lineage.key, wrapped, &path, &Manifest { position, files }))
-            .await?;
+        self.lineage.store(self.store, &path, &path, &Manifest { position, files }).await?;
         sent.last_manifest = Some(position);
         Ok(())
     }

@@ -33,6 +33,14 @@ impl Store {
         }
     }
 
+    /// The place that `storage` names, which is only read.
+    pub fn visit(storage: &Storage, secrets: &SecretValues) -> Result<Store, StateError> {
+        match storage {
+            Storage::Folder { path, .. } if !path.is_dir() => Ok(Store::throwaway()),
+            _ => Store::open(storage, secrets, ""),
+        }
+    }
+
     pub fn folder(path: &std::path::Path) -> Result<Store, StateError> {
         std::fs::create_dir_all(path).map_err(StateError::disk(path))?;
         Ok(Store::new(Objects(LocalFileSystem::new_with_prefix(path)?.with_fsync(true))))
@@ -147,7 +155,8 @@ impl<T: ObjectStore> Backend for Objects<T> {
     fn list<'a>(&'a self, folder: &'a str) -> Reply<'a, Vec<String>> {
         async move {
             let files: Vec<_> = self.0.list(Some(&Path::from(folder))).try_collect().await?;
-            Ok(files.iter().filter_map(|file| file.location.filename().map(str::to_owned)).collect())
+            let within = |path: &str| Some(path.strip_prefix(folder)?.strip_prefix('/')?.to_owned());
+            Ok(files.iter().filter_map(|file| within(file.location.as_ref())).collect())
         }
         .boxed()
     }

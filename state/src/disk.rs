@@ -49,6 +49,9 @@ pub trait Snapshot: Send + Sync {
     /// Fewer bytes only at the end of the file.
     fn read(&self, name: &str, offset: u64, length: u64) -> Result<Vec<u8>, StateError>;
 
+    /// Visits the entries from a key on, in order, until `visit` returns false.
+    fn scan(&self, from: &[u8], visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) -> Result<(), StateError>;
+
     /// Checks a `.sst` file against its own checksums.
     fn verify(&self, name: &str) -> Result<(), StateError>;
 }

@@ -15,7 +15,7 @@ pub enum StateError {
     Damaged { what: String, cause: String },
     #[error(
         "shard {shard} of the step `{step}` has no checkpoint that can be read, and its log has been trimmed; \
-         put its files in storage back, or start over with a new id"
+         put its files in storage back, or start over with state.restoreFrom or a new id"
     )]
     Lost { step: String, shard: u32 },
     #[error(

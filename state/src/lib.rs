@@ -1,4 +1,4 @@
-//! A job's state: one encrypted RocksDB for each shard, and its checkpoints in object storage.
+//! A job's state: one encrypted RocksDB for each shard, and its checkpoints and savepoints in object storage.
 
 mod checkpoint;
 mod cloud;
@@ -6,15 +6,21 @@ mod disk;
 mod encrypted_env;
 mod epoch;
 mod error;
+mod parts;
 mod rocks;
+mod savepoint;
+mod seed;
 mod shards;
 mod store;
 
 pub use bytes::Bytes;
 pub use disk::{Changes, Db, Disk, Entries, Incoming, Snapshot};
-pub use epoch::{Epoch, FIRST_EPOCH_FILE, Lineage};
+pub use epoch::{Epoch, FIRST_EPOCH_FILE, History, Lineage};
 pub use error::StateError;
+pub use parts::{Index, Part};
 pub use rocks::Rocks;
+pub use savepoint::{Cut, Savepoint, SealedSavepoint};
+pub use seed::Seeder;
 pub use shards::{ShardState, Shards};
 pub use store::{Backend, Reply, Store};
 

@@ -70,6 +70,7 @@ impl Rocks {
 }
 
 const SCRATCH: &str = "scratch";
+const SNAPSHOT: &str = "snapshot";
 
 #[derive(Clone)]
 struct Folder {
@@ -134,10 +135,11 @@ impl Db for Open {
     }
 
     fn snapshot(&self) -> Result<(Position, Box<dyn Snapshot>), StateError> {
-        let links = Links { scratch: self.folder.scratch()?, rocks: self.folder.rocks.clone() };
-        Checkpoint::new(&self.db)?.create_checkpoint(links.folder())?;
-        let db = DB::open_for_read_only(&links.rocks.options, links.folder(), false)?;
-        Ok((<dyn Db>::position(&Open { db, folder: self.folder.clone() })?, Box::new(links)))
+        let scratch = self.folder.scratch()?;
+        Checkpoint::new(&self.db)?.create_checkpoint(scratch.path().join(SNAPSHOT))?;
+        let db = DB::open_for_read_only(&self.folder.rocks.options, scratch.path().join(SNAPSHOT), false)?;
+        let copy = Open { db, folder: self.folder.clone() };
+        Ok((<dyn Db>::position(&copy)?, Box::new(Links { copy, scratch })))
     }
 }
 
@@ -156,13 +158,13 @@ impl Changes for WriteBatch {
 }
 
 struct Links {
+    copy: Open,
     scratch: TempDir,
-    rocks: Arc<Rocks>,
 }
 
 impl Links {
     fn folder(&self) -> PathBuf {
-        self.scratch.path().join("snapshot")
+        self.scratch.path().join(SNAPSHOT)
     }
 }
 
@@ -185,8 +187,20 @@ impl Snapshot for Links {
         read.map(|_| bytes).map_err(StateError::disk(&path))
     }
 
+    fn scan(&self, from: &[u8], visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) -> Result<(), StateError> {
+        let mut options = ReadOptions::default();
+        options.fill_cache(false);
+        options.set_readahead_size(256 << 10);
+        let mut entries = self.copy.db.raw_iterator_opt(options);
+        entries.seek(from);
+        while entries.item().is_some_and(|(key, value)| visit(key, value)) {
+            entries.next();
+        }
+        Ok(entries.status()?)
+    }
+
     fn verify(&self, name: &str) -> Result<(), StateError> {
-        match table_is_whole(self.rocks.key.clone(), &self.folder().join(name)) {
+        match table_is_whole(self.copy.folder.rocks.key.clone(), &self.folder().join(name)) {
             true => Ok(()),
             false => Err(StateError::RocksDb(format!("a wrong checksum in {name}"))),
         }

@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::task::block_in_place;
 
 use crate::checkpoint::{Checkpoints, Sent};
-use crate::{Db, Disk, Incoming, Lineage, Position, StateError, Store};
+use crate::{Cut, Db, Disk, Incoming, Lineage, Position, Snapshot, StateError, Store, seed};
 
 /// The shards of one step, as one worker sees them.
 pub struct Shards {
@@ -58,7 +58,7 @@ impl Shards {
     }
 
     /// Opens the newest state from which the log, which starts at `first_offset`, leads to
-    /// `committed`: local, from a checkpoint, or else empty. The caller replays the log from there.
+    /// `committed`: local, from a checkpoint, or else the epoch's first. The caller replays the log from there.
     pub async fn recover(
         &self,
         shard: u32,
@@ -99,6 +99,15 @@ impl Shards {
             } else {
                 StateError::Lost { step, shard }
             });
+        }
+        if at == Position::default() && self.lineage.epoch.is_seeded {
+            // Without a position, nothing shows that what is there is whole.
+            (db, _) = block_in_place(|| {
+                drop(db);
+                self.disk.wipe(shard).and_then(|()| self.open(shard))
+            })?;
+            seed::plant((&self.store, &self.lineage), (&self.step, shard), &*db).await?;
+            tracing::info!(step = self.step, shard, "restored from a savepoint");
         }
         Ok(ShardState { db, shard, sent: Arc::default(), slot })
     }
@@ -143,6 +152,16 @@ impl Shards {
     pub async fn discard(&self, shard: u32) -> Result<(), StateError> {
         let _slot = self.slots[shard as usize].lock().await;
         block_in_place(|| self.disk.wipe(shard))
+    }
+
+    /// Adds a shard to a savepoint. Returns the savepoint's size, if that has completed it.
+    pub async fn save(
+        &self,
+        cut: &Cut,
+        shard: u32,
+        snapshot: Box<dyn Snapshot>,
+    ) -> Result<Option<u64>, StateError> {
+        cut.write_shard((&self.store, &self.lineage), (&self.step, shard), snapshot).await
     }
 
     /// Copies the shard to storage while it stays in use. The caller has committed its position. Returns

@@ -25,7 +25,7 @@ pub trait Backend: Send + Sync {
 
     fn delete<'a>(&'a self, path: &'a str) -> Reply<'a, ()>;
 
-    /// The names of the files in `folder`.
+    /// The paths of all files under `folder`, from there on.
     fn list<'a>(&'a self, folder: &'a str) -> Reply<'a, Vec<String>>;
 }
 
@@ -47,6 +47,20 @@ impl Store {
 
     pub(crate) async fn require(&self, path: &str) -> Result<Bytes, StateError> {
         self.files.get(path).await?.ok_or_else(|| StateError::damaged(path, "it is missing"))
+    }
+
+    pub(crate) async fn delete_folder(&self, folder: &str) -> Result<(), StateError> {
+        for name in self.files.list(folder).await? {
+            self.files.delete(&format!("{folder}/{name}")).await?;
+        }
+        Ok(())
+    }
+
+    /// Shows that files can be written, read, listed and deleted.
+    pub async fn try_out(&self) -> Result<(), StateError> {
+        self.files.put("check/file", vec![1], false).await?;
+        self.require("check/file").await?;
+        self.delete_folder("check").await
     }
 
     /// Writes `path` unless it exists, and says whether it did.

@@ -8,7 +8,7 @@ use culvert_crds::SecretRef;
 use culvert_keys::KeyService;
 use culvert_plan::memory::{Budget, MIB};
 use culvert_plan::{JobName, MasterKey, RocksDb, SecretValues};
-use culvert_state::{Lineage, Position, Rocks, ShardState, Shards, StateError, Store};
+use culvert_state::{Epoch, Lineage, Position, Rocks, ShardState, Shards, StateError, Store};
 use tempfile::TempDir;
 
 const ACCOUNT: &str = "acct-00012345";
@@ -45,8 +45,9 @@ impl Job {
         let keys = KeyService::new(&job, &MasterKey::Secret(secret), &secrets).await.unwrap();
         let store = Store::folder(&self.path("storage")).unwrap();
         // Every worker offers a key of its own, and all must end up with the first one's.
-        let lineage = Lineage::start(&store, &keys, keys.generate().await.unwrap(), 1, "shape".into()).await;
-        let lineage = lineage.unwrap();
+        let lineage =
+            Lineage::new(Epoch::first(1, "shape".into()), keys.generate().await.unwrap(), &keys).await;
+        let lineage = lineage.unwrap().record(&store, &keys).await.unwrap();
         let disk = Rocks::new(&lineage.key, &self.1, &BUDGET).disk(&self.path(disk)).unwrap();
         Shards::new(store, lineage, "step", disk, 3)
     }

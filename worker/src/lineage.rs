@@ -2,7 +2,8 @@
 
 use culvert_keys::{KeyService, WrappedKey};
 use culvert_plan::{Plan, SecretValues, State};
-use culvert_state::{Lineage, Store};
+use culvert_state::{Epoch, History, Lineage, Store};
+use serde_json::Value;
 
 use crate::fault::Fault;
 
@@ -23,39 +24,51 @@ pub async fn open_lineage(
     first_start: Option<FirstStart>,
     on_file: bool,
 ) -> Result<Lineage, Fault> {
+    let keys = KeyService::new(&plan.job, &state.master_key, secrets).await?;
+    let lineage = match (History::read(store).await?.current, first_start) {
+        (Some(number), _) => Lineage::load(store, number, &keys).await?,
+        (None, Some(FirstStart { shards, key })) => {
+            let epoch = Epoch::first(shards, stored_shape(plan, on_file));
+            new_lineage(epoch, key, &keys).await?.record(store, &keys).await?
+        }
+        (None, None) => return Err(state_lost(plan)),
+    };
+    check_fit(plan, state, &lineage.epoch, on_file).map(|()| lineage)
+}
+
+pub async fn new_lineage(epoch: Epoch, key: Option<WrappedKey>, keys: &KeyService) -> Result<Lineage, Fault> {
+    let key = match key {
+        Some(key) => key,
+        None => keys.generate().await?,
+    };
+    Ok(Lineage::new(epoch, key, keys).await?)
+}
+
+pub fn stored_shape(plan: &Plan, on_file: bool) -> Value {
     let mut shape = plan.state_shape();
     shape["onFile"] = on_file.into();
-    let keys = KeyService::new(&plan.job, &state.master_key, secrets).await?;
-    let lineage = match (Lineage::load(store, &keys).await?, first_start) {
-        (Some(lineage), _) => lineage,
-        (None, Some(FirstStart { shards, key })) => {
-            let key = match key {
-                Some(key) => key,
-                None => keys.generate().await?,
-            };
-            Lineage::start(store, &keys, key, shards, shape).await?
-        }
-        (None, None) => {
-            let message = format!(
-                "the job `{}` has run before, but state.storage has no state for it; \
-                 point it at the storage that it used, or start over with a new id",
-                plan.id
-            );
-            return Err(Fault::lasting("StateLost", message));
-        }
-    };
-    let other_kind = (lineage.epoch.shape["onFile"] != on_file)
+    shape
+}
+
+pub fn state_lost(plan: &Plan) -> Fault {
+    let message = format!(
+        "the job `{}` has run before, but state.storage has no state for it; \
+         point it at the storage that it used, set state.restoreFrom, or start over with a new id",
+        plan.id
+    );
+    Fault::lasting("StateLost", message)
+}
+
+pub fn check_fit(plan: &Plan, state: &State, epoch: &Epoch, on_file: bool) -> Result<(), Fault> {
+    let other_kind = (epoch.shape["onFile"] != on_file)
         .then(|| "runs on a file and on Kafka cannot share state".to_owned());
-    let shards = lineage.epoch.shards;
-    let other_shards = (!on_file && state.shards.is_some_and(|wanted| wanted != shards))
-        .then(|| format!("it has {shards} shards"));
-    match other_kind.or_else(|| plan.shape_change(&lineage.epoch.shape)).or(other_shards) {
-        None => Ok(lineage),
-        Some(change) => {
-            let message = format!(
-                "the stored state does not fit this job: {change}; undo that, or start over with new state"
-            );
-            Err(Fault::lasting("IncompatibleState", message))
-        }
-    }
+    let other_shards = (!on_file && state.shards.is_some_and(|wanted| wanted != epoch.shards))
+        .then(|| format!("it has {} shards", epoch.shards));
+    other_kind.or_else(|| plan.shape_change(&epoch.shape)).or(other_shards).map_or(Ok(()), |change| {
+        let way_out = "undo that, or start over with new state (on a cluster: upgrade.mode DiscardState)";
+        Err(Fault::lasting(
+            "IncompatibleState",
+            format!("the stored state does not fit this job: {change}; {way_out}"),
+        ))
+    })
 }

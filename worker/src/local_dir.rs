@@ -3,6 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::path::Path;
 
+use culvert_state::Epoch;
 use tempfile::TempDir;
 
 use crate::fault::Fault;
@@ -23,5 +24,16 @@ pub fn lock(folder: &Path) -> Result<File, Fault> {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(failed(&"another culvert process is using it")),
         Err(TryLockError::Error(error)) => Err(failed(&error)),
+    }
+}
+
+/// Frees the disk of state that no worker will use again.
+pub fn remove_epochs_before(folder: &Path, current: u32) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().to_str().and_then(Epoch::number_of).is_some_and(|number| number < current)
+            && let Err(error) = fs::remove_dir_all(entry.path())
+        {
+            tracing::warn!(%error, "could not delete the local state of an earlier epoch");
+        }
     }
 }

@@ -10,6 +10,7 @@ mod lineage;
 mod local_dir;
 mod memory;
 mod pod;
+mod savepoint;
 mod shuffle;
 #[cfg(test)]
 mod simulation;

@@ -1,13 +1,14 @@
 //! A worker that the operator has started: all it knows comes from the files mounted into its pod.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use culvert_plan::protocol::{
-    CONFIG_DIR, CONFIG_FILE, CONFIG_VERSION, KEY_FILE, MATERIALS_DIR, SECRETS_DIR, STATE_DIR, WorkerConfig,
+    CONFIG_DIR, CONFIG_FILE, CONFIG_VERSION, KEY_FILE, MATERIALS_DIR, Orders, SECRETS_DIR, STATE_DIR,
+    WorkerConfig,
 };
-use culvert_plan::rules::{Materials, sources};
-use culvert_plan::{Plan, SecretError, SecretValues, check_job, drop_nulls, read_strictly};
+use culvert_plan::rules::{Materials, Rules, sources};
+use culvert_plan::{Plan, SecretError, SecretValues, check_job, digest, drop_nulls, read_strictly};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
@@ -16,14 +17,14 @@ use crate::kafka::{Stop, WORKER_PART, Worker};
 use crate::status::{Board, Report};
 use crate::steps::Program;
 
-const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 const RULES_PART: &str = "rules";
 
 pub struct Pod {
     pub root: PathBuf,
-    pub ordinal: u32,
-    pub revision: String,
+    /// `None` is a check pod.
+    pub ordinal: Option<u32>,
     pub board: Board,
     pub stop: Stop,
     pub runtime: Handle,
@@ -32,26 +33,31 @@ pub struct Pod {
 impl Pod {
     /// A fault does not end the process. Its status then says why, and a fix needs no restart.
     pub fn run(&self) {
-        let config_path = self.root.join(CONFIG_DIR).join(CONFIG_FILE);
         while !self.stop.is_requested() {
-            let config = match read_config(&config_path) {
-                Ok(config) if config.revision != self.revision => {
-                    self.stop.sleep(WATCH_INTERVAL);
-                    continue;
-                }
-                other => other,
+            let mut file = ConfigFile {
+                path: self.root.join(CONFIG_DIR).join(CONFIG_FILE),
+                bytes: None,
+                board: self.board.clone(),
             };
+            let config = file.news().expect("the first read is news");
             let rules_generation = config.as_ref().ok().map(|config| config.rules_generation);
-            if let Err(fault) = config.and_then(|config| self.attempt(config, config_path.clone())) {
-                self.board
-                    .report(WORKER_PART, Report { rules_generation, ..Report::stopped_by(fault.trouble()) });
-                self.stop.sleep(RETRY_AFTER);
+            let report = match config.and_then(|config| self.attempt(config, file.clone())) {
+                Ok(()) => Report { ready: self.ordinal.is_none(), ..Report::default() },
+                Err(fault) => Report::stopped_by(fault.trouble()),
+            };
+            let retry_at = (!report.ready).then(|| Instant::now() + RETRY_AFTER);
+            self.board.report(WORKER_PART, Report { rules_generation, ..report });
+            while !self.stop.is_requested()
+                && retry_at.is_none_or(|at| Instant::now() < at)
+                && file.news().is_none()
+            {
+                self.stop.sleep(WATCH_INTERVAL);
             }
         }
     }
 
-    fn attempt(&self, config: WorkerConfig, config_path: PathBuf) -> Result<(), Fault> {
-        let plan = check_job(&config.job, &config.spec).map_err(unusable(&config_path))?;
+    fn attempt(&self, config: WorkerConfig, file: ConfigFile) -> Result<(), Fault> {
+        let plan = check_job(&config.job, &config.spec).map_err(unusable(&file.path))?;
         let materials_dir = self.root.join(MATERIALS_DIR);
         let program = compile(&plan, &config, &materials_dir)?.ok_or_else(|| {
             let message = "a dictionary or tokenKey is not the one that the rules were accepted with; put it back, or mend the MaskingRule";
@@ -68,102 +74,187 @@ impl Pod {
             );
         }
 
-        let (newest_program, program) = watch::channel(program);
-        let watcher = RuleWatcher {
-            path: config_path,
-            materials_dir,
-            config,
-            plan: plan.clone(),
-            newest_program,
-            board: self.board.clone(),
-        };
-        let watcher = self.runtime.spawn(watcher.run());
+        let ((newest_program, program), (newest_orders, orders)) =
+            (watch::channel(program), watch::channel(config.orders.clone()));
+        let (newest_config, configs) = watch::channel(config.clone());
         let Pod { ordinal, board, stop, runtime, .. } = self;
-        let state_dir = &self.root.join(STATE_DIR);
-        let result = Worker {
+        let worker = Worker {
             plan: &plan,
             secrets: &secrets,
             program,
+            orders,
+            opening: config.opening.as_ref(),
             memory_limit: None,
-            ordinal: *ordinal,
+            ordinal: ordinal.unwrap_or(0),
             offered_key,
-            state_dir,
+            state_dir: &self.root.join(STATE_DIR),
             board,
             stop,
             runtime,
+        };
+        if ordinal.is_none() {
+            return worker.check();
         }
-        .run();
-        watcher.abort();
-        board.withdraw(RULES_PART);
+        // Two tasks, as a large dictionary is slow to compile and a pause must not wait for it.
+        let rules =
+            RuleWatcher { configs, materials_dir, plan: plan.clone(), newest_program, board: board.clone() };
+        let watchers = [runtime.spawn(file.watch(newest_config, newest_orders)), runtime.spawn(rules.run())];
+        let result = worker.run();
+        watchers.iter().for_each(|watcher| watcher.abort());
+        [RULES_PART, CONFIG_DIR].into_iter().for_each(|part| board.withdraw(part));
         result
     }
 }
 
-struct RuleWatcher {
+fn show(board: &Board, part: &str, outcome: Result<(), Fault>) {
+    match outcome {
+        Ok(()) => board.withdraw(part),
+        Err(fault) => board.report(part, Report { ready: true, ..Report::stopped_by(fault.trouble()) }),
+    }
+}
+
+#[derive(Clone)]
+struct ConfigFile {
     path: PathBuf,
+    /// As last read.
+    bytes: Option<Vec<u8>>,
+    board: Board,
+}
+
+impl ConfigFile {
+    /// `None` if it is as it was.
+    fn news(&mut self) -> Option<Result<WorkerConfig, Fault>> {
+        let bytes = match std::fs::read(&self.path) {
+            Ok(bytes) if Some(&bytes) == self.bytes.as_ref() => return None,
+            Ok(bytes) => self.bytes.insert(bytes),
+            Err(error) => {
+                return self
+                    .bytes
+                    .replace(Vec::new())
+                    .is_none_or(|last| !last.is_empty())
+                    .then(|| Err(unusable(&self.path)(error)));
+            }
+        };
+        Some(serde_json::from_slice(bytes).map_err(unusable(&self.path)).and_then(|json| self.accept(json)))
+    }
+
+    /// A worker older than its operator must refuse what it does not know, never mask without it.
+    fn accept(&self, mut json: serde_json::Value) -> Result<WorkerConfig, Fault> {
+        drop_nulls(&mut json);
+        if json["version"] != CONFIG_VERSION {
+            return Err(unusable(&self.path)("its version needs another worker image"));
+        }
+        let config = read_strictly("config", &json).map_err(unusable(&self.path))?;
+        self.board.note(|notes| notes.config = digest(&json));
+        Ok(config)
+    }
+
+    async fn watch(mut self, configs: watch::Sender<WorkerConfig>, orders: watch::Sender<Orders>) {
+        loop {
+            tokio::time::sleep(WATCH_INTERVAL).await;
+            let Some(config) = self.news() else { continue };
+            let take = |config: WorkerConfig| {
+                orders.send_modify(|known| {
+                    // What was released stays so.
+                    let (waits, released) =
+                        (known.waits && config.orders.waits, known.released.max(config.orders.released));
+                    *known = Orders { waits, released, ..config.orders.clone() };
+                });
+                configs.send_replace(config);
+            };
+            show(&self.board, CONFIG_DIR, config.map(take));
+        }
+    }
+}
+
+struct RuleWatcher {
+    configs: watch::Receiver<WorkerConfig>,
     materials_dir: PathBuf,
-    config: WorkerConfig,
     plan: Plan,
     newest_program: watch::Sender<Program>,
     board: Board,
 }
 
 impl RuleWatcher {
-    async fn run(mut self) {
+    async fn run(self) {
         loop {
-            tokio::time::sleep(WATCH_INTERVAL).await;
-            match tokio::task::block_in_place(|| self.take_newer_rules()) {
-                Ok(()) => self.board.withdraw(RULES_PART),
-                Err(fault) => self
-                    .board
-                    .report(RULES_PART, Report { ready: true, ..Report::stopped_by(fault.trouble()) }),
-            }
+            tokio::time::sleep(2 * WATCH_INTERVAL).await;
+            show(&self.board, RULES_PART, tokio::task::block_in_place(|| self.take_newer_rules()));
         }
     }
 
-    fn take_newer_rules(&mut self) -> Result<(), Fault> {
-        let config = read_config(&self.path)?;
-        // Rules for another revision are meant for the pod that is about to replace this one.
-        if config.rules_generation > self.config.rules_generation
-            && config.revision == self.config.revision
-            && let Some(program) = compile(&self.plan, &config, &self.materials_dir)?
+    fn take_newer_rules(&self) -> Result<(), Fault> {
+        let (generation, trial) = {
+            let steps = &self.newest_program.borrow().0[0];
+            (steps.rules_generation, steps.trial.clone())
+        };
+        let is_news = |config: &WorkerConfig| {
+            let other_trial = config.trial.as_ref().map(|it| &it.id) != trial.as_ref();
+            config.rules_generation > generation || config.rules_generation == generation && other_trial
+        };
+        let Some(config) = Some(self.configs.borrow()).filter(|it| is_news(it)).map(|it| it.clone()) else {
+            return Ok(());
+        };
+        let program = match config.rules_generation > generation {
+            true => compile(&self.plan, &config, &self.materials_dir)?,
+            // The dictionaries of the rules in use may be gone from their mount by now.
+            false => {
+                with_trial(self.newest_program.borrow().clone(), &self.plan, &config, &self.materials_dir)
+                    .map(Some)?
+            }
+        };
+        if let Some(program) =
+            program.filter(|it| (it.0[0].rules_generation, &it.0[0].trial) != (generation, &trial))
         {
-            tracing::info!(generation = config.rules_generation, "took new rules");
+            tracing::info!(
+                generation = config.rules_generation,
+                trial = program.0[0].trial,
+                "took new rules"
+            );
             self.newest_program.send_replace(program);
-            self.config = config;
         }
         Ok(())
     }
 }
 
 /// `None` while the mounted dictionaries and keys are not those that the rules passed their tests with.
-fn compile(plan: &Plan, config: &WorkerConfig, folder: &Path) -> Result<Option<Program>, Fault> {
+fn materials(rules: &Rules, folder: &Path) -> Option<Materials> {
     let mut materials = Materials::default();
-    for source in config.rules.values().flat_map(sources) {
-        let Ok(content) = std::fs::read(folder.join(source.path())) else { return Ok(None) };
+    for source in rules.specs.values().flat_map(sources) {
+        let content = std::fs::read(folder.join(source.path())).ok()?;
         materials.insert(source, content);
     }
-    let mut digests = config.rules.values().flat_map(|spec| materials.digests(spec));
-    let accepted = digests.all(|(path, digest)| config.materials.get(&path) == Some(&digest));
-    let program =
-        accepted.then(|| Program::compile(plan, &config.rules, &materials, config.rules_generation));
-    program.transpose().map_err(|problem| Fault::lasting("InvalidConfiguration", problem))
+    let mut digests = rules.specs.values().flat_map(|spec| materials.digests(spec));
+    digests.all(|(path, digest)| rules.materials.get(&path) == Some(&digest)).then(|| materials.clone())
 }
 
-/// A worker older than its operator must refuse what it does not know, never mask without it.
-fn read_config(path: &Path) -> Result<WorkerConfig, Fault> {
-    let mut json: serde_json::Value = read_json(path)?;
-    drop_nulls(&mut json);
-    if json["version"] != CONFIG_VERSION {
-        return Err(unusable(path)("its version needs another worker image"));
-    }
-    read_strictly("config", &json).map_err(unusable(path))
+fn compile(plan: &Plan, config: &WorkerConfig, folder: &Path) -> Result<Option<Program>, Fault> {
+    let Some(materials) = materials(&config.rules, folder) else { return Ok(None) };
+    let program =
+        Program::compile(plan, &config.rules.specs, &materials, config.rules_generation).map_err(invalid)?;
+    with_trial(program, plan, config, folder).map(Some)
+}
+
+/// A trial whose dictionaries have not arrived is left out for now.
+fn with_trial(
+    mut program: Program,
+    plan: &Plan,
+    config: &WorkerConfig,
+    folder: &Path,
+) -> Result<Program, Fault> {
+    let materials = config.trial.as_ref().and_then(|trial| materials(&trial.rules, folder));
+    program.try_out(plan, config.trial.as_ref().zip(materials.as_ref()), &config.rules).map_err(invalid)?;
+    Ok(program)
 }
 
 fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, Fault> {
     serde_json::from_slice(&std::fs::read(path).map_err(unusable(path))?).map_err(unusable(path))
 }
 
+fn invalid(cause: impl ToString) -> Fault {
+    Fault::lasting("InvalidConfiguration", cause)
+}
+
 fn unusable<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> Fault {
-    move |error| Fault::lasting("InvalidConfiguration", format!("{}: {error}", path.display()))
+    move |error| invalid(format!("{}: {error}", path.display()))
 }

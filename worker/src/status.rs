@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
 use culvert_crds::WatermarkStatus;
-use culvert_plan::protocol::{READY_PATH, STATUS_PATH, Trouble, WorkerStatus};
+use culvert_plan::protocol::{Holding, READY_PATH, STATUS_PATH, SourceReport, Trouble, WorkerStatus};
 
 use crate::stage::Tally;
 
@@ -23,6 +23,18 @@ pub struct Report {
     pub troubles: Vec<Trouble>,
     pub rules_generation: Option<i64>,
     pub watermark: Option<WatermarkStatus>,
+    /// Only a stage has one.
+    pub holding: Option<Holding>,
+    pub restored: u32,
+    pub busy_percent: u32,
+}
+
+/// The news of the worker as a whole.
+#[derive(Default)]
+pub struct Notes {
+    pub config: String,
+    pub source: Option<SourceReport>,
+    pub deleted: Vec<String>,
 }
 
 impl Report {
@@ -35,6 +47,7 @@ impl Report {
 struct Parts {
     reports: BTreeMap<String, Report>,
     tally: Tally,
+    notes: Notes,
     /// When the watermark last changed, unless its standstill has been logged.
     moved: Option<Instant>,
 }
@@ -77,10 +90,28 @@ impl Board {
         self.parts().tally.add(committed);
     }
 
+    pub fn note(&self, write: impl FnOnce(&mut Notes)) {
+        write(&mut self.parts().notes);
+    }
+
     pub fn status(&self) -> WorkerStatus {
         let parts = self.parts();
         let reports = || parts.reports.values();
+        let holdings = || reports().filter_map(|report| report.holding.as_ref());
         WorkerStatus {
+            config: parts.notes.config.clone(),
+            source: parts.notes.source,
+            deleted: parts.notes.deleted.clone(),
+            restored: reports().map(|report| report.restored).sum(),
+            busy_percent: reports().map(|report| report.busy_percent).max().unwrap_or(0),
+            trial: parts.tally.trial.clone(),
+            holding: Holding {
+                paused_by: holdings().map(|it| it.paused_by).max().unwrap_or(0),
+                at_rest: holdings().map(|it| it.at_rest).min().unwrap_or(0),
+                missed: holdings().map(|it| it.missed).max().unwrap_or(0),
+                saved: holdings().filter_map(|it| it.saved).max(),
+                failed: holdings().filter_map(|it| it.failed.clone()).max(),
+            },
             rules_generation: reports().filter_map(|report| report.rules_generation).min().unwrap_or(0),
             ready: !parts.reports.is_empty() && reports().all(|report| report.ready),
             troubles: reports().flat_map(|report| report.troubles.clone()).collect(),

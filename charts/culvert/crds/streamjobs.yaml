@@ -18,14 +18,28 @@ spec:
       name: Phase
       type: string
     - jsonPath: .status.readyWorkers
+      name: Ready
+      type: integer
+    - jsonPath: .status.workers
       name: Workers
       type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.lastSavepoint.time
+      name: Savepoint
+      type: date
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.revision.image
+      name: Image
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -116,17 +130,57 @@ spec:
                 - bootstrapServers
                 type: object
               parallelism:
-                description: How many workers share the job. The default is one.
+                description: |-
+                  How many workers share the job: `workers`, or `min` and `max`. The default is one. There are
+                  never more than can get a partition.
                 nullable: true
                 properties:
+                  max:
+                    description: With it, the count follows the load.
+                    format: int32
+                    maximum: 1000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  min:
+                    description: The default is 1.
+                    format: int32
+                    maximum: 1000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  scaleDownAfter:
+                    description: >-
+                      How long fewer must have been enough before there are fewer. The default is
+                      `10m`.
+                    nullable: true
+                    type: string
+                    pattern: ^[0-9]+(ms|s|m|h|d)$
+                  scaleUpAfter:
+                    description: >-
+                      How long the workers must be overloaded before there are more. The default is
+                      `1m`.
+                    nullable: true
+                    type: string
+                    pattern: ^[0-9]+(ms|s|m|h|d)$
                   workers:
                     format: int32
                     maximum: 1000.0
                     minimum: 1.0
+                    nullable: true
                     type: integer
-                required:
-                - workers
                 type: object
+                x-kubernetes-validations:
+                - rule: "!has(self.workers) || !has(self.max)"
+                  message: >-
+                    set workers, or min and max; a job that follows its load cannot be scaled by
+                    hand
+                - rule: >-
+                    has(self.max) || !(has(self.min) || has(self.scaleUpAfter) ||
+                    has(self.scaleDownAfter))
+                  message: min, scaleUpAfter and scaleDownAfter need max
+                - rule: "!has(self.min) || !has(self.max) || self.min <= self.max"
+                  message: min must not exceed max
               pod:
                 description: Labels, annotations, environment and scheduling of the worker pods.
                 nullable: true
@@ -699,6 +753,7 @@ spec:
                     description: How often results are committed, and so become visible. The default is `100ms`.
                     nullable: true
                     type: string
+                    pattern: ^[0-9]+(ms|s|m|h|d)$
                   deadLetterTopic:
                     description: |-
                       Gets the topic, partition, offset and reason of each invalid record, never its content.
@@ -771,19 +826,25 @@ spec:
                           default is `1m`.
                         nullable: true
                         type: string
+                        pattern: ^[0-9]+(ms|s|m|h|d)$
                       maxFuture:
                         description: >-
                           A time further ahead of the record's Kafka timestamp is invalid. The default is
                           `1m`.
                         nullable: true
                         type: string
+                        pattern: ^[0-9]+(ms|s|m|h|d)$
                       outOfOrder:
                         description: >-
                           How far a record may lag behind the newest of its partition. The default is
                           `5s`.
                         nullable: true
                         type: string
+                        pattern: ^[0-9]+(ms|s|m|h|d)$
                     type: object
+                    x-kubernetes-validations:
+                    - rule: "(has(self.field) ? 1 : 0) + (has(self.clock) ? 1 : 0) == 1"
+                      message: set exactly one of field, clock
                   format:
                     description: The default is `Json`. A `Text` record has one field, `line`.
                     enum:
@@ -802,6 +863,7 @@ spec:
                   topics:
                     items:
                       type: string
+                    minItems: 1
                     type: array
                 required:
                 - topics
@@ -817,12 +879,14 @@ spec:
                         description: How often a shard that has changed is copied to storage. The default is `30s`.
                         nullable: true
                         type: string
+                        pattern: ^[0-9]+(ms|s|m|h|d)$
                       minPause:
                         description: |-
                           The least time from the end of one to the start of the next. The default is `15s`, or half
                           of a shorter interval.
                         nullable: true
                         type: string
+                        pattern: ^[0-9]+(ms|s|m|h|d)$
                       retain:
                         description: How many are kept for each shard. The default is 3.
                         format: int32
@@ -832,6 +896,7 @@ spec:
                         description: One that takes longer has failed. The default is `10m`.
                         nullable: true
                         type: string
+                        pattern: ^[0-9]+(ms|s|m|h|d)$
                       tolerableFailures:
                         description: >-
                           How many may fail in a row before the job is reported as degraded. The default
@@ -903,6 +968,96 @@ spec:
                         - name
                         type: object
                     type: object
+                    x-kubernetes-validations:
+                    - rule: "(has(self.awsKms) ? 1 : 0) + (has(self.secret) ? 1 : 0) == 1"
+                      message: set exactly one of awsKms, secret
+                  restoreFrom:
+                    description: >-
+                      Replaces the job's state and offsets with those of a savepoint, once for each
+                      new value.
+                    nullable: true
+                    properties:
+                      encryption:
+                        description: "For another job's savepoint: that job's master key."
+                        nullable: true
+                        properties:
+                          awsKms:
+                            description: A symmetric key in AWS KMS.
+                            nullable: true
+                            properties:
+                              credentials:
+                                description: An access key. Without one, the pod's own AWS identity is used.
+                                nullable: true
+                                properties:
+                                  accessKeyId:
+                                    description: One value of a Secret in the same namespace.
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                  secretAccessKey:
+                                    description: One value of a Secret in the same namespace.
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                required:
+                                - accessKeyId
+                                - secretAccessKey
+                                type: object
+                              endpoint:
+                                nullable: true
+                                type: string
+                              keyId:
+                                description: The key's id, ARN or alias.
+                                type: string
+                              region:
+                                description: The default is the region in an ARN, and else comes from `AWS_REGION`.
+                                nullable: true
+                                type: string
+                            required:
+                            - keyId
+                            type: object
+                          secret:
+                            description: A master key of at least 32 random bytes.
+                            nullable: true
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - rule: "(has(self.awsKms) ? 1 : 0) + (has(self.secret) ? 1 : 0) == 1"
+                          message: set exactly one of awsKms, secret
+                      savepoint:
+                        description: A Savepoint in the same namespace.
+                        nullable: true
+                        type: string
+                      url:
+                        description: >-
+                          In place of `savepoint`. It is reached with the endpoint and credentials of
+                          `storage`.
+                        nullable: true
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - rule: "(has(self.savepoint) ? 1 : 0) + (has(self.url) ? 1 : 0) == 1"
+                      message: set exactly one of savepoint, url
                   rocksdb:
                     description: Tunes RocksDB. Sizes read `512Ki`, `64Mi` or `2Gi`.
                     nullable: true
@@ -949,10 +1104,26 @@ spec:
                         nullable: true
                         type: string
                     type: object
+                  savepoints:
+                    description: The savepoints that the operator takes by itself.
+                    nullable: true
+                    properties:
+                      retain:
+                        description: How many scheduled ones are kept, and how many of upgrades. The default is 3.
+                        format: int32
+                        maximum: 1000.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      schedule:
+                        description: Five cron fields, in UTC.
+                        nullable: true
+                        type: string
+                    type: object
                   shards:
                     description: |-
-                      How many workers can share a stateful step. It is fixed at the first start, by default at
-                      the partition count of the largest source topic.
+                      How many workers can share a stateful step. The default is the partition count of the largest
+                      source topic at the first start.
                     format: int32
                     maximum: 1000.0
                     minimum: 1.0
@@ -1177,6 +1348,9 @@ spec:
                               nullable: true
                               type: string
                           type: object
+                          x-kubernetes-validations:
+                          - rule: "(has(self.topic) ? 1 : 0) + (has(self.drop) ? 1 : 0) == 1"
+                            message: set exactly one of topic, drop
                         name:
                           description: Ties the step to its state.
                           type: string
@@ -1190,9 +1364,11 @@ spec:
                               properties:
                                 size:
                                   type: string
+                                  pattern: ^[0-9]+(ms|s|m|h|d)$
                                 slide:
                                   description: How far each starts after the last.
                                   type: string
+                                  pattern: ^[0-9]+(ms|s|m|h|d)$
                               required:
                               - size
                               - slide
@@ -1204,6 +1380,7 @@ spec:
                                 gap:
                                   description: A longer pause ends the session.
                                   type: string
+                                  pattern: ^[0-9]+(ms|s|m|h|d)$
                               required:
                               - gap
                               type: object
@@ -1214,6 +1391,7 @@ spec:
                                 size:
                                   description: A duration such as `30s`, `1m` or `1d`.
                                   type: string
+                                  pattern: ^[0-9]+(ms|s|m|h|d)$
                                 timeZone:
                                   description: >-
                                     Such as `Europe/Berlin`. Windows then follow its clocks, so a day may have 23
@@ -1224,10 +1402,16 @@ spec:
                               - size
                               type: object
                           type: object
+                          x-kubernetes-validations:
+                          - rule: "(has(self.tumbling) ? 1 : 0) + (has(self.hopping) ? 1 : 0) + (has(self.session) ? 1 : 0) == 1"
+                            message: set exactly one of tumbling, hopping, session
                       required:
                       - compute
                       - name
                       type: object
+                      x-kubernetes-validations:
+                      - rule: has(self.window) == has(self.late)
+                        message: window and late go together
                     deduplicate:
                       description: Drops a record if an equal one, near it in time, has been kept.
                       nullable: true
@@ -1243,6 +1427,7 @@ spec:
                         within:
                           description: How near in event time, or else in Kafka timestamps, such as `1h`.
                           type: string
+                          pattern: ^[0-9]+(ms|s|m|h|d)$
                       required:
                       - by
                       - name
@@ -1313,7 +1498,35 @@ spec:
                       - fields
                       type: object
                   type: object
+                  x-kubernetes-validations:
+                  - rule: "(has(self.mask) ? 1 : 0) + (has(self.filter) ? 1 : 0) + (has(self.select) ? 1 : 0) + (has(self.explode) ? 1 : 0) + (has(self.deduplicate) ? 1 : 0) + (has(self.aggregate) ? 1 : 0) == 1"
+                    message: set exactly one of mask, filter, select, explode, deduplicate, aggregate
+                maxItems: 1000
+                minItems: 1
                 type: array
+              suspend:
+                description: Stops the workers, and keeps the job's place for as long as it takes.
+                nullable: true
+                type: boolean
+              upgrade:
+                description: How a changed spec replaces the one that runs.
+                nullable: true
+                properties:
+                  mode:
+                    description: The default is `Savepoint`.
+                    enum:
+                    - Savepoint
+                    - LastState
+                    - DiscardState
+                    - null
+                    nullable: true
+                    type: string
+                  timeout:
+                    description: How long each phase may take. The default is `10m`.
+                    nullable: true
+                    type: string
+                    pattern: ^[0-9]+(ms|s|m|h|d)$
+                type: object
             required:
             - kafka
             - sink
@@ -1321,11 +1534,87 @@ spec:
             - steps
             type: object
             x-kubernetes-validations:
-            - message: id is immutable
-              rule: has(self.id) == has(oldSelf.id) && (!has(self.id) || self.id == oldSelf.id)
+            - rule: has(self.id) == has(oldSelf.id) && (!has(self.id) || self.id == oldSelf.id)
+              message: id is immutable
+            - rule: >-
+                has(self.state) == self.steps.exists(step, has(step.aggregate) ||
+                has(step.deduplicate))
+              message: >-
+                a job needs state if it has an aggregate or deduplicate step, and has no use
+                for it otherwise
+            - rule: >-
+                has(self.source.eventTime) || !self.steps.exists(step, has(step.aggregate) &&
+                has(step.aggregate.window))
+              message: a window needs source.eventTime
           status:
             nullable: true
             properties:
+              abandonedSavepoints:
+                default: []
+                description: The folders of savepoints that were given up, until workers have deleted them.
+                items:
+                  type: string
+                type: array
+              canary:
+                description: An edit of the rules, tried on live records.
+                nullable: true
+                properties:
+                  digest:
+                    description: Of the rules on trial, their limits and the rules in use.
+                    type: string
+                  exposed:
+                    format: int64
+                    type: integer
+                  maskingRules:
+                    items:
+                      description: A MaskingRule, and one `metadata.generation` of it.
+                      properties:
+                        generation:
+                          format: int64
+                          type: integer
+                        name:
+                          type: string
+                      required:
+                      - generation
+                      - name
+                      type: object
+                    type: array
+                  message:
+                    type: string
+                  phase:
+                    enum:
+                    - Running
+                    - Promoted
+                    - HeldBack
+                    type: string
+                  records:
+                    format: int64
+                    type: integer
+                  rejected:
+                    format: int64
+                    type: integer
+                  since:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                  timePercent:
+                    description: Its time, as a percentage of that of the rules in use.
+                    format: int64
+                    type: integer
+                required:
+                - digest
+                - exposed
+                - maskingRules
+                - message
+                - phase
+                - records
+                - rejected
+                - since
+                - timePercent
+                type: object
               conditions:
                 default: []
                 description: "`Ready`, `Reconciling`, `Stalled` and `RulesMatch`. Their messages say what to do."
@@ -1380,12 +1669,125 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              failedUpgrade:
+                description: An upgrade that was given up. The revision before it runs.
+                nullable: true
+                properties:
+                  digest:
+                    type: string
+                  generation:
+                    description: Any other generation or digest is tried at once.
+                    format: int64
+                    type: integer
+                  message:
+                    type: string
+                  reason:
+                    type: string
+                  retryAt:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    nullable: true
+                    type: string
+                required:
+                - digest
+                - generation
+                - message
+                - reason
+                type: object
               hasRun:
                 default: false
-                description: |-
-                  Whether a worker has ever been ready. From then on, a change that the job's state cannot
-                  follow is refused.
+                description: >-
+                  Whether a worker has ever been ready. From then on, a change of the spec is an
+                  upgrade.
                 type: boolean
+              hold:
+                description: The workers have been asked to pause.
+                nullable: true
+                properties:
+                  attempt:
+                    format: int32
+                    type: integer
+                  id:
+                    description: Each is higher than the last.
+                    format: int64
+                    type: integer
+                  purpose:
+                    enum:
+                    - Savepoint
+                    - Upgrade
+                    - Suspend
+                    type: string
+                  savepoint:
+                    description: >-
+                      The name and uid of the Savepoint that it is for. That of an upgrade has no uid
+                      yet.
+                    nullable: true
+                    type: string
+                  savepointUid:
+                    nullable: true
+                    type: string
+                  since:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                required:
+                - attempt
+                - id
+                - purpose
+                - since
+                type: object
+              lastSavepoint:
+                description: The last one that was completed.
+                nullable: true
+                properties:
+                  error:
+                    nullable: true
+                    type: string
+                  name:
+                    type: string
+                  sizeBytes:
+                    format: int64
+                    nullable: true
+                    type: integer
+                  time:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                  uid:
+                    nullable: true
+                    type: string
+                  url:
+                    nullable: true
+                    type: string
+                required:
+                - name
+                - time
+                type: object
+              maskingRules:
+                default: []
+                description: The generation of each MaskingRule that all workers run.
+                items:
+                  description: A MaskingRule, and one `metadata.generation` of it.
+                  properties:
+                    generation:
+                      format: int64
+                      type: integer
+                    name:
+                      type: string
+                  required:
+                  - generation
+                  - name
+                  type: object
+                type: array
               observedGeneration:
                 default: 0
                 format: int64
@@ -1395,13 +1797,16 @@ spec:
                 - Pending
                 - Starting
                 - Running
+                - Upgrading
+                - Suspending
+                - Suspended
                 - Degraded
                 - null
                 nullable: true
                 type: string
               readyWorkers:
                 default: 0
-                description: Workers that run the current spec and have joined the job.
+                description: Workers that run the current revision and have joined the job.
                 format: int32
                 type: integer
               records:
@@ -1424,6 +1829,49 @@ spec:
                     default: 0
                     format: int64
                     type: integer
+                type: object
+              releasedHold:
+                default: 0
+                description: No hold up to this id pauses the job any more.
+                format: int64
+                type: integer
+              revision:
+                description: The one that runs.
+                nullable: true
+                properties:
+                  digest:
+                    description: Of all in the spec that takes other pods to change.
+                    type: string
+                  image:
+                    type: string
+                  name:
+                    description: It is never used twice.
+                    type: string
+                  opening:
+                    description: Asks workers for a new epoch of state. They act on each request once.
+                    nullable: true
+                    properties:
+                      cause:
+                        enum:
+                        - Upgrade
+                        - Restore
+                        - Discard
+                        - DiscardIfUnfit
+                        type: string
+                      request:
+                        type: string
+                      savepoint:
+                        description: The URL of the savepoint to fill it from, once that is known.
+                        nullable: true
+                        type: string
+                    required:
+                    - cause
+                    - request
+                    type: object
+                required:
+                - digest
+                - image
+                - name
                 type: object
               rules:
                 default: []
@@ -1461,6 +1909,172 @@ spec:
                 description: Rises each time that the operator gives the workers other rules.
                 format: int64
                 type: integer
+              scaling:
+                default:
+                  workers: 0
+                  reason: ""
+                  message: ""
+                  partitions: 0
+                  shards: 0
+                  overloadedSince: null
+                  underusedSince: null
+                description: Why there are as many workers as there are.
+                properties:
+                  message:
+                    default: ""
+                    type: string
+                  overloadedSince:
+                    description: Since when the load has called for more workers, or for fewer.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  partitions:
+                    default: 0
+                    description: Of all source topics, and of each stateful step. Zero until a worker has looked.
+                    format: int32
+                    type: integer
+                  reason:
+                    default: ""
+                    type: string
+                  shards:
+                    default: 0
+                    format: int32
+                    type: integer
+                  underusedSince:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  workers:
+                    default: 0
+                    description: The count while the job is not suspended.
+                    format: int32
+                    type: integer
+                type: object
+              scheduledAfter:
+                description: The next scheduled savepoint is the first after this time.
+                format: date-time
+                nullable: true
+                type: string
+              selector:
+                default: ""
+                description: Selects the workers' pods.
+                type: string
+              suspension:
+                nullable: true
+                properties:
+                  offsetsSaved:
+                    description: Whether the offsets are in `<id>.positions`, where they do not expire.
+                    type: boolean
+                  since:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                required:
+                - offsetsSaved
+                - since
+                type: object
+              unrecordedSavepoint:
+                description: One whose Savepoint does not show its outcome yet.
+                nullable: true
+                properties:
+                  error:
+                    nullable: true
+                    type: string
+                  name:
+                    type: string
+                  sizeBytes:
+                    format: int64
+                    nullable: true
+                    type: integer
+                  time:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                  uid:
+                    nullable: true
+                    type: string
+                  url:
+                    nullable: true
+                    type: string
+                required:
+                - name
+                - time
+                type: object
+              upgrade:
+                nullable: true
+                properties:
+                  mode:
+                    enum:
+                    - Savepoint
+                    - LastState
+                    - DiscardState
+                    type: string
+                  phase:
+                    enum:
+                    - Checking
+                    - Pausing
+                    - Restoring
+                    type: string
+                  since:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                  to:
+                    description: One spec, with the pods that are made from it.
+                    properties:
+                      digest:
+                        description: Of all in the spec that takes other pods to change.
+                        type: string
+                      image:
+                        type: string
+                      name:
+                        description: It is never used twice.
+                        type: string
+                      opening:
+                        description: Asks workers for a new epoch of state. They act on each request once.
+                        nullable: true
+                        properties:
+                          cause:
+                            enum:
+                            - Upgrade
+                            - Restore
+                            - Discard
+                            - DiscardIfUnfit
+                            type: string
+                          request:
+                            type: string
+                          savepoint:
+                            description: The URL of the savepoint to fill it from, once that is known.
+                            nullable: true
+                            type: string
+                        required:
+                        - cause
+                        - request
+                        type: object
+                    required:
+                    - digest
+                    - image
+                    - name
+                    type: object
+                required:
+                - mode
+                - phase
+                - since
+                - to
+                type: object
               watermark:
                 description: How far event time has come.
                 nullable: true
@@ -1486,6 +2100,10 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              workers:
+                default: 0
+                format: int32
+                type: integer
             type: object
             default:
               observedGeneration: -1
@@ -1496,4 +2114,8 @@ spec:
     served: true
     storage: true
     subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.parallelism.workers
+        statusReplicasPath: .status.workers
       status: {}

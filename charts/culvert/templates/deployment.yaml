@@ -1,5 +1,5 @@
 {{- $workers := merge (dict) .Values.workers (dict "image" (include "culvert.image" .)) }}
-{{- $settings := dict "workers" $workers "allowedKmsEndpoints" .Values.allowedKmsEndpoints }}
+{{- $settings := dict "workers" $workers "allowedKmsEndpoints" .Values.allowedKmsEndpoints "watchNamespace" (.Values.watchNamespace | default nil) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -7,10 +7,7 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "culvert.labels" . | nindent 4 }}
 spec:
-  # There is no leader election, so two must not run at once. Jobs run on while there is none.
-  replicas: 1
-  strategy:
-    type: Recreate
+  replicas: {{ .Values.operator.replicas }}
   selector:
     matchLabels: {{- include "culvert.labels" . | nindent 6 }}
   template:
@@ -19,6 +16,12 @@ spec:
     spec:
       serviceAccountName: {{ include "culvert.name" . }}
       enableServiceLinks: false
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "culvert.labels" . | nindent 14 }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -30,6 +33,8 @@ spec:
           image: {{ include "culvert.image" . | quote }}
           command: [culvert-operator]
           env:
+            - name: CULVERT_LEASE
+              value: {{ include "culvert.name" . }}
             - name: CULVERT_SETTINGS
               # Doubled, so that Kubernetes leaves $(NAME) in the workers' variables for their pods.
               value: {{ toJson $settings | replace "$" "$$" | quote }}

@@ -1,33 +1,42 @@
 //! Decides whether a job's spec may reach its workers. Pure.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use culvert_crds::StreamJobSpec;
 use culvert_plan::protocol::{MOUNT_ROOT, Trouble};
-use culvert_plan::rules::{RuleSpecs, check_masks};
-use culvert_plan::{JobName, MasterKey, Plan, Problem, Storage, check_job, read_spec};
+use culvert_plan::rules::{Rules, Source, check_masks, sources};
+use culvert_plan::{JobName, MasterKey, Plan, Problem, RestoreSource, Storage, check_job, digest, read_spec};
 
 use super::Job;
 use super::observe::{Key, Observed};
 use crate::settings::Settings;
 
 pub struct Checked {
+    /// Without what can change while the same pods run.
     pub spec: StreamJobSpec,
     pub plan: Plan,
 }
 
-/// A job's MaskingRules, and the digests of what they read.
-#[derive(Default)]
-pub struct Rules {
-    pub specs: RuleSpecs,
-    pub materials: BTreeMap<String, String>,
+/// A spec that has all that it needs.
+pub struct Desired<'a> {
+    pub checked: &'a Checked,
+    /// Of all that takes other pods to change. A pod's mounts cannot, so it covers where dictionaries and keys are.
+    pub digest: String,
+    /// As last applied, whatever their canaries say.
+    pub newest: Rules,
+}
+
+pub fn materials(rules: &Rules) -> BTreeSet<Source> {
+    rules.specs.values().flat_map(sources).collect()
 }
 
 /// The offline checks, and those that only a cluster needs.
 pub fn check(name: &JobName, spec: &serde_json::Value, settings: &Settings) -> Result<Checked, Trouble> {
-    let checked = read_spec(spec).and_then(|spec| {
+    let checked = read_spec(spec).and_then(|mut spec| {
         let plan = check_job(name, &spec)?;
         plan.check_for_kafka()?;
+        (spec.parallelism, spec.suspend, spec.upgrade) = (None, None, None);
+        spec.state.iter_mut().for_each(|state| state.savepoints = None);
         cluster_problem(&plan, settings).map_or(Ok(Checked { spec, plan }), Err)
     });
     checked.map_err(|problem| Trouble::new("InvalidSpec", problem))
@@ -43,6 +52,14 @@ fn cluster_problem(plan: &Plan, settings: &Settings) -> Option<Problem> {
         (Storage::Folder { path, .. }, _) if path.starts_with(MOUNT_ROOT) => {
             Some(Problem::new("spec.state.storage.url", format!("{MOUNT_ROOT} holds the worker's own files")))
         }
+        (Storage::Folder { path, .. }, _)
+            if state.restore.as_ref().is_some_and(|restore| match &restore.from {
+                RestoreSource::Url(url) => !matches!(state.storage.at(url), Ok(Storage::Folder { path: inner, .. }) if inner.starts_with(path)),
+                RestoreSource::Savepoint(_) => false,
+            }) =>
+        {
+            Some(Problem::new("spec.state.restoreFrom.url", "must lie under state.storage.url, as workers mount nothing else"))
+        }
         // Requests signed by the operator could be replayed by whoever runs the endpoint.
         (_, MasterKey::AwsKms(kms))
             if kms.credentials.is_none()
@@ -56,22 +73,9 @@ fn cluster_problem(plan: &Plan, settings: &Settings) -> Option<Problem> {
     }
 }
 
-/// The job's rules, if it has all that it needs and its state can follow.
-pub fn admit<'a>(job: &'a Job, seen: &Observed) -> Result<(&'a Checked, Rules), Trouble> {
+pub fn admit<'a>(job: &'a Job, seen: &Observed) -> Result<Desired<'a>, Trouble> {
     let checked = job.checked.as_ref().map_err(Clone::clone)?;
-    let plan = &checked.plan;
-    let running = seen
-        .config
-        .as_ref()
-        .filter(|_| job.status.has_run)
-        .and_then(|config| check_job(&config.job, &config.spec).ok());
-    if let Some(change) = running.and_then(|running| plan.state_conflict(&running)) {
-        let message = format!(
-            "the job's state cannot follow this change: {change}; undo it, or apply it as a new StreamJob"
-        );
-        return Err(Trouble::new("IncompatibleChange", message));
-    }
-    let mut rules = Rules::default();
+    let (plan, mut newest) = (&checked.plan, Rules::default());
     for name in plan.rule_names() {
         let missing = || {
             Trouble::new(
@@ -83,10 +87,9 @@ pub fn admit<'a>(job: &'a Job, seen: &Observed) -> Result<(&'a Checked, Rules), 
             seen.rules.get(name).ok_or_else(missing)?.as_ref().map_err(|Trouble { reason, message }| {
                 Trouble::new(reason, format!("the MaskingRule `{name}` was not accepted: {message}"))
             })?;
-        rules.specs.insert(name.to_owned(), accepted.spec.clone());
-        rules.materials.extend(accepted.materials.clone());
+        newest.adopt(name, &accepted.rules);
     }
-    check_masks(plan, &rules.specs).map_err(|problem| Trouble::new("InvalidSpec", problem))?;
+    check_masks(plan, &newest.specs).map_err(|problem| Trouble::new("InvalidSpec", problem))?;
     for secret in plan.secrets() {
         if seen.missing_secrets.contains(&secret.name) {
             let message = format!("the Secret `{}` does not exist in this namespace; create it", secret.name);
@@ -102,6 +105,10 @@ pub fn admit<'a>(job: &'a Job, seen: &Observed) -> Result<(&'a Checked, Rules), 
     }
     match &seen.key {
         Key::Failed(cause) => Err(Trouble::new("KeyUnavailable", cause)),
-        _ => Ok((checked, rules)),
+        _ => Ok(Desired {
+            checked,
+            digest: digest(&(&checked.spec, Vec::from_iter(newest.materials.keys()))),
+            newest,
+        }),
     }
 }

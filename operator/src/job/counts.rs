@@ -1,33 +1,56 @@
 //! The figures in a job's status: its records, its watermark, and each rule's matches. Pure.
 
+use std::time::Duration;
+
 use culvert_crds::{RecordCounts, RuleStatus, StreamJobStatus};
 use culvert_plan::protocol::{Counts, RuleCounts, Trouble};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use k8s_openapi::jiff::Timestamp;
 
-use super::Job;
+use super::decide::Pass;
 use super::observe::Observed;
 use crate::conditions::{self, RULES_MATCH};
 
-/// Each write of status brings the job round again, so counts that keep rising need a pause.
-const SECONDS_BETWEEN_COUNTS: i64 = 9;
+/// Counts that keep rising would have status written for ever. So the pause between two writes grows
+/// with the time that the job's condition has stood, from the first of these to the second.
+const PAUSES: [Duration; 2] = [Duration::from_secs(9), Duration::from_secs(600)];
 
-pub fn update(status: &mut StreamJobStatus, job: &Job, seen: &Observed, now: Timestamp) {
-    let running = seen.config.iter().flat_map(|config| &config.rules);
-    let rules: Vec<_> =
-        running.flat_map(|(name, spec)| spec.rules.iter().map(|rule| RuleCounts::of(name, rule))).collect();
-    let earlier = |rule: &RuleCounts| {
-        job.status
-            .rules
-            .iter()
-            .find(|it| (&it.masking_rule, &it.revision) == (&rule.masking_rule, &rule.revision))
-    };
-    let edited = rules.len() != job.status.rules.len() || rules.iter().any(|rule| earlier(rule).is_none());
-    let due = status
-        .counted_at
-        .as_ref()
-        .is_none_or(|then| now.as_second() >= then.0.as_second() + SECONDS_BETWEEN_COUNTS);
-    if seen.config.is_some() && (edited || due && seen.pods.iter().all(|pod| pod.status.is_some())) {
+impl Pass<'_> {
+    pub(super) fn count(&mut self) {
+        if let Some(fresh) = self.fresh_counts() {
+            let settled_for = conditions::ready(&self.status.conditions)
+                .map_or(Duration::ZERO, |it| self.age(&it.last_transition_time));
+            let pause = if gist(&fresh) == gist(&self.status) {
+                (settled_for / 4).clamp(PAUSES[0], PAUSES[1])
+            } else {
+                PAUSES[0]
+            };
+            let revisions = |status: &StreamJobStatus| {
+                Vec::from_iter(status.rules.iter().map(|it| (it.masking_rule.clone(), it.revision.clone())))
+            };
+            let is_due = self.status.counted_at.as_ref().is_none_or(|then| self.age(then) >= pause)
+                && self.seen.pods.iter().all(|pod| pod.status.is_some())
+                && self.status.suspension.is_none();
+            if fresh != self.status && (is_due || revisions(&fresh) != revisions(&self.status)) {
+                self.status = StreamJobStatus { counted_at: Some(self.time()), ..fresh };
+            }
+        }
+        let status = &mut self.status;
+        if status.rules.is_empty() {
+            return status.conditions.retain(|condition| condition.type_ != RULES_MATCH);
+        }
+        let (holds, why) = verdict(&status.rules);
+        conditions::set(&mut status.conditions, RULES_MATCH, holds, &why, self.job.generation, self.now);
+    }
+
+    fn fresh_counts(&self) -> Option<StreamJobStatus> {
+        let (Pass { job, seen, .. }, running) = (self, &self.running()?.config.rules.specs);
+        let rules =
+            running.iter().flat_map(|(name, spec)| spec.rules.iter().map(|rule| RuleCounts::of(name, rule)));
+        let earlier = |rule: &RuleCounts| {
+            job.status
+                .rules
+                .iter()
+                .find(|it| (&it.masking_rule, &it.revision) == (&rule.masking_rule, &rule.revision))
+        };
         let sum = |rule: RuleCounts| {
             let reported = seen
                 .pods
@@ -43,20 +66,22 @@ pub fn update(status: &mut StreamJobStatus, job: &Job, seen: &Observed, now: Tim
             let RuleCounts { masking_rule, name, revision, .. } = rule;
             RuleStatus { masking_rule, name, revision, records, matches, never_matched }
         };
-        status.rules = rules.into_iter().map(sum).collect();
-        status.records = records(seen);
-        status.watermark = seen.pods.iter().find_map(|pod| pod.status.as_ref()?.watermark.clone());
+        Some(StreamJobStatus {
+            rules: rules.map(sum).collect(),
+            records: records(seen),
+            watermark: seen.pods.iter().find_map(|pod| pod.status.as_ref()?.watermark.clone()),
+            ..self.status.clone()
+        })
     }
-    if (&status.rules, &status.records, &status.watermark)
-        != (&job.status.rules, &job.status.records, &job.status.watermark)
-    {
-        status.counted_at = Some(Time(now));
-    }
-    if status.rules.is_empty() {
-        return status.conditions.retain(|condition| condition.type_ != RULES_MATCH);
-    }
-    let (holds, why) = verdict(&status.rules);
-    conditions::set(&mut status.conditions, RULES_MATCH, holds, &why, job.generation, now);
+}
+
+/// What is worth a write, however long the job has been settled.
+fn gist(status: &StreamJobStatus) -> impl PartialEq + use<> {
+    let rules = Vec::from_iter(status.rules.iter().map(|rule| (rule.records > 0, rule.never_matched)));
+    (
+        rules,
+        status.records.as_ref().map(|it| [it.read, it.written, it.invalid, it.late].map(|count| count > 0)),
+    )
 }
 
 fn records(seen: &Observed) -> Option<RecordCounts> {

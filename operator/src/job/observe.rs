@@ -2,47 +2,69 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
+use std::sync::Arc;
 
-use culvert_crds::MaskingRule;
+use culvert_crds::{MaskingRule, Savepoint};
 use culvert_keys::{KeyService, WrappedKey};
-use culvert_plan::SecretValues;
 use culvert_plan::protocol::{CONFIG_FILE, STATUS_PATH, STATUS_PORT, Trouble, WorkerConfig, WorkerStatus};
 use culvert_plan::rules::Source;
+use culvert_plan::{Plan, SecretValues, check_job};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DynamicObject, ListParams};
+use kube::runtime::reflector::Store;
 use kube::{Api, ResourceExt};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::SemaphorePermit;
 
 use super::Job;
 use super::admit::admit;
 use crate::acceptance::{self, Accepted};
 use crate::cluster::{Cluster, untyped};
-use crate::objects::{APPLIED_ANNOTATION, JOB_LABEL, Kind};
+use crate::objects::{APPLIED_ANNOTATION, JOB_LABEL, Kind, REVISION_LABEL, WORKLOAD_FILE, Workload};
 
 /// A job chooses its workers' image, so their answers are bounded.
 const LARGEST_STATUS_BYTES: u64 = 1 << 20;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Observed {
-    /// Each MaskingRule that the job names and that exists.
+    /// Each MaskingRule that the spec or a revision names, and that exists.
     pub rules: BTreeMap<String, Result<Accepted, Trouble>>,
     pub secrets: SecretValues,
     pub missing_secrets: BTreeSet<String>,
     pub key: Key,
     /// The digest that each of the job's objects was last applied with.
-    pub applied: BTreeMap<Kind, String>,
+    pub applied: BTreeMap<(Kind, String), String>,
     /// An object of someone else's that has the name of one of the job's.
     pub foreign: Option<String>,
-    pub config: Option<WorkerConfig>,
-    pub replicas: Option<i64>,
-    /// The name of the StatefulSet's claim template, if it has one.
-    pub claim: Option<String>,
-    /// What the StatefulSet makes pods from, once it has caught up with its spec.
-    pub pod_revision: Option<String>,
+    /// By name.
+    pub revisions: BTreeMap<String, Stored>,
+    pub stateful_set: Option<SeenSet>,
     pub pods: Vec<SeenPod>,
+    pub check_pod: Option<SeenPod>,
+    /// All of the namespace, oldest first.
+    pub savepoints: Vec<Arc<Savepoint>>,
 }
 
-#[derive(Default)]
+/// What a revision's ConfigMap holds.
+#[derive(Clone)]
+pub struct Stored {
+    pub config: WorkerConfig,
+    pub plan: Plan,
+    pub workload: Workload,
+}
+
+#[derive(Clone)]
+pub struct SeenSet {
+    pub replicas: Option<i64>,
+    /// The name of its claim template, if it has one.
+    pub claim: Option<String>,
+    /// What it makes pods from.
+    pub revision: Option<String>,
+}
+
+#[derive(Clone, Default)]
 pub enum Key {
     /// There is one already, or the job has no use for one yet.
     #[default]
@@ -55,6 +77,7 @@ pub enum Key {
 #[derive(Clone, Default)]
 pub struct SeenPod {
     pub name: String,
+    pub uid: String,
     pub revision: Option<String>,
     pub terminating: bool,
     /// What Kubernetes says keeps it from running.
@@ -62,36 +85,40 @@ pub struct SeenPod {
     pub status: Option<WorkerStatus>,
 }
 
-pub async fn observe(cluster: &Cluster, job: &Job) -> kube::Result<Observed> {
+impl SeenPod {
+    pub fn trouble(&self) -> Option<Trouble> {
+        let trouble =
+            self.stuck.as_ref().or(self.status.as_ref().and_then(|status| status.troubles.first()))?;
+        Some(Trouble::new(&trouble.reason, format!("{}: {}", self.name, trouble.message)))
+    }
+
+    pub fn is_of(&self, revision: &str) -> bool {
+        self.revision.as_deref() == Some(revision) && !self.terminating
+    }
+}
+
+/// It gives its turn up while it waits for anyone but Kubernetes.
+pub async fn observe<'a>(
+    cluster: &'a Cluster,
+    job: &Job,
+    savepoints: &Store<Savepoint>,
+    mut turn: SemaphorePermit<'a>,
+) -> kube::Result<(Observed, SemaphorePermit<'a>)> {
     let (owner, mut seen) = (&job.owner, Observed::default());
-    let namespace = &owner.job.namespace;
-    let plan = job.checked.as_ref().ok().map(|checked| &checked.plan);
-    let master_key = plan.and_then(|plan| plan.state.as_ref()).map(|state| &state.master_key);
-
-    let named = [Kind::ConfigMap, Kind::Service, Kind::StatefulSet].map(|kind| (kind, owner.name()));
-    for (kind, name) in named.into_iter().chain(master_key.map(|key| (Kind::Secret, owner.key_name(key)))) {
-        match cluster.api(&kind.resource(), namespace).get_opt(&name).await? {
-            Some(object) if object.labels().get(JOB_LABEL) == Some(&owner.job.name) => {
-                seen.note(kind, &object)
-            }
-            Some(_) => seen.foreign = Some(format!("{kind:?} `{name}`")),
-            None => {}
+    let (namespace, plan) = (&owner.job.namespace, job.checked.as_ref().ok().map(|checked| &checked.plan));
+    seen.savepoints = savepoints.state();
+    seen.savepoints.retain(|savepoint| savepoint.metadata.namespace.as_ref() == Some(namespace));
+    seen.savepoints.sort_by_cached_key(|savepoint| (savepoint.creation_timestamp(), savepoint.name_any()));
+    let pods = seen.read_objects(cluster, job).await?;
+    let stored = seen.revisions.values().flat_map(|stored| stored.config.rules.specs.keys().cloned());
+    for name in
+        BTreeSet::from_iter(stored.chain(plan.iter().flat_map(|plan| plan.rule_names()).map(str::to_owned)))
+    {
+        if let Some(rule) = cluster.api(&untyped::<MaskingRule>(), namespace).get_opt(&name).await? {
+            seen.rules.insert(name, acceptance::judge(cluster, &rule).await?);
         }
     }
-    let selector = ListParams::default().labels(&format!("{JOB_LABEL}={}", owner.job.name));
-    let pods = Api::<Pod>::namespaced(cluster.client.clone(), namespace).list(&selector).await?;
-    let ours =
-        pods.iter().filter(|pod| pod.owner_references().iter().any(|parent| parent.name == owner.name()));
-    seen.pods = join_all(ours.map(|pod| look_at(cluster, pod))).await;
-
-    let Some(plan) = plan else { return Ok(seen) };
-    for name in plan.rule_names() {
-        if let Some(rule) = cluster.api(&untyped::<MaskingRule>(), namespace).get_opt(name).await? {
-            seen.rules
-                .insert(name.to_owned(), acceptance::judge(cluster, namespace, &rule.data["spec"]).await?);
-        }
-    }
-    for wanted in plan.secrets() {
+    for wanted in plan.iter().flat_map(|plan| plan.secrets()) {
         let Some(mut values) = cluster.values(namespace, &Source::Secret(wanted.clone())).await? else {
             seen.missing_secrets.insert(wanted.name.clone());
             continue;
@@ -100,35 +127,107 @@ pub async fn observe(cluster: &Cluster, job: &Job) -> kube::Result<Observed> {
             seen.secrets.insert(wanted, value);
         }
     }
-    if let Some(master_key) =
-        master_key.filter(|_| !seen.applied.contains_key(&Kind::Secret) && admit(job, &seen).is_ok())
-    {
-        let key = async { KeyService::new(&owner.job, master_key, &seen.secrets).await?.generate().await };
-        seen.key = key.await.map_or_else(|error| Key::Failed(error.to_string()), Key::Generated);
+    let master_key = plan.and_then(|plan| plan.state.as_ref()).map(|state| &state.master_key).filter(|key| {
+        // A job that has run cannot change its master key.
+        let running =
+            job.status.revision.as_ref().and_then(|it| seen.revisions.get(&it.name)?.plan.state.as_ref());
+        let is_refused =
+            job.status.has_run && running.is_some_and(|state| state.master_key.identity() != key.identity());
+        let is_there = seen.applied.contains_key(&(Kind::Secret, owner.key_name(key)));
+        !is_there && !is_refused && !job.suspends && admit(job, &seen).is_ok()
+    });
+    if master_key.is_some() || !pods.is_empty() {
+        drop(turn);
+        if let Some(master_key) = master_key {
+            let key =
+                async { KeyService::new(&owner.job, master_key, &seen.secrets).await?.generate().await };
+            seen.key = key.await.map_or_else(|error| Key::Failed(error.to_string()), Key::Generated);
+        }
+        seen.pods = join_all(pods.iter().map(|pod| look_at(cluster, pod))).await;
+        seen.check_pod = seen.pods.extract_if(.., |pod| pod.name == owner.check_name()).next();
+        turn = cluster.turn().await;
     }
-    Ok(seen)
+    Ok((seen, turn))
 }
 
 impl Observed {
-    fn note(&mut self, kind: Kind, object: &DynamicObject) {
-        self.applied.insert(kind, object.annotations().get(APPLIED_ANNOTATION).cloned().unwrap_or_default());
-        let data = &object.data;
+    /// These reads are live. Returns the job's pods.
+    async fn read_objects(&mut self, cluster: &Cluster, job: &Job) -> kube::Result<Vec<Pod>> {
+        let (owner, namespace) = (&job.owner, &job.owner.job.namespace);
+        let master_key =
+            job.checked.iter().flat_map(|checked| &checked.plan.state).map(|state| &state.master_key);
+        let named =
+            [Kind::Service, Kind::StatefulSet, Kind::PodDisruptionBudget].map(|kind| (kind, owner.name()));
+        for (kind, name) in
+            Vec::from_iter(named.into_iter().chain(master_key.map(|key| (Kind::Secret, owner.key_name(key)))))
+        {
+            match cluster.api(&kind.resource(), namespace).get_opt(&name).await? {
+                Some(object) if object.labels().get(JOB_LABEL) == Some(&owner.job.name) => {
+                    self.note(kind, &object)
+                }
+                Some(_) => self.foreign = Some(format!("{kind:?} `{name}`")),
+                None => {}
+            }
+        }
+        let selector =
+            ListParams::default().labels(&format!("{JOB_LABEL}={},{REVISION_LABEL}", owner.job.name));
+        for object in cluster.api(&Kind::ConfigMap.resource(), namespace).list(&selector).await? {
+            if object.owner_references().iter().any(|parent| parent.uid == owner.uid) {
+                self.note(Kind::ConfigMap, &object);
+            }
+        }
+        let mut pods = Api::<Pod>::namespaced(cluster.client.clone(), namespace).list(&selector).await?.items;
+        pods.retain(|pod| {
+            pod.owner_references().iter().any(|parent| parent.name == owner.name() || parent.uid == owner.uid)
+        });
+        Ok(pods)
+    }
+
+    pub fn note(&mut self, kind: Kind, object: &DynamicObject) {
+        let applied = object.annotations().get(APPLIED_ANNOTATION).cloned().unwrap_or_default();
+        self.applied.insert((kind, object.name_any()), applied);
+        let (spec, text) = (&object.data["spec"], |value: &Value| value.as_str().map(str::to_owned));
         match kind {
-            Kind::ConfigMap => {
-                self.config =
-                    data["data"][CONFIG_FILE].as_str().and_then(|json| serde_json::from_str(json).ok())
-            }
+            Kind::ConfigMap => self
+                .revisions
+                .extend(object.labels().get(REVISION_LABEL).cloned().zip(stored(&object.data["data"]))),
             Kind::StatefulSet => {
-                self.replicas = data["spec"]["replicas"].as_i64();
-                self.claim =
-                    data["spec"]["volumeClaimTemplates"][0]["metadata"]["name"].as_str().map(str::to_owned);
-                let caught_up = data["status"]["observedGeneration"].as_i64() == object.metadata.generation;
-                self.pod_revision =
-                    data["status"]["updateRevision"].as_str().filter(|_| caught_up).map(str::to_owned);
+                self.stateful_set = Some(SeenSet {
+                    replicas: spec["replicas"].as_i64(),
+                    claim: text(&spec["volumeClaimTemplates"][0]["metadata"]["name"]),
+                    revision: text(&spec["template"]["metadata"]["labels"][REVISION_LABEL]),
+                });
             }
-            Kind::Secret | Kind::Service => {}
+            Kind::Secret | Kind::Service | Kind::PodDisruptionBudget | Kind::Pod => {}
         }
     }
+
+    /// What the workers of a revision have answered.
+    pub fn reports<'a>(&'a self, revision: &'a str) -> impl Iterator<Item = &'a WorkerStatus> + Clone {
+        self.pods.iter().filter(|pod| pod.is_of(revision)).flat_map(|pod| &pod.status)
+    }
+
+    pub fn trouble_of(&self, revision: &str) -> Option<Trouble> {
+        self.pods.iter().filter(|pod| pod.is_of(revision)).find_map(SeenPod::trouble)
+    }
+
+    /// Whether a revision has just so many pods, all ready, and no other pod is left.
+    pub fn is_steady(&self, revision: &str, workers: i32) -> bool {
+        self.pods.len() == workers as usize
+            && self.reports(revision).filter(|it| it.ready).count() == self.pods.len()
+    }
+}
+
+fn stored(files: &Value) -> Option<Stored> {
+    fn read<T: DeserializeOwned>(file: &Value) -> Option<T> {
+        serde_json::from_str(file.as_str()?).ok()
+    }
+    let config: WorkerConfig = read(&files[CONFIG_FILE])?;
+    Some(Stored {
+        plan: check_job(&config.job, &config.spec).ok()?,
+        workload: read(&files[WORKLOAD_FILE])?,
+        config,
+    })
 }
 
 async fn look_at(cluster: &Cluster, pod: &Pod) -> SeenPod {
@@ -141,7 +240,8 @@ async fn look_at(cluster: &Cluster, pod: &Pod) -> SeenPod {
     let status: Option<WorkerStatus> = ask.await;
     SeenPod {
         name: pod.name_any(),
-        revision: pod.labels().get("controller-revision-hash").cloned(),
+        uid: pod.uid().unwrap_or_default(),
+        revision: pod.labels().get(REVISION_LABEL).cloned(),
         terminating: pod.metadata.deletion_timestamp.is_some(),
         stuck: stuck(pod),
         status,

@@ -1,22 +1,29 @@
 //! The Kubernetes objects that a job becomes.
 
-mod stateful_set;
+mod workload;
 
 use culvert_crds::API_VERSION;
 use culvert_keys::WrappedKey;
 use culvert_plan::protocol::{CONFIG_FILE, KEY_FILE, STATUS_PORT, WorkerConfig};
 use culvert_plan::{JobName, MasterKey, digest};
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::ApiResource;
 use serde_json::{Value, json};
 
-pub use stateful_set::{claim_name, stateful_set};
+pub use workload::{Workload, check_pod, stateful_set};
 
 use crate::cluster::untyped;
 
 /// Names the StreamJob, on every object and pod of its own.
 pub const JOB_LABEL: &str = "culvert.dev/job";
+/// On a revision's ConfigMap and pods.
+pub const REVISION_LABEL: &str = "culvert.dev/revision";
+/// Tells workers from a check pod.
+const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
+/// In a revision's ConfigMap, beside what the workers read.
+pub const WORKLOAD_FILE: &str = "workload.json";
 /// The digest of an object as the operator last applied it.
 pub const APPLIED_ANNOTATION: &str = "culvert.dev/applied";
 
@@ -26,6 +33,8 @@ pub enum Kind {
     ConfigMap,
     Service,
     StatefulSet,
+    PodDisruptionBudget,
+    Pod,
 }
 
 impl Kind {
@@ -35,6 +44,8 @@ impl Kind {
             Kind::ConfigMap => untyped::<ConfigMap>(),
             Kind::Service => untyped::<Service>(),
             Kind::StatefulSet => untyped::<StatefulSet>(),
+            Kind::PodDisruptionBudget => untyped::<PodDisruptionBudget>(),
+            Kind::Pod => untyped::<Pod>(),
         }
     }
 }
@@ -54,9 +65,17 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// The name of the job's ConfigMap, Service and StatefulSet.
+    /// The name of the job's Service, StatefulSet and PodDisruptionBudget.
     pub fn name(&self) -> String {
         format!("culvert-{}", self.job.name)
+    }
+
+    pub fn config_name(&self, revision: &str) -> String {
+        format!("{}-{revision}", self.name())
+    }
+
+    pub fn check_name(&self) -> String {
+        format!("{}-check", self.name())
     }
 
     /// It depends on the master key, so that the operator never needs to change a Secret.
@@ -65,32 +84,51 @@ impl Owner {
     }
 
     fn selector(&self) -> Value {
-        json!({JOB_LABEL: self.job.name})
+        json!({JOB_LABEL: self.job.name, COMPONENT_LABEL: "worker"})
+    }
+
+    pub fn selector_text(&self) -> String {
+        format!("{JOB_LABEL}={},{COMPONENT_LABEL}=worker", self.job.name)
     }
 
     /// The job's own labels are not copied: Argo CD prunes whatever carries its tracking labels.
-    fn labels(&self) -> Value {
-        json!({JOB_LABEL: self.job.name, "app.kubernetes.io/name": "culvert-worker", "app.kubernetes.io/managed-by": "culvert"})
+    fn label(&self, metadata: &mut Value) {
+        let own = [
+            (JOB_LABEL, &*self.job.name),
+            ("app.kubernetes.io/name", "culvert-worker"),
+            ("app.kubernetes.io/managed-by", "culvert"),
+        ];
+        own.into_iter().for_each(|(name, value)| metadata["labels"][name] = json!(value));
     }
 
     fn object(&self, kind: Kind, name: String, mut body: Value) -> Object {
         let resource = kind.resource();
         body["apiVersion"] = json!(resource.api_version);
         body["kind"] = json!(resource.kind);
-        body["metadata"] = json!({
-            "name": name,
-            "namespace": self.job.namespace,
-            "labels": self.labels(),
-            "ownerReferences": [{"apiVersion": API_VERSION, "kind": "StreamJob", "name": self.job.name, "uid": self.uid, "controller": true}],
-        });
+        let metadata = &mut body["metadata"];
+        (metadata["name"], metadata["namespace"]) = (json!(name), json!(self.job.namespace));
+        self.label(metadata);
+        metadata["ownerReferences"] = json!([{"apiVersion": API_VERSION, "kind": "StreamJob", "name": self.job.name, "uid": self.uid, "controller": true}]);
         let digest = digest(&body);
-        body["metadata"]["annotations"] = json!({APPLIED_ANNOTATION: digest});
+        body["metadata"]["annotations"][APPLIED_ANNOTATION] = json!(digest);
         Object { kind, name, digest, body }
     }
 }
 
-pub fn config_map(owner: &Owner, config: &WorkerConfig) -> Object {
-    owner.object(Kind::ConfigMap, owner.name(), json!({"data": {CONFIG_FILE: json!(config).to_string()}}))
+/// All that a revision is. A rollback goes back to it.
+pub fn config_map(owner: &Owner, revision: &str, config: &WorkerConfig, workload: &Workload) -> Object {
+    let data = json!({CONFIG_FILE: json!(config).to_string(), WORKLOAD_FILE: json!(workload).to_string()});
+    owner.object(
+        Kind::ConfigMap,
+        owner.config_name(revision),
+        json!({"metadata": {"labels": {REVISION_LABEL: revision}}, "data": data}),
+    )
+}
+
+/// A worker that is not ready may always go, so that a broken job never blocks a drain.
+pub fn disruption_budget(owner: &Owner) -> Object {
+    let spec = json!({"selector": {"matchLabels": owner.selector()}, "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"});
+    owner.object(Kind::PodDisruptionBudget, owner.name(), json!({"spec": spec}))
 }
 
 pub fn key_secret(owner: &Owner, master_key: &MasterKey, key: &WrappedKey) -> Object {

@@ -16,8 +16,8 @@ use culvert_masking::csv::Csv;
 
 use crate::duration;
 use crate::memory::{self, Budget};
-use crate::plan::{JobName, Plan, StartFrom};
-use crate::problem::{Problem, ensure};
+use crate::plan::{JobName, Plan, StartFrom, Workers};
+use crate::problem::{Problem, count, ensure};
 
 const MOST_WORKERS: i32 = 1000;
 
@@ -30,12 +30,11 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
     let id = spec.id.clone().unwrap_or_else(|| format!("culvert.{}.{}", job.namespace, job.name));
     names::id(&id)?;
     kafka::check(&spec.kafka).map_err(|problem| problem.under("kafka"))?;
-    let workers = spec.parallelism.as_ref().map_or(1, |parallelism| parallelism.workers);
-    ensure(
-        (1..=MOST_WORKERS).contains(&workers),
-        "parallelism.workers",
-        format!("must be from 1 to {MOST_WORKERS}"),
-    )?;
+    let workers =
+        workers(spec.parallelism.clone().unwrap_or_default()).map_err(|it| it.under("parallelism"))?;
+    let upgrade = spec.upgrade.clone().unwrap_or_default();
+    let upgrade_timeout =
+        duration::setting("upgrade.timeout", upgrade.timeout.as_deref().unwrap_or("10m"), ["10s", "7d"])?;
     let format = source_format(&spec.source).map_err(|problem| problem.under("source.csv"))?;
     let steps::Checked { stateless, stateful, time } = steps::check(spec, &format)?;
     let state = match (&spec.state, stateful.first()) {
@@ -77,7 +76,7 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
         kafka_properties: properties::check(&spec.kafka, commit_interval)?,
         topics,
         format,
-        start_from: start_from(spec.source.start_from.as_deref())?,
+        start_from: spec.source.start_from.as_deref().map(start_from).transpose()?,
         time,
         stateless,
         stateful,
@@ -86,6 +85,8 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
         dead_letter_topic: spec.sink.dead_letter_topic.clone(),
         commit_interval,
         workers,
+        upgrade_mode: upgrade.mode.unwrap_or_default(),
+        upgrade_timeout,
     };
     check_topics(&plan)?;
     let limit = spec.resources.as_ref().and_then(|resources| resources.limits.as_ref()?.get("memory"));
@@ -97,20 +98,37 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
     Ok(plan)
 }
 
-fn start_from(text: Option<&str>) -> Result<StartFrom, Problem> {
-    let group = text.and_then(|text| text.strip_prefix("group:")).map(str::trim);
+fn workers(settings: crds::Parallelism) -> Result<Workers, Problem> {
+    let crds::Parallelism { workers, min, max, scale_up_after, scale_down_after } = settings;
+    let Some(max) = max else {
+        let follows_load = min.is_some() || scale_up_after.is_some() || scale_down_after.is_some();
+        ensure(!follows_load, "max", "is needed by `min`, `scaleUpAfter` and `scaleDownAfter`")?;
+        return count("workers", workers.unwrap_or(1), 1..=MOST_WORKERS).map(Workers::Fixed);
+    };
+    ensure(workers.is_none(), "workers", "has no use beside `max`")?;
+    let wait =
+        |field, text: Option<&str>, default| duration::setting(field, text.unwrap_or(default), ["5s", "7d"]);
+    Ok(Workers::ByLoad {
+        max: count("max", max, 1..=MOST_WORKERS)?,
+        min: count("min", min.unwrap_or(1), 1..=max)?,
+        up_after: wait("scaleUpAfter", scale_up_after.as_deref(), "1m")?,
+        down_after: wait("scaleDownAfter", scale_down_after.as_deref(), "10m")?,
+    })
+}
+
+fn start_from(text: &str) -> Result<StartFrom, Problem> {
+    let group = text.strip_prefix("group:").map(str::trim);
     match (text, group.filter(|group| !group.is_empty() && !group.contains(char::is_control))) {
-        (None | Some("Earliest"), _) => Ok(StartFrom::Earliest),
-        (Some("Latest"), _) => Ok(StartFrom::Latest),
+        ("Earliest", _) => Ok(StartFrom::Earliest),
+        ("Latest", _) => Ok(StartFrom::Latest),
         (_, Some(group)) => Ok(StartFrom::Group(group.to_owned())),
         // Kafka gives the times before 1970 other meanings.
-        (Some(text), _) => text
-            .parse()
-            .map(|time: jiff::Timestamp| StartFrom::Time(time.as_millisecond().max(0)))
-            .map_err(|_| {
+        _ => text.parse().map(|time: jiff::Timestamp| StartFrom::Time(time.as_millisecond().max(0))).map_err(
+            |_| {
                 let kinds = "`Earliest`, `Latest`, `group:<id>` or a time such as `2026-01-31T00:00:00Z`";
                 Problem::new("source.startFrom", format!("`{text}` is not {kinds}"))
-            }),
+            },
+        ),
     }
 }
 

@@ -1,24 +1,30 @@
 //! Checks `spec.state`.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use croner::parser::{CronParser, Seconds, Year};
 use culvert_crds::{self as crds, AwsCredentials, CompactionStyle};
 use url::Url;
 
 use super::names;
 use crate::duration::{self, LONGEST};
 use crate::memory::{self, MIB};
-use crate::problem::{Problem, ensure};
-use crate::{Checkpointing, Cloud, MasterKey, RocksDb, State, Storage};
+use crate::problem::{Problem, count, ensure};
+use crate::{Checkpointing, Cloud, MasterKey, Restore, RestoreSource, RocksDb, Schedule, State, Storage};
 
 pub(super) fn check(state: &crds::State) -> Result<State, Problem> {
     let volume_size =
         |volume: &crds::Volume| volume.spec.resources.as_ref()?.requests.as_ref()?.get("storage").map(drop);
     let is_sized = state.volume.as_ref().is_none_or(|volume| volume_size(volume).is_some());
     ensure(is_sized, "volume.spec.resources.requests.storage", "a claim needs a size")?;
+    let storage = storage(&state.storage).map_err(|problem| problem.under("storage"))?;
+    let savepoints = state.savepoints.clone().unwrap_or_default();
+    let restore = state.restore_from.as_ref().map(|from| restore(from, &storage));
     Ok(State {
-        storage: storage(&state.storage).map_err(|problem| problem.under("storage"))?,
+        restore: restore.transpose().map_err(|problem| problem.under("restoreFrom"))?,
+        savepoint_schedule: savepoints.schedule.as_deref().map(schedule).transpose()?,
+        savepoints_retained: count("savepoints.retain", savepoints.retain.unwrap_or(3), 1..=1000)? as usize,
+        storage,
         master_key: master_key(&state.encryption).map_err(|problem| problem.under("encryption"))?,
         checkpoints: checkpoints(state.checkpoint.clone().unwrap_or_default())
             .map_err(|it| it.under("checkpoint"))?,
@@ -29,9 +35,44 @@ pub(super) fn check(state: &crds::State) -> Result<State, Problem> {
     })
 }
 
-fn count(field: &str, value: i32, range: RangeInclusive<i32>) -> Result<u32, Problem> {
-    ensure(range.contains(&value), field, format!("must be from {} to {}", range.start(), range.end()))?;
-    Ok(value.unsigned_abs())
+fn schedule(text: &str) -> Result<Schedule, Problem> {
+    let (field, parser) = (
+        "savepoints.schedule",
+        CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build(),
+    );
+    let wrong =
+        |error| Problem::new(field, format!("`{text}` is not five cron fields, as in `0 3 * * *`: {error}"));
+    let schedule = Schedule(parser.parse(text).map_err(wrong)?);
+    ensure(schedule.first_after(0).is_some(), field, format!("`{text}` never comes"))?;
+    Ok(schedule)
+}
+
+fn restore(from: &crds::RestoreFrom, storage: &Storage) -> Result<Restore, Problem> {
+    let source = match (&from.savepoint, &from.url) {
+        (Some(name), None) => {
+            names::object("savepoint", name).map(|()| RestoreSource::Savepoint(name.clone()))?
+        }
+        (None, Some(url)) => {
+            storage.at(url).map(|_| RestoreSource::Url(url.trim_end_matches('/').to_owned()))?
+        }
+        _ => return Err(Problem::new("", "set exactly one of `savepoint` and `url`")),
+    };
+    let master_key = from.encryption.as_ref().map(master_key).transpose();
+    Ok(Restore { from: source, master_key: master_key.map_err(|problem| problem.under("encryption"))? })
+}
+
+impl Storage {
+    /// Another place, reached with the same endpoint and credentials.
+    pub fn at(&self, url: &str) -> Result<Storage, Problem> {
+        let scheme = if let Storage::Bucket { cloud, .. } = self { cloud.scheme() } else { "file" };
+        let url = plain_url("url", url, &[scheme]).map_err(|problem| {
+            Problem::new("url", format!("{}, like that of state.storage", problem.message))
+        })?;
+        match self {
+            Storage::Bucket { cloud, endpoint, .. } => bucket(&url, cloud.clone(), endpoint),
+            Storage::Folder { claim_name, .. } => folder(&url, claim_name),
+        }
+    }
 }
 
 fn checkpoints(settings: crds::Checkpoint) -> Result<Checkpointing, Problem> {
@@ -98,7 +139,7 @@ fn storage(storage: &crds::Storage) -> Result<Storage, Problem> {
         ensure(!is_set || schemes.contains(&scheme), field, format!("has no use with {scheme}://"))?;
     }
     let cloud = match scheme {
-        "file" => return folder(&url, storage),
+        "file" => return folder(&url, &storage.claim_name),
         "gs" => Cloud::Google { service_account_key: credentials.service_account_key },
         "az" => {
             let is_name =
@@ -121,6 +162,11 @@ fn storage(storage: &crds::Storage) -> Result<Storage, Problem> {
         }
     };
     endpoint("endpoint", &storage.endpoint)?;
+    bucket(&url, cloud, &storage.endpoint)
+}
+
+fn bucket(url: &Url, cloud: Cloud, endpoint: &Option<String>) -> Result<Storage, Problem> {
+    let scheme = url.scheme();
     let bucket = url.host_str().filter(|_| url.port().is_none()).ok_or_else(|| {
         Problem::new("url", format!("write `{scheme}://bucket/prefix`, and a server's address in `endpoint`"))
     })?;
@@ -131,16 +177,16 @@ fn storage(storage: &crds::Storage) -> Result<Storage, Problem> {
         cloud,
         bucket: bucket.to_owned(),
         prefix: prefix.to_owned(),
-        endpoint: storage.endpoint.clone(),
+        endpoint: endpoint.clone(),
     })
 }
 
-fn folder(url: &Url, storage: &crds::Storage) -> Result<Storage, Problem> {
-    storage.claim_name.iter().try_for_each(|name| names::object("claimName", name))?;
+fn folder(url: &Url, claim_name: &Option<String>) -> Result<Storage, Problem> {
+    claim_name.iter().try_for_each(|name| names::object("claimName", name))?;
     let path = url.to_file_path().ok().filter(|path| path.parent().is_some());
     let path =
         path.ok_or(Problem::new("url", "name a folder by its whole path, as in `file:///var/lib/culvert`"))?;
-    Ok(Storage::Folder { path, claim_name: storage.claim_name.clone() })
+    Ok(Storage::Folder { path, claim_name: claim_name.clone() })
 }
 
 fn master_key(encryption: &crds::Encryption) -> Result<MasterKey, Problem> {

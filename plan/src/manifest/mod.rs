@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use culvert_crds::{API_VERSION, GROUP, MaskingRuleSpec, Spec};
+use culvert_crds::{API_VERSION, GROUP, MaskingRuleSpec, SavepointSpec, Spec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -96,11 +96,14 @@ impl Manifests {
                 let checked = self.jobs.last().map_or(Ok(()), |job| job.plan().map(drop));
                 checked.inspect_err(|_| drop(self.jobs.pop()))
             }
+            (API_VERSION, "Savepoint") => {
+                spec_of::<SavepointSpec>(object).map(drop).map_err(|it| header.problem(it))
+            }
             (_, "StreamJob" | "MaskingRule") => {
                 Err(header.problem(Problem::new("apiVersion", format!("must be {API_VERSION}"))))
             }
             _ if api_version.starts_with(GROUP) => {
-                Err(header.problem(Problem::new("kind", "must be StreamJob or MaskingRule")))
+                Err(header.problem(Problem::new("kind", "must be StreamJob, MaskingRule or Savepoint")))
             }
             _ => Ok(()),
         }

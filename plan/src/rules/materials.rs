@@ -17,7 +17,7 @@ pub enum Source {
 
 impl Source {
     /// `None` unless it names exactly one.
-    pub(super) fn of(dictionary: &Dictionary) -> Option<Source> {
+    pub(crate) fn of(dictionary: &Dictionary) -> Option<Source> {
         dictionary
             .secret
             .clone()

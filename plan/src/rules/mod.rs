@@ -1,6 +1,7 @@
 //! Checks MaskingRules, compiles them and runs their tests.
 
 mod action;
+mod canary;
 mod compile;
 mod materials;
 mod testing;
@@ -9,8 +10,10 @@ use std::collections::BTreeMap;
 
 use culvert_crds::{Mask, MaskingRuleSpec, RecordKey};
 use culvert_masking::{Masker, Tokenizer};
+use serde::{Deserialize, Serialize};
 
 pub use action::DEFAULT_DOMAIN;
+pub use canary::CanaryLimits;
 pub use compile::{MOST_RULES, RuleSet};
 pub use materials::{Materials, Source, sources};
 pub use testing::{Outcome, TestResult};
@@ -24,9 +27,55 @@ const RECORD_KEY_DOMAIN: &str = "record-key";
 /// MaskingRules by name.
 pub type RuleSpecs = BTreeMap<String, MaskingRuleSpec>;
 
+/// A job's accepted MaskingRules.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rules {
+    /// Each is [`MaskingRuleSpec::bare`].
+    pub specs: RuleSpecs,
+    /// The digest of each dictionary and key, by its path. The rules passed their tests with these.
+    pub materials: BTreeMap<String, String>,
+    /// The `metadata.generation` of each.
+    pub generations: BTreeMap<String, i64>,
+}
+
+impl Rules {
+    /// Adds one MaskingRule of `other`, if that has it.
+    pub fn adopt(&mut self, name: &str, other: &Rules) {
+        let Some(spec) = other.specs.get(name) else { return };
+        self.materials.extend(other.materials_of(spec).map(|(path, digest)| (path.clone(), digest.clone())));
+        self.generations.extend(other.generations.get(name).map(|generation| (name.to_owned(), *generation)));
+        self.specs.insert(name.to_owned(), spec.clone());
+    }
+
+    /// Only these, each from the first of `candidates` that has it.
+    pub fn pick<'a>(
+        names: impl IntoIterator<Item = &'a str>,
+        candidates: impl Fn(&str) -> [&'a Rules; 2],
+    ) -> Rules {
+        let mut picked = Rules::default();
+        for name in names {
+            candidates(name)
+                .into_iter()
+                .find(|it| it.specs.contains_key(name))
+                .inspect(|it| picked.adopt(name, it));
+        }
+        picked
+    }
+
+    /// Of all that decides what one of them does.
+    pub fn revision(&self, name: &str) -> Option<String> {
+        self.specs.get(name).map(|spec| digest(&(spec, BTreeMap::from_iter(self.materials_of(spec)))))
+    }
+
+    fn materials_of(&self, spec: &MaskingRuleSpec) -> impl Iterator<Item = (&String, &String)> {
+        sources(spec).into_iter().filter_map(|source| self.materials.get_key_value(&source.path()))
+    }
+}
+
 /// What can be checked without the dictionaries and the key.
 pub fn check_rules(spec: &MaskingRuleSpec) -> Result<(), Problem> {
     RuleSet::compile(spec, &Materials::default().or_stand_ins(spec))?;
+    spec.canary.iter().try_for_each(|canary| CanaryLimits::of(canary).map(drop))?;
     testing::check(spec)
 }
 
@@ -46,7 +95,7 @@ pub fn check_masks(plan: &Plan, specs: &RuleSpecs) -> Result<(), Problem> {
 
 /// All that decides what a MaskingRule does, which its tests do not.
 pub fn revision(spec: &MaskingRuleSpec, materials: &Materials) -> String {
-    digest(&(MaskingRuleSpec { tests: None, ..spec.clone() }, materials.digests(spec)))
+    digest(&(spec.bare(), materials.digests(spec)))
 }
 
 /// One masker for all the rules of a step, and what makes tokens of its record keys, if it has to.

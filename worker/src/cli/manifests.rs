@@ -101,3 +101,32 @@ pub(super) fn validate(files: &[PathBuf]) -> Result<(), Failure> {
         manifests.jobs.iter().filter_map(|job| Some(check(job).err()?.to_string())).collect();
     if errors.is_empty() { Ok(()) } else { Err(Failure::Wrong(errors)) }
 }
+
+pub(super) fn all_secrets<'a>(
+    manifests: &Manifests,
+    job: &Job,
+    plan: &Plan,
+    needed: impl IntoIterator<Item = &'a SecretRef>,
+) -> Result<SecretValues, Failure> {
+    let (values, absent) = secrets(manifests, job, plan, needed)?;
+    match absent.first() {
+        None => Ok(values),
+        Some(name) => {
+            Err(job.error(format!("none of the files has the Secret `{name}`; name its file too")).into())
+        }
+    }
+}
+
+/// `name` is needed only where the files have several.
+pub(super) fn take_job(manifests: &mut Manifests, name: Option<&str>) -> Result<Job, Failure> {
+    let jobs = &mut manifests.jobs;
+    let named = |index: &usize| name.is_none_or(|name| name == jobs[*index].name);
+    let names = jobs.iter().map(|job| job.name.as_str()).collect::<Vec<_>>().join(", ");
+    match (0..jobs.len()).filter(named).collect::<Vec<_>>()[..] {
+        [only] => Ok(jobs.swap_remove(only)),
+        _ if jobs.is_empty() => Err(Failure::wrong("the files have no StreamJob")),
+        _ => Err(Failure::wrong(format!(
+            "pass --job with the name of exactly one of these StreamJobs: {names}"
+        ))),
+    }
+}

@@ -6,6 +6,7 @@ mod manifests;
 mod process;
 mod rules;
 mod run;
+mod savepoint;
 mod scan;
 
 use std::path::PathBuf;
@@ -54,13 +55,15 @@ enum Command {
     Scan(scan::Scan),
     /// Decrypts values that the action `encrypt` wrote, one on each line of standard input
     Reveal(rules::Reveal),
+    /// Looks at savepoints
+    #[command(subcommand)]
+    Savepoint(savepoint::Command),
     /// Runs inside a pod that the operator has made
     #[command(hide = true)]
     Worker {
+        /// Without one, it only checks that the job could run
         #[arg(long)]
-        ordinal: u32,
-        #[arg(long)]
-        revision: String,
+        ordinal: Option<u32>,
     },
 }
 
@@ -94,7 +97,8 @@ pub fn main() -> ExitCode {
         Command::Test { files } => rules::test(&files),
         Command::Scan(scan) => scan.run(),
         Command::Reveal(reveal) => reveal.run(),
-        Command::Worker { ordinal, revision } => worker(ordinal, revision),
+        Command::Savepoint(command) => command.run(),
+        Command::Worker { ordinal } => worker(ordinal),
     };
     let (messages, status) = match result {
         Ok(()) => return ExitCode::SUCCESS,
@@ -105,7 +109,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(status)
 }
 
-fn worker(ordinal: u32, revision: String) -> Result<(), Failure> {
+fn worker(ordinal: Option<u32>) -> Result<(), Failure> {
     let runtime = process::runtime()?;
     let (board, stop) = (Board::default(), Stop::default());
     process::stop_on_signal(&runtime, stop.clone())?;
@@ -115,6 +119,6 @@ fn worker(ordinal: u32, revision: String) -> Result<(), Failure> {
     let listener =
         listener.map_err(|error| Fault::lasting("StartFailed", format!("port {STATUS_PORT}: {error}")))?;
     runtime.spawn(axum::serve(listener, board.clone().router()).into_future());
-    Pod { root: MOUNT_ROOT.into(), ordinal, revision, board, stop, runtime: runtime.handle().clone() }.run();
+    Pod { root: MOUNT_ROOT.into(), ordinal, board, stop, runtime: runtime.handle().clone() }.run();
     Ok(())
 }

@@ -6,12 +6,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args};
-use culvert_crds::SecretRef;
-use culvert_plan::manifest::{Job, Manifests, specs};
-use culvert_plan::protocol::{Counts, RuleCounts};
-use culvert_plan::{Plan, SecretValues, Step};
+use culvert_crds::{Opening, OpeningCause};
+use culvert_plan::manifest::specs;
+use culvert_plan::protocol::{Counts, Orders, RuleCounts};
+use culvert_plan::{Plan, RestoreSource, SecretValues, Step};
 use tokio::sync::watch;
 
+use super::manifests::all_secrets;
 use super::{Failure, manifests, process, rules};
 use crate::file::{self, FileRun, OutputPaths};
 use crate::kafka::{Stop, Worker};
@@ -59,7 +60,7 @@ pub(super) struct Run {
 impl Run {
     pub fn run(&self) -> Result<(), Failure> {
         let mut manifests = manifests::load(&self.files)?;
-        let mut job = manifests.jobs.swap_remove(self.pick_job(&manifests)?);
+        let mut job = manifests::take_job(&mut manifests, self.job.as_deref())?;
         job.content.id = self.id.clone().or(job.content.id);
         let plan = job.plan()?;
         let used = manifests.rules_of(&job, &plan)?;
@@ -95,19 +96,6 @@ impl Run {
         };
         summarise(counts, &rules);
         Ok(())
-    }
-
-    fn pick_job(&self, manifests: &Manifests) -> Result<usize, Failure> {
-        let jobs = &manifests.jobs;
-        let named = |index: &usize| self.job.as_ref().is_none_or(|name| *name == jobs[*index].name);
-        let names = jobs.iter().map(|job| job.name.as_str()).collect::<Vec<_>>().join(", ");
-        match (0..jobs.len()).filter(named).collect::<Vec<_>>()[..] {
-            [only] => Ok(only),
-            _ if jobs.is_empty() => Err(Failure::wrong("the files have no StreamJob")),
-            _ => Err(Failure::wrong(format!(
-                "pass --job with the name of exactly one of these StreamJobs: {names}"
-            ))),
-        }
     }
 
     fn on_file(
@@ -172,7 +160,15 @@ impl Run {
         let _lock = local_dir::lock(state_dir)?;
         let (runtime, board, stop) = (process::runtime()?, Board::default(), Stop::default());
         process::stop_on_signal(&runtime, stop.clone())?;
+        let opening = plan.restore().map(|restore| Opening {
+            request: format!("restore {}", restore.value()),
+            cause: OpeningCause::Restore,
+            savepoint: if let RestoreSource::Url(url) = &restore.from { Some(url.clone()) } else { None },
+        });
         let worker = Worker {
+            // No operator would ever end a pause.
+            orders: watch::channel(Orders { released: i64::MAX, ..Orders::default() }).1,
+            opening: opening.as_ref(),
             plan,
             secrets,
             program: watch::channel(program).1,
@@ -204,19 +200,4 @@ fn add_new<T: PartialEq>(seen: &mut Vec<T>, item: T) -> bool {
     let new = !seen.contains(&item);
     seen.push(item);
     new
-}
-
-fn all_secrets<'a>(
-    manifests: &Manifests,
-    job: &Job,
-    plan: &Plan,
-    needed: impl IntoIterator<Item = &'a SecretRef>,
-) -> Result<SecretValues, Failure> {
-    let (values, absent) = manifests::secrets(manifests, job, plan, needed)?;
-    match absent.first() {
-        None => Ok(values),
-        Some(name) => {
-            Err(job.error(format!("none of the files has the Secret `{name}`; name its file too")).into())
-        }
-    }
 }

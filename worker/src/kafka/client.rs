@@ -90,6 +90,20 @@ impl Connection {
         let consumer = self.reader_config(group, settings).create_with_context(Diagnosis::default());
         consumer.map_err(|error| Diagnosis::default().fault("make a consumer", &error))
     }
+
+    /// With `is_stable`, it waits for the group's open transactions.
+    pub fn offsets_of(
+        &self,
+        group: &str,
+        partitions: TopicPartitionList,
+        is_stable: bool,
+    ) -> Result<TopicPartitionList, Fault> {
+        let consumer =
+            self.visitor(group, if is_stable { &[] } else { &[("isolation.level", "read_uncommitted")] })?;
+        committed(&consumer, partitions, TIMEOUT).map_err(|error| {
+            consumer.context().fault(&format!("fetch the offsets of the group `{group}`"), &error)
+        })
+    }
 }
 
 /// Keeps the last error that a client reported on the side. A call that fails often says only
@@ -153,6 +167,17 @@ pub(super) fn offsets_at<C: ConsumerContext>(
 ) -> KafkaResult<TopicPartitionList> {
     partitions.set_all_offsets(at)?;
     let found = consumer.offsets_for_times(partitions, timeout)?;
+    found.elements().iter().try_for_each(|entry| entry.error())?;
+    Ok(found)
+}
+
+/// What the consumer's group has committed.
+pub(super) fn committed<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    partitions: TopicPartitionList,
+    timeout: Duration,
+) -> KafkaResult<TopicPartitionList> {
+    let found = consumer.committed_offsets(partitions, timeout)?;
     found.elements().iter().try_for_each(|entry| entry.error())?;
     Ok(found)
 }

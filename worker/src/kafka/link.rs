@@ -1,6 +1,6 @@
 //! A stage's link to the broker, for one stay in its consumer group.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer;
@@ -12,10 +12,10 @@ use super::membership::Membership;
 use super::scout::Scout;
 use super::start::Starter;
 use super::transactions::Transactions;
-use super::{Job, StageSetup, native, offsets, topics};
+use super::{Job, StageSetup, native, offsets, positions, topics};
 use crate::clock::Now;
 use crate::fault::{Fault, REPLACED};
-use crate::stage::{Bookmark, Input, Link, Rebalance, Record, Start, Survey};
+use crate::stage::{Bookmark, HaltState, Input, Link, Overview, Rebalance, Record, Start, Survey};
 
 /// How long a poll waits, and so how soon finished background work is noticed.
 const POLL_WAIT: Duration = Duration::from_millis(20);
@@ -32,6 +32,13 @@ pub(super) struct KafkaLink<'a> {
     seeking: BTreeMap<Input, Instant>,
     own_scout: Option<Scout<'a>>,
     next_scout: Option<Scout<'a>>,
+    /// One for each stage, from the first hold on.
+    all_scouts: Vec<Scout<'a>>,
+    /// The inputs that have their bookmark in `<id>.positions`.
+    parked: BTreeSet<Input>,
+    /// The time spent waiting for records, and in commits, until it is taken.
+    pub waited: Duration,
+    pub committing: Duration,
 }
 
 impl<'a> KafkaLink<'a> {
@@ -54,6 +61,10 @@ impl<'a> KafkaLink<'a> {
             is_spent: false,
             reading: BTreeMap::new(),
             seeking: BTreeMap::new(),
+            all_scouts: Vec::new(),
+            parked: BTreeSet::new(),
+            waited: Duration::ZERO,
+            committing: Duration::ZERO,
         })
     }
 
@@ -103,9 +114,15 @@ impl<'a> Link for KafkaLink<'a> {
         may_wait: bool,
         take: &mut dyn FnMut(&Record) -> Result<bool, Fault>,
     ) -> Result<(), Fault> {
-        let mut wait =
+        let wait =
             if may_wait { POLL_WAIT.min(self.job.worker.plan.commit_interval / 2) } else { Duration::ZERO };
-        while let Some(polled) = self.membership.consumer.poll(std::mem::take(&mut wait)) {
+        let (consumer, started) = (&self.membership.consumer, Instant::now());
+        let first = consumer.poll(wait);
+        self.waited += started.elapsed();
+        for polled in std::iter::once(first)
+            .chain(std::iter::repeat_with(|| consumer.poll(Duration::ZERO)))
+            .map_while(|it| it)
+        {
             let message = match polled {
                 Ok(message) => message,
                 Err(error) => return self.consumer_error(&error),
@@ -140,8 +157,15 @@ impl<'a> Link for KafkaLink<'a> {
         self.membership.answer_rebalance().inspect_err(|_| self.is_spent = true)
     }
 
-    fn starts(&mut self, inputs: &[Input], out: &mut Transactions) -> Result<Vec<(Input, Start)>, Fault> {
-        self.starter().starts(inputs, out)
+    fn starts(
+        &mut self,
+        inputs: &[Input],
+        out: Option<&mut Transactions>,
+    ) -> Result<Vec<(Input, Start)>, Fault> {
+        let starts = self.starter().starts(inputs, out)?;
+        self.parked
+            .extend(starts.iter().filter(|(_, start)| is_parked(&start.bookmark)).map(|(input, _)| input));
+        Ok(starts)
     }
 
     fn pause(&mut self, input: Input) -> Result<(), Fault> {
@@ -199,23 +223,42 @@ impl<'a> Link for KafkaLink<'a> {
         Ok(Survey { partitions, inputs, backlog: lags.max().unwrap_or(0) })
     }
 
+    fn overview(&mut self) -> Result<Overview, Fault> {
+        for setup in &self.job.setups[self.all_scouts.len()..] {
+            self.all_scouts.push(Scout::new(&self.job.connection, setup)?);
+        }
+        self.all_scouts.iter().map(|scout| Ok(scout.look()?.1)).collect()
+    }
+
     fn has_output(&self, out: &Transactions) -> bool {
         out.is_open()
     }
 
     fn commit(&mut self, bookmarks: &[(Input, Bookmark)], out: &mut Transactions) -> Result<(), Fault> {
-        let mut list = TopicPartitionList::new();
+        let (mut list, started) = (TopicPartitionList::new(), Instant::now());
         for (input, bookmark) in bookmarks {
             let topic = &self.setup.topics[input.topic];
             let mut entry = list.add_partition(&topic.name, input.partition);
             self.membership.checked("commit offsets", entry.set_offset(Offset::Offset(bookmark.offset)))?;
-            entry.set_metadata(offsets::metadata(*bookmark, &topic.id, self.setup.epoch.as_deref()));
+            let metadata = offsets::metadata(*bookmark, &topic.id, self.setup.epoch.as_deref());
+            entry.set_metadata(&metadata);
+            let parked = is_parked(bookmark).then_some(metadata);
+            if self.parked.remove(input) || parked.is_some() {
+                self.parked.extend(parked.as_ref().map(|_| *input));
+                out.record_position(
+                    &self.starter().key(*input),
+                    &positions::value(self.setup, bookmark.offset, parked),
+                )?;
+            }
         }
         // Without an offset, the broker would fence nothing.
         let group = self.membership.consumer.group_metadata().filter(|_| !bookmarks.is_empty());
-        out.commit(Some((
-            list,
-            group.ok_or(Fault::passing("KafkaFailed", "this worker has no partition to commit for"))?,
-        )))
+        let group =
+            group.ok_or(Fault::passing("KafkaFailed", "this worker has no partition to commit for"))?;
+        out.commit(Some((list, group))).map(|()| self.committing += started.elapsed())
     }
+}
+
+fn is_parked(bookmark: &Bookmark) -> bool {
+    bookmark.halt.is_some_and(|halt| halt.state == HaltState::Parked)
 }

@@ -1,12 +1,15 @@
 //! Runs a job against Kafka: one thread, one consumer group and one transactional producer for
 //! each stage.
 
+mod check;
+mod chores;
 mod client;
 mod first_start;
 mod link;
 mod membership;
 mod native;
 mod offsets;
+mod opening;
 mod positions;
 mod scout;
 mod session;
@@ -14,31 +17,34 @@ mod start;
 mod topics;
 mod transactions;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use culvert_crds::Opening;
 use culvert_keys::WrappedKey;
 use culvert_plan::memory::Budget;
+use culvert_plan::protocol::Orders;
 use culvert_plan::{Plan, SecretValues, State};
 use culvert_state::{Lineage, Rocks, Shards, Store};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use client::Connection;
+use opening::Origin;
 use session::Session;
 use topics::{Admin, Internal, Topic};
 use transactions::Destinations;
 
 use crate::fault::Fault;
-use crate::lineage::{FirstStart, open_lineage};
-use crate::memory;
+use crate::savepoint::{About, Place};
 use crate::shuffle::Shuffle;
-use crate::stage::{Blueprint, Driver, Keeping, Limits, Spawn};
+use crate::stage::{Blueprint, Driver, Input, Keeping, Limits, Spawn};
 use crate::status::{Board, Report};
 use crate::steps::Program;
+use crate::{local_dir, memory};
 
 /// Asks threads to finish.
 #[derive(Clone, Default)]
@@ -67,6 +73,8 @@ pub struct Worker<'a> {
     pub plan: &'a Plan,
     pub secrets: &'a SecretValues,
     pub program: watch::Receiver<Program>,
+    pub orders: watch::Receiver<Orders>,
+    pub opening: Option<&'a Opening>,
     /// In place of the container's.
     pub memory_limit: Option<usize>,
     /// Unique among the job's workers, and the same after a restart.
@@ -83,6 +91,10 @@ struct StageSetup {
     group: String,
     topics: Vec<Topic>,
     epoch: Option<String>,
+    /// The request that opened the epoch. With one, the sources take over the offsets of the epoch before.
+    cause: Option<String>,
+    /// Where they start in place of that.
+    restored: Option<BTreeMap<Input, Place>>,
     /// `None` is all.
     kept_headers: Option<BTreeSet<String>>,
     /// For a stage that reads a shuffle log.
@@ -97,6 +109,8 @@ struct Job<'a> {
     admin: Admin,
     destinations: Destinations,
     setups: Vec<StageSetup>,
+    stored: Option<(Store, Lineage)>,
+    is_active: Mutex<bool>,
     /// A stage has ended, so the others should too.
     ended: Stop,
 }
@@ -107,18 +121,27 @@ pub const WORKER_PART: &str = "worker";
 const PROBATION: Duration = Duration::from_secs(8);
 const TWIN_ANSWERS_WITHIN: Duration = Duration::from_secs(30);
 
+fn group_name(plan: &Plan, step: &str) -> String {
+    format!("{}.{step}", plan.id)
+}
+
+fn log_name(plan: &Plan, step: &str, epoch: u32) -> String {
+    format!("{}.{epoch}.shuffle", group_name(plan, step))
+}
+
 impl Worker<'_> {
     /// Runs until asked to stop. It returns a fault that keeps it from starting or that lasts,
     /// and rides out the rest.
     pub fn run(&self) -> Result<(), Fault> {
         let mut job = Job::connect(self)?;
-        let keeping = self
-            .plan
-            .state
-            .as_ref()
-            .map(|state| job.add_stateful_stages(state))
-            .transpose()?
-            .unwrap_or_default();
+        let mut keeping = Vec::new();
+        if let Some(state) = &self.plan.state {
+            let store = Store::open(&state.storage, self.secrets, &self.plan.id)?;
+            let Some(lineage) = job.lineage(state, &store)? else { return Ok(()) };
+            keeping = job.add_stateful_stages(state, store, lineage)?;
+        }
+        let about =
+            Arc::new(About::new(self.plan, job.setups[0].topics.iter().map(|topic| topic.id.clone())));
         let (shards, limits) = (
             job.destinations.logs.first().map_or(0, |(log, _)| log.partitions as usize),
             Limits::of(&job.budget),
@@ -133,13 +156,17 @@ impl Worker<'_> {
                     self.board.withdraw(WORKER_PART);
                 }
             });
-            let drivers =
-                stages.into_iter().map(|stage| Driver::new(stage, self.plan.commit_interval, limits.backlog));
-            let running = Vec::from_iter(
-                drivers
-                    .enumerate()
-                    .map(|(stage, driver)| threads.spawn(move || job.run_stage(stage, driver))),
-            );
+            if self.ordinal == 0 {
+                threads.spawn(|| job.watch_source());
+                if let Some((state, (store, lineage))) = self.plan.state.as_ref().zip(job.stored.as_ref()) {
+                    threads.spawn(move || job.tidy_storage(state, store, lineage));
+                }
+            }
+            let running = Vec::from_iter(stages.into_iter().enumerate().map(|(index, stage)| {
+                let driver =
+                    Driver::new((index, stage), about.clone(), self.plan.commit_interval, limits.backlog);
+                threads.spawn(move || job.run_stage(index, driver))
+            }));
             running.into_iter().filter_map(|thread| thread.join().ok()).fold(Ok(()), Result::and)
         })
     }
@@ -164,6 +191,8 @@ impl<'a> Job<'a> {
             group: plan.id.clone(),
             topics,
             epoch: None,
+            cause: worker.opening.map(|opening| opening.request.clone()),
+            restored: None,
             kept_headers: plan.kept_headers(),
             shards: None,
         };
@@ -174,23 +203,29 @@ impl<'a> Job<'a> {
             admin,
             destinations,
             setups: vec![source],
+            stored: None,
+            is_active: Mutex::default(),
             ended: Stop::default(),
         })
     }
 
-    fn add_stateful_stages(&mut self, state: &State) -> Result<Vec<Keeping>, Fault> {
-        let Worker { plan, secrets, state_dir, runtime, .. } = *self.worker;
-        let store = Store::open(&state.storage, secrets, &plan.id)?;
-        let lineage = self.open_lineage(state, &store)?;
+    fn add_stateful_stages(
+        &mut self,
+        state: &State,
+        store: Store,
+        lineage: Lineage,
+    ) -> Result<Vec<Keeping>, Fault> {
+        let Worker { plan, state_dir, runtime, .. } = *self.worker;
         let (epoch, rocks, runtime) =
             (&lineage.epoch, Rocks::new(&lineage.key, &state.rocksdb, &self.budget), runtime.clone());
         let (spawn, mut keeping): (Spawn, _) = (Arc::new(move |work| drop(runtime.spawn(work))), Vec::new());
-        self.setups[0].epoch = Some(epoch.name.clone());
+        let source = &mut self.setups[0];
+        (source.epoch, source.restored) = (Some(epoch.name.clone()), Origin::starts(epoch, &plan.topics));
+        source.cause = Some(epoch.cause.clone()).filter(|_| !epoch.is_first_start());
         for (index, step) in plan.stateful.iter().enumerate() {
-            let group = format!("{}.{}", plan.id, step.name);
             let kind =
                 Internal::Shuffle { shards: epoch.shards, has_whole_records: step.aggregate().is_none() };
-            let log = self.admin.ensure(&format!("{group}.{}.shuffle", epoch.number), kind)?;
+            let log = self.admin.ensure(&log_name(plan, &step.name, epoch.number), kind)?;
             let disk = rocks.disk(&state_dir.join(&epoch.name).join(&step.name))?;
             let shards = Arc::new(Shards::new(
                 store.clone(),
@@ -203,26 +238,35 @@ impl<'a> Job<'a> {
             self.destinations.logs.push((log.clone(), shuffle.clone()));
             let (epoch, kept_headers) = (Some(epoch.name.clone()), Some(BTreeSet::new()));
             self.setups.push(StageSetup {
-                group,
+                group: group_name(plan, &step.name),
                 topics: vec![log],
                 epoch,
+                cause: None,
+                restored: None,
                 kept_headers,
                 shards: Some(shards.clone()),
             });
             keeping.push(Keeping { shards, shuffle, spawn: spawn.clone() });
         }
+        self.stored = Some((store, lineage));
         Ok(keeping)
     }
 
-    fn open_lineage(&self, state: &State, store: &Store) -> Result<Lineage, Fault> {
-        let Worker { plan, secrets, runtime, offered_key, .. } = self.worker;
-        // Read before storage is: a worker records positions only after it has stored the epoch.
-        let is_first =
-            positions::recorded(&self.connection, &self.destinations.positions)?.started.is_empty();
-        let shards =
-            state.shards.or(self.setups[0].topics.iter().map(|topic| topic.partitions).max()).unwrap_or(1);
-        let first_start = is_first.then(|| FirstStart { shards, key: offered_key.clone() });
-        runtime.block_on(open_lineage(plan, state, secrets, store, first_start, false))
+    fn is_active(&self) -> MutexGuard<'_, bool> {
+        self.is_active.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Past the point of no return, and before the first commit.
+    fn activate(&self) -> Result<(), Fault> {
+        let mut is_active = self.is_active();
+        if let Some((store, lineage)) =
+            self.stored.as_ref().filter(|(_, it)| !*is_active && !it.epoch.is_first_start())
+        {
+            self.worker.runtime.block_on(lineage.activate(store))?;
+            local_dir::remove_epochs_before(self.worker.state_dir, lineage.epoch.number);
+        }
+        *is_active = true;
+        Ok(())
     }
 
     fn is_stopping(&self) -> bool {

@@ -32,35 +32,70 @@ pub(super) fn introduce(client: &Client<impl ClientContext>, topic: &str, partit
     };
 }
 
-/// What tells a topic from an earlier one of its name. `None` if the broker did not say in time.
-pub(super) fn topic_id(
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Right {
+    Read,
+    Write,
+}
+
+pub(super) struct Description {
+    /// What tells a topic from an earlier one of its name.
+    pub id: String,
+    /// Those that this client lacks, if the broker has said.
+    pub denied: Vec<Right>,
+}
+
+/// `None` if the broker did not say in time.
+pub(super) fn describe(
     client: &Client<impl ClientContext>,
     topic: &str,
     timeout: Duration,
-) -> Option<String> {
+) -> Option<Description> {
+    use rd::rd_kafka_AclOperation_t::{RD_KAFKA_ACL_OPERATION_READ, RD_KAFKA_ACL_OPERATION_WRITE};
     let topic = CString::new(topic).ok()?;
-    // SAFETY: the client outlives the queue, and the request copies the names. Each object made
-    // here is destroyed once, and the event only after the id has been copied out of it.
+    // SAFETY: the client outlives the queue, and the request copies the names and options. Each
+    // object made here is destroyed once, and the event only after all has been copied out of it.
     unsafe {
         let queue = rd::rd_kafka_queue_new(client.native_ptr());
         let names = rd::rd_kafka_TopicCollection_of_topic_names([topic.as_ptr()].as_mut_ptr(), 1);
-        rd::rd_kafka_DescribeTopics(client.native_ptr(), names, ptr::null(), queue);
+        let options = rd::rd_kafka_AdminOptions_new(
+            client.native_ptr(),
+            rd::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS,
+        );
+        rd::rd_kafka_error_destroy(rd::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1));
+        rd::rd_kafka_DescribeTopics(client.native_ptr(), names, options, queue);
+        rd::rd_kafka_AdminOptions_destroy(options);
         rd::rd_kafka_TopicCollection_destroy(names);
         let event = rd::rd_kafka_queue_poll(queue, timeout.as_millis() as i32);
-        let (mut count, mut id) = (0, None);
+        let (mut count, mut description) = (0, None);
         if !event.is_null() && rd::rd_kafka_event_error(event) == NO_ERROR {
             let topics = rd::rd_kafka_DescribeTopics_result_topics(
                 rd::rd_kafka_event_DescribeTopics_result(event),
                 &mut count,
             );
             if count == 1 && rd::rd_kafka_TopicDescription_error(*topics).is_null() {
-                let text = rd::rd_kafka_Uuid_base64str(rd::rd_kafka_TopicDescription_topic_id(*topics));
-                id = (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned());
+                let id = rd::rd_kafka_Uuid_base64str(rd::rd_kafka_TopicDescription_topic_id(*topics));
+                let granted = rd::rd_kafka_TopicDescription_authorized_operations(*topics, &mut count);
+                let lacks = |operation| {
+                    !granted.is_null() && !std::slice::from_raw_parts(granted, count).contains(&operation)
+                };
+                let rights = [
+                    (Right::Read, RD_KAFKA_ACL_OPERATION_READ),
+                    (Right::Write, RD_KAFKA_ACL_OPERATION_WRITE),
+                ];
+                description = (!id.is_null()).then(|| Description {
+                    id: CStr::from_ptr(id).to_string_lossy().into_owned(),
+                    denied: rights
+                        .into_iter()
+                        .filter(|(_, operation)| lacks(*operation))
+                        .map(|(right, _)| right)
+                        .collect(),
+                });
             }
         }
         rd::rd_kafka_event_destroy(event);
         rd::rd_kafka_queue_destroy(queue);
-        id
+        description
     }
 }
 

@@ -1,9 +1,9 @@
 //! Bookmarks, as a consumer group stores them: an offset, and the rest in its metadata.
 
-use culvert_state::Position;
+use culvert_state::{Epoch, Position};
 use serde::{Deserialize, Serialize};
 
-use crate::stage::Bookmark;
+use crate::stage::{Bookmark, Halt};
 
 const VERSION: u32 = 1;
 
@@ -20,6 +20,8 @@ struct Metadata {
     idle: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     applied: Option<Position>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    halt: Option<Halt>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,10 +37,11 @@ pub(super) enum Unusable {
 }
 
 pub(super) fn metadata(bookmark: Bookmark, topic_id: &str, epoch: Option<&str>) -> String {
-    let Bookmark { watermark, idle, applied, .. } = bookmark;
+    let Bookmark { watermark, idle, applied, halt, .. } = bookmark;
     let applied = Some(applied).filter(|applied| *applied != Position::default());
     let (topic_id, epoch) = (topic_id.to_owned(), epoch.map(str::to_owned));
-    serde_json::json!(Metadata { version: VERSION, topic_id, epoch, watermark, idle, applied }).to_string()
+    serde_json::json!(Metadata { version: VERSION, topic_id, epoch, watermark, idle, applied, halt })
+        .to_string()
 }
 
 /// An offset that a person has set has no metadata. That is how a source is moved on purpose.
@@ -58,17 +61,25 @@ pub(super) fn bookmark(
     }
     let stored = serde_json::from_str::<Metadata>(metadata).ok().filter(|stored| stored.version == VERSION);
     let stored = stored.ok_or(Unusable::Foreign)?;
-    if stored.epoch.as_deref() != epoch {
-        return Err(Unusable::OtherEpoch);
-    } else if stored.topic_id != topic_id {
+    if stored.topic_id != topic_id {
         return Err(Unusable::OtherTopic);
+    } else if stored.epoch.as_deref() != epoch {
+        return Err(Unusable::OtherEpoch);
     }
     Ok(Bookmark {
         offset,
         watermark: stored.watermark,
         idle: stored.idle,
         applied: stored.applied.unwrap_or_default(),
+        halt: stored.halt,
     })
+}
+
+/// Whether it was committed in an epoch before `epoch`, or without state. A job that has just lost
+/// its last stateful step has no epoch, and follows any.
+pub(super) fn is_earlier(metadata: &str, epoch: Option<&str>) -> bool {
+    let stored = serde_json::from_str::<Metadata>(metadata).ok().and_then(|stored| stored.epoch);
+    epoch.is_none() || stored.as_deref().and_then(Epoch::number_of) < epoch.and_then(Epoch::number_of)
 }
 
 #[cfg(test)]
@@ -83,6 +94,7 @@ mod tests {
             watermark: Some(-5),
             idle: true,
             applied: Position { offset: 6, fired: 3 },
+            halt: None,
         };
         assert_eq!(metadata(saved, "t", Some("1-aa")), stored);
         assert_eq!(bookmark(7, stored, "t", Some("1-aa"), true), Ok(saved));

@@ -1,9 +1,10 @@
-//! `<id>.positions`: where a job first started, and which partitions it has ever started on.
+//! `<id>.positions`: where a job first started, which partitions it has ever started on, and where
+//! it stands while it is suspended.
 //!
 //! A partition without a committed offset is either new, or has lost its offset. Only this topic
 //! can tell the two apart.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer;
@@ -11,6 +12,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
+use super::StageSetup;
 use super::client::{Connection, TIMEOUT, code};
 use super::topics::Topic;
 use crate::fault::Fault;
@@ -28,10 +30,23 @@ struct FirstStart {
     offsets: Offsets,
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Started {
+    version: u32,
+    pub started_at: i64,
+    /// The name and cause of the epoch.
+    pub epoch: Option<String>,
+    pub cause: Option<String>,
+    /// An offset's metadata. With it, `started_at` is the group's offset: going on removes it in the
+    /// same transaction.
+    pub parked: Option<String>,
+}
+
 #[derive(Default)]
 pub(super) struct Recorded {
-    /// The [`key`] of every partition that the job has started on.
-    pub started: BTreeSet<String>,
+    /// Every partition that the job has started on, by its [`key`].
+    pub started: BTreeMap<String, Started>,
     /// Workers race to propose one, and the earliest in the topic holds.
     pub first_start: Option<Offsets>,
 }
@@ -40,8 +55,11 @@ pub(super) fn key(group: &str, topic: &str, partition: i32) -> String {
     format!("{group}/{topic}/{partition}")
 }
 
-pub(super) fn value(started_at: i64) -> String {
-    serde_json::json!({"version": VERSION, "startedAt": started_at}).to_string()
+pub(super) fn value(setup: &StageSetup, started_at: i64, parked: Option<String>) -> String {
+    let (epoch, cause) = (setup.epoch.clone(), setup.cause.clone());
+    let mut value = serde_json::json!(Started { version: VERSION, started_at, epoch, cause, parked });
+    culvert_plan::drop_nulls(&mut value);
+    value.to_string()
 }
 
 /// A key and a value. The key is new, so that compaction never lets a later proposal win.
@@ -74,18 +92,21 @@ pub(super) fn recorded(connection: &Connection, topic: &Topic) -> Result<Recorde
 impl Recorded {
     fn add(&mut self, message: &impl Message) -> Result<(), Fault> {
         let key = String::from_utf8_lossy(message.key().unwrap_or_default());
+        let (payload, topic) = (message.payload().unwrap_or_default(), message.topic());
+        let unreadable = || {
+            Fault::lasting(
+                "PositionLost",
+                format!("`{topic}` has a record of another program, or of a newer release"),
+            )
+        };
         if !key.starts_with(FIRST_START) {
-            self.started.insert(key.into_owned());
+            let stored =
+                serde_json::from_slice::<Started>(payload).ok().filter(|stored| stored.version == VERSION);
+            self.started.insert(key.into_owned(), stored.ok_or_else(unreadable)?);
         } else if self.first_start.is_none() {
-            let stored = serde_json::from_slice::<FirstStart>(message.payload().unwrap_or_default());
-            let unreadable = || {
-                Fault::lasting(
-                    "PositionLost",
-                    format!("`{}` has a record of another program, or of a newer release", message.topic()),
-                )
-            };
-            self.first_start =
-                Some(stored.ok().filter(|stored| stored.version == VERSION).ok_or_else(unreadable)?.offsets);
+            let stored =
+                serde_json::from_slice::<FirstStart>(payload).ok().filter(|stored| stored.version == VERSION);
+            self.first_start = Some(stored.ok_or_else(unreadable)?.offsets);
         }
         Ok(())
     }

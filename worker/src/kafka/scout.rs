@@ -7,7 +7,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::client::{Connection, Diagnosis, offsets_at};
+use super::client::{Connection, Diagnosis, committed, offsets_at};
 use super::{StageSetup, offsets, topics};
 use crate::fault::Fault;
 use crate::stage::{Input, Surveyed};
@@ -53,11 +53,10 @@ impl<'a> Scout<'a> {
         };
         let counts = all.iter().map(count).collect::<KafkaResult<Vec<_>>>()?;
         let list: TopicPartitionList = topics::list(all, topics::inputs(counts.iter().copied()));
-        let committed = consumer.committed_offsets(list.clone(), PATIENCE)?;
+        let committed = committed(consumer, list.clone(), PATIENCE)?;
         let ends = topics::offsets(all, &offsets_at(consumer, list, Offset::End, PATIENCE)?);
         let mut inputs = BTreeMap::new();
         for entry in committed.elements() {
-            entry.error()?;
             let input =
                 topics::input(all, entry.topic(), entry.partition()).filter(|input| ends.contains_key(input));
             let input = input.ok_or(KafkaError::MetadataFetch(Code::LeaderNotAvailable))?;

@@ -10,6 +10,7 @@ use crate::stage::Driver;
 use crate::status::Report;
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
+const BUSY_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -22,6 +23,8 @@ pub(super) struct Session<'a> {
     /// When to look next whether every partition has an owner, and whether one lacked it last time.
     group_check: Option<(Instant, bool)>,
     failures: u32,
+    /// When the share of its time that went into records was last worked out, and what it was.
+    busy: (Instant, u32),
 }
 
 impl<'a> Session<'a> {
@@ -37,6 +40,7 @@ impl<'a> Session<'a> {
             next_topic_check: Instant::now(),
             group_check: Some((Instant::now() + CHECK_INTERVAL, false)),
             failures: 0,
+            busy: (Instant::now(), 0),
         };
         let mut result = Ok(());
         while result.is_ok() && session.goes_on() {
@@ -80,12 +84,14 @@ impl<'a> Session<'a> {
     fn serve(&mut self, out: &mut Transactions<'a>) -> Result<(), Fault> {
         let (started, mut next_report) = (Instant::now(), Instant::now());
         while self.goes_on() {
+            self.take_orders()?;
             self.driver.turn(&mut self.link, out)?;
             if Instant::now() < next_report {
                 continue;
             }
             next_report = Instant::now() + REPORT_INTERVAL;
             self.count();
+            self.measure();
             if started.elapsed() > 2 * LONGEST_BACKOFF {
                 self.failures = 0;
             }
@@ -102,6 +108,27 @@ impl<'a> Session<'a> {
         self.driver.commit(&mut self.link, out)
     }
 
+    fn take_orders(&mut self) -> Result<(), Fault> {
+        let newer = Some(self.job.worker.orders.borrow())
+            .filter(|it| **it != *self.driver.orders())
+            .map(|it| it.clone());
+        if let Some(orders) = newer {
+            self.driver.obey(orders);
+        }
+        if self.driver.orders().waits { Ok(()) } else { self.job.activate() }
+    }
+
+    /// Commits are left out. Their time hardly depends on the load, so more workers would not shorten it.
+    fn measure(&mut self) {
+        let elapsed = self.busy.0.elapsed();
+        if elapsed >= BUSY_INTERVAL {
+            let available = elapsed.saturating_sub(std::mem::take(&mut self.link.committing));
+            let working = available.saturating_sub(std::mem::take(&mut self.link.waited));
+            self.busy = (Instant::now(), (100.0 * working.div_duration_f64(available)) as u32);
+            tracing::debug!(percent = self.busy.1, "busy");
+        }
+    }
+
     fn count(&mut self) {
         self.job.worker.board.count(std::mem::take(&mut self.driver.tally));
     }
@@ -112,6 +139,9 @@ impl<'a> Session<'a> {
             troubles: self.driver.troubles(),
             rules_generation: Some(self.driver.stage.rules_generation()),
             watermark: self.driver.stage.watermark(),
+            holding: Some(self.driver.holding()),
+            restored: if self.driver.orders().waits { self.driver.restored as u32 } else { 0 },
+            busy_percent: self.busy.1,
         };
         self.job.worker.board.report(self.group, report);
     }

@@ -4,15 +4,21 @@ use std::collections::BTreeMap;
 
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 
-use super::client::{TIMEOUT, offsets_at};
+use super::client::{TIMEOUT, committed, offsets_at};
 use super::membership::Membership;
+use super::offsets::Unusable;
+use super::positions::Recorded;
 use super::transactions::Transactions;
 use super::{Job, StageSetup, offsets, positions, topics};
 use crate::fault::Fault;
 use crate::stage::{Bookmark, Input, Start};
 
 const START_OVER: &str = "start over with a new id";
+
+/// An offset and its metadata.
+type Stored = (i64, String);
 
 pub(super) struct Starter<'a> {
     pub job: &'a Job<'a>,
@@ -25,69 +31,92 @@ impl Starter<'_> {
     pub fn starts(
         &self,
         inputs: &[Input],
-        transactions: &mut Transactions,
+        mut out: Option<&mut Transactions>,
     ) -> Result<Vec<(Input, Start)>, Fault> {
         // Before the bookmarks: a log is trimmed only behind what is committed.
         let firsts = self.offsets_at(inputs, Offset::Beginning)?;
-        let (first, mut bookmarks) =
-            (|input| firsts.get(&input).copied().unwrap_or(0), self.committed(inputs)?);
-        let unknown: Vec<_> = inputs.iter().copied().filter(|input| !bookmarks.contains_key(input)).collect();
-        let recorded = if unknown.is_empty() { Default::default() } else { self.recorded(transactions)? };
-        for &input in &unknown {
-            if recorded.started.contains(&self.key(input)) || self.newest_checkpoint(input)?.is_some() {
-                // A worker that the group has dropped may be seeing what its successor has done since.
-                return Err(match self.committed(&[input])?.is_empty() {
-                    true => self.lost(input, "is gone, though the job has read there before"),
-                    false => {
-                        Fault::passing("KafkaFailed", "another worker has started on a partition of this one")
-                    }
-                });
-            }
-            let chosen = recorded
-                .first_start
-                .as_ref()
-                .and_then(|all| all.get(self.membership.topic(input))?.get(&input.partition));
-            // A shard needs its whole log, so its log must not start any later.
-            let offset =
-                if self.setup.shards.is_some() { 0 } else { chosen.copied().unwrap_or(first(input)) };
-            bookmarks.insert(input, Bookmark { offset, ..Bookmark::default() });
+        let (first, stored) = (|input| firsts.get(&input).copied().unwrap_or(0), self.committed(inputs)?);
+        let own = stored.iter().filter(|(_, (_, metadata))| !metadata.is_empty());
+        let mut bookmarks =
+            BTreeMap::from_iter(own.filter_map(|(input, it)| Some((*input, self.read(*input, it).ok()?))));
+        let others = Vec::from_iter(inputs.iter().copied().filter(|input| !bookmarks.contains_key(input)));
+        let recorded =
+            if others.is_empty() { Default::default() } else { self.recorded(out.as_deref_mut())? };
+        for &input in &others {
+            bookmarks.insert(input, self.begin(input, stored.get(&input), &recorded, first(input))?);
         }
-        for input in unknown {
-            transactions.record_position(&self.key(input), &positions::value(bookmarks[&input].offset))?;
+        for input in others {
+            let value = positions::value(self.setup, bookmarks[&input].offset, None);
+            out.iter_mut().try_for_each(|out| out.record_position(&self.key(input), &value))?;
         }
-        Ok(bookmarks
-            .into_iter()
-            .map(|(input, bookmark)| (input, Start { bookmark, first_offset: first(input) }))
-            .collect())
+        let start = |(input, bookmark)| (input, Start { bookmark, first_offset: first(input) });
+        Ok(bookmarks.into_iter().map(start).collect())
+    }
+
+    /// For an input that has no offset which this epoch has committed.
+    fn begin(
+        &self,
+        input: Input,
+        stored: Option<&Stored>,
+        recorded: &Recorded,
+        first: i64,
+    ) -> Result<Bookmark, Fault> {
+        let Starter { setup, membership, .. } = self;
+        let (record, at) =
+            (recorded.started.get(&self.key(input)), |offset| Bookmark { offset, ..Bookmark::default() });
+        let parked = record.and_then(|record| Some((record.started_at, record.parked.clone()?)));
+        let stored = stored.or(parked.as_ref());
+        let follows =
+            stored.is_none_or(|(_, metadata)| offsets::is_earlier(metadata, setup.epoch.as_deref()));
+        let is_new_epoch = follows && record.is_none_or(|record| record.epoch != setup.epoch);
+        if let Some(restored) = setup.restored.as_ref().filter(|_| is_new_epoch) {
+            return Ok(restored
+                .get(&input)
+                .map_or(at(first), |it| Bookmark { watermark: it.watermark, ..at(it.offset) }));
+        } else if let Some(stored) = stored {
+            return match self.read(input, stored) {
+                Err(Unusable::OtherEpoch) if is_new_epoch && setup.cause.is_some() => Ok(at(stored.0)),
+                other => other.map_err(|problem| self.lost(input, &problem.to_string())),
+            };
+        } else if record.is_some() || self.newest_checkpoint(input)?.is_some() {
+            // A worker that the group has dropped may be seeing what its successor has done since.
+            return Err(match self.committed(&[input])?.is_empty() {
+                true => self.lost(input, "is gone, though the job has read there before"),
+                false => {
+                    Fault::passing("KafkaFailed", "another worker has started on a partition of this one")
+                }
+            });
+        }
+        let chosen = recorded
+            .first_start
+            .as_ref()
+            .and_then(|all| all.get(membership.topic(input))?.get(&input.partition));
+        // A shard needs its whole log, so its log must not start any later.
+        Ok(at(if setup.shards.is_some() { 0 } else { chosen.copied().unwrap_or(first) }))
+    }
+
+    fn read(&self, input: Input, (offset, metadata): &Stored) -> Result<Bookmark, Unusable> {
+        let StageSetup { topics, epoch, shards, .. } = self.setup;
+        offsets::bookmark(*offset, metadata, &topics[input.topic].id, epoch.as_deref(), shards.is_some())
     }
 
     /// The broker holds the answer back until no open transaction can change it.
-    fn committed(&self, inputs: &[Input]) -> Result<BTreeMap<Input, Bookmark>, Fault> {
+    fn committed(&self, inputs: &[Input]) -> Result<BTreeMap<Input, Stored>, Fault> {
         let Starter { membership, setup, .. } = self;
-        let action = format!("fetch the offsets of the group `{}`", setup.group);
-        let wanted = membership.list(inputs.iter().copied());
+        let stored = committed(&membership.consumer, membership.list(inputs.iter().copied()), 3 * TIMEOUT);
         let stored =
-            membership.checked(&action, membership.consumer.committed_offsets(wanted, 3 * TIMEOUT))?;
-        let mut bookmarks = BTreeMap::new();
-        for entry in stored.elements() {
-            membership.checked(&action, entry.error())?;
-            if let (Some(input), Offset::Offset(offset)) =
-                (membership.input(entry.topic(), entry.partition()), entry.offset())
-            {
-                let bookmark = offsets::bookmark(
-                    offset,
-                    entry.metadata(),
-                    &setup.topics[input.topic].id,
-                    setup.epoch.as_deref(),
-                    setup.shards.is_some(),
-                );
-                bookmarks.insert(input, bookmark.map_err(|problem| self.lost(input, &problem.to_string()))?);
-            }
-        }
-        Ok(bookmarks)
+            membership.checked(&format!("fetch the offsets of the group `{}`", setup.group), stored)?;
+        let read = |entry: &TopicPartitionListElem| match entry.offset() {
+            Offset::Offset(offset) => Some((
+                membership.input(entry.topic(), entry.partition())?,
+                (offset, entry.metadata().to_owned()),
+            )),
+            _ => None,
+        };
+        Ok(stored.elements().iter().filter_map(read).collect())
     }
 
-    fn key(&self, input: Input) -> String {
+    pub fn key(&self, input: Input) -> String {
         positions::key(&self.setup.group, self.membership.topic(input), input.partition)
     }
 
@@ -99,7 +128,7 @@ impl Starter<'_> {
         Ok(newest.map(|position| position.offset))
     }
 
-    pub fn offsets_at(&self, inputs: &[Input], at: Offset) -> Result<BTreeMap<Input, i64>, Fault> {
+    fn offsets_at(&self, inputs: &[Input], at: Offset) -> Result<BTreeMap<Input, i64>, Fault> {
         let found =
             offsets_at(&self.membership.consumer, self.membership.list(inputs.iter().copied()), at, TIMEOUT);
         Ok(topics::offsets(
@@ -135,9 +164,7 @@ impl Starter<'_> {
     /// The client library would read on in a new topic, from its offsets in the old one.
     pub fn check_topics(&self) -> Result<(), Fault> {
         match self.setup.topics.iter().position(|topic| self.job.admin.was_replaced(topic)) {
-            Some(topic) => {
-                Err(self.lost(Input { topic, partition: 0 }, &offsets::Unusable::OtherTopic.to_string()))
-            }
+            Some(topic) => Err(self.lost(Input { topic, partition: 0 }, &Unusable::OtherTopic.to_string())),
             None => Ok(()),
         }
     }
@@ -145,7 +172,7 @@ impl Starter<'_> {
     fn lost(&self, input: Input, what: &str) -> Fault {
         let (group, topic, partition) = (&self.setup.group, self.membership.topic(input), input.partition);
         let way_out = match self.setup.shards {
-            Some(_) => START_OVER.to_owned(),
+            Some(_) => format!("set state.restoreFrom, or {START_OVER}"),
             None => format!("set that offset with kafka-consumer-groups, or {START_OVER}"),
         };
         Fault::lasting(

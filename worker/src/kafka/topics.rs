@@ -13,7 +13,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use tokio::runtime::Handle;
 
 use super::client::{Connection, Diagnosis, TIMEOUT};
-use super::native;
+use super::native::{self, Description, Right};
 use crate::fault::Fault;
 use crate::stage::Input;
 
@@ -26,6 +26,7 @@ pub(super) struct Topic {
     pub partitions: u32,
     /// It changes when the topic is deleted and made again.
     pub id: String,
+    denied: Vec<Right>,
 }
 
 pub(super) fn input(topics: &[Topic], name: &str, partition: i32) -> Option<Input> {
@@ -121,9 +122,15 @@ impl Admin {
         let Some(topic) = metadata.topics().first() else { return Ok(None) };
         match topic.error().map(Code::from) {
             None => {
-                let id = native::topic_id(self.client.inner(), name, TIMEOUT);
-                let id = id.ok_or_else(|| failed(KafkaError::MetadataFetch(Code::OperationTimedOut)))?;
-                Ok(Some(Topic { name: name.to_owned(), partitions: topic.partitions().len() as u32, id }))
+                let described = native::describe(self.client.inner(), name, TIMEOUT);
+                let Description { id, denied } =
+                    described.ok_or_else(|| failed(KafkaError::MetadataFetch(Code::OperationTimedOut)))?;
+                Ok(Some(Topic {
+                    name: name.to_owned(),
+                    partitions: topic.partitions().len() as u32,
+                    id,
+                    denied,
+                }))
             }
             Some(Code::UnknownTopicOrPartition) => Ok(None),
             Some(code) => Err(failed(KafkaError::MetadataFetch(code))),
@@ -134,6 +141,26 @@ impl Admin {
         self.find(name)?.ok_or_else(|| {
             Fault::lasting("TopicMissing", format!("the topic `{name}` does not exist; create it"))
         })
+    }
+
+    pub fn require_right(&self, topic: &Topic, right: Right) -> Result<(), Fault> {
+        let refusal = || {
+            self.fault(
+                format!("{right:?} the topic `{}`", topic.name),
+                &KafkaError::AdminOp(Code::TopicAuthorizationFailed),
+            )
+        };
+        if topic.denied.contains(&right) { Err(refusal()) } else { Ok(()) }
+    }
+
+    pub fn delete(&self, name: &str) -> Result<(), Fault> {
+        let failed = |error| self.fault(format!("delete the topic `{name}`"), &error);
+        match self.runtime.block_on(self.client.delete_topics(&[name], &options())).map_err(failed)?.pop() {
+            Some(Err((_, code))) if code != Code::UnknownTopicOrPartition => {
+                Err(failed(KafkaError::AdminOp(code)))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn ensure(&self, name: &str, kind: Internal) -> Result<Topic, Fault> {
@@ -176,7 +203,7 @@ impl Admin {
     }
 
     pub fn was_replaced(&self, topic: &Topic) -> bool {
-        native::topic_id(self.client.inner(), &topic.name, TIMEOUT / 10).is_some_and(|id| id != topic.id)
+        native::describe(self.client.inner(), &topic.name, TIMEOUT / 10).is_some_and(|now| now.id != topic.id)
     }
 
     fn create(&self, name: &str, kind: Internal) -> Result<Topic, Fault> {

@@ -62,6 +62,18 @@ impl Broker {
         self.logs.keys().filter(|place| place.0 == stage).map(|place| place.1).collect()
     }
 
+    /// Empty ones, in place of any that there are.
+    pub fn new_shuffle_logs(&mut self, steps: usize, shards: u32) {
+        Vec::from_iter(self.producers.keys().copied()).into_iter().for_each(|id| _ = self.start_producer(id));
+        self.logs.retain(|place, _| place.0 == 0);
+        self.offsets.lock().unwrap().clear();
+        for (stage, partition) in
+            (1..=steps).flat_map(|stage| (0..shards as i32).map(move |shard| (stage, shard)))
+        {
+            self.logs.insert((stage, Input { topic: 0, partition }), Log::default());
+        }
+    }
+
     pub fn end(&self, place: Place) -> i64 {
         self.logs[&place].entries.len() as i64
     }

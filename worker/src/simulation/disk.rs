@@ -42,13 +42,18 @@ fn apply(changes: &[Change], map: &mut Map) {
     }
 }
 
+fn entries(files: &Files) -> Map {
+    let mut map = Map::new();
+    files
+        .values()
+        .for_each(|content| apply(&postcard::from_bytes::<Vec<Change>>(content).unwrap(), &mut map));
+    map
+}
+
 impl Disk for ModelDisk {
     fn open(&self, shard: u32) -> Result<Box<dyn Db>, StateError> {
         self.may_fail(100)?;
-        let mut map = Map::new();
-        for content in self.volume.lock().unwrap().entry((self.stage, shard)).or_default().values() {
-            apply(&postcard::from_bytes::<Vec<Change>>(content).unwrap(), &mut map);
-        }
+        let map = entries(self.volume.lock().unwrap().entry((self.stage, shard)).or_default());
         Ok(Box::new(Open { disk: self.clone(), shard, memory: Mutex::new((map, Batch::default())) }))
     }
 
@@ -164,6 +169,12 @@ impl Snapshot for Copy {
     fn read(&self, name: &str, offset: u64, length: u64) -> Result<Vec<u8>, StateError> {
         let content = &self.files[name][offset as usize..];
         Ok(content[..content.len().min(length as usize)].to_vec())
+    }
+
+    fn scan(&self, from: &[u8], visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) -> Result<(), StateError> {
+        self.disk
+            .may_fail(100)
+            .map(|()| _ = entries(&self.files).range(from.to_vec()..).all(|(key, value)| visit(key, value)))
     }
 
     fn verify(&self, _: &str) -> Result<(), StateError> {

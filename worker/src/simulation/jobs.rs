@@ -6,6 +6,7 @@ use culvert_state::{Lineage, Store};
 use serde_json::{Value, json};
 
 use crate::lineage::{FirstStart, open_lineage};
+use crate::shuffle::Shuffle;
 use crate::steps::Program;
 
 pub const OUT_OF_ORDER: i64 = 3_000;
@@ -59,8 +60,15 @@ impl Job {
         let mut jobs =
             Vec::from_iter(windowed.iter().chain(&others).map(|ops| Job::new(ops, Traffic::Stragglers)));
         jobs.extend(windowed.iter().zip(lulls.iter().cycle()).map(|(ops, traffic)| Job::new(ops, *traffic)));
-        jobs.extend([windowed[0], windowed[2], &[Hopping(500, 500)]].map(|ops| Job::new(ops, Traffic::Both)));
+        jobs.extend(
+            [windowed[0], windowed[2], &[Hopping(500, 500)], &[Session(300)]]
+                .map(|ops| Job::new(ops, Traffic::Both)),
+        );
         jobs
+    }
+
+    pub fn shuffles(&self, lineage: &Lineage) -> Vec<Shuffle> {
+        (0..self.plan.stateful.len()).map(|step| Shuffle::new(&self.plan, lineage, step)).collect()
     }
 
     fn new(ops: &'static [Op], traffic: Traffic) -> Job {
@@ -120,10 +128,14 @@ fn step(op: Op, index: usize) -> Value {
     json!({"aggregate": {"name": name, "groupBy": ["k"], "compute": compute, "window": window, "late": late}})
 }
 
+pub fn secrets(plan: &Plan) -> SecretValues {
+    let mut secrets = SecretValues::default();
+    plan.secrets().into_iter().for_each(|secret| secrets.insert(secret, vec![1; 32]));
+    secrets
+}
+
 fn start_lineage(plan: &Plan) -> Lineage {
-    let (state, store, mut secrets) =
-        (plan.state.as_ref().unwrap(), Store::throwaway(), SecretValues::default());
-    secrets.insert(state.master_key.secrets()[0], vec![1; 32]);
+    let (state, store, secrets) = (plan.state.as_ref().unwrap(), Store::throwaway(), secrets(plan));
     let lineage =
         open_lineage(plan, state, &secrets, &store, Some(FirstStart { shards: 1, key: None }), false);
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(lineage).unwrap()

@@ -12,7 +12,8 @@ use crate::fault::Fault;
 use crate::invalid::Invalid;
 use crate::shuffle::Frame;
 use crate::stage::{
-    Bookmark, Input, Link, Origin, Outgoing, Output, Rebalance, Record, Route, Start, Survey, Surveyed,
+    Bookmark, Input, Link, Origin, Outgoing, Output, Overview, Rebalance, Record, Route, Start, Survey,
+    Surveyed,
 };
 
 fn failure(what: &str) -> Fault {
@@ -89,7 +90,11 @@ impl Output for Producer<'_> {
     fn shuffle(&mut self, step: usize, shard: usize, frame: Frame) -> Result<(), Fault> {
         let (transaction, world) = (self.transaction(400)?, self.client.world);
         let place = (step + 1, Input { topic: 0, partition: shard as i32 });
-        world.broker.borrow_mut().append(place, &world.shuffles[step].seal(shard, &frame), Some(transaction));
+        world.broker.borrow_mut().append(
+            place,
+            &world.shuffles.borrow()[step].seal(shard, &frame),
+            Some(transaction),
+        );
         Ok(())
     }
 
@@ -208,7 +213,7 @@ impl<'a> Link for Consumer<'a> {
         self.client.step(60)
     }
 
-    fn starts(&mut self, inputs: &[Input], out: &mut Producer) -> Result<Vec<(Input, Start)>, Fault> {
+    fn starts(&mut self, inputs: &[Input], out: Option<&mut Producer>) -> Result<Vec<(Input, Start)>, Fault> {
         self.client.step(40)?;
         let start = |&input: &Input| {
             let (broker, place) = (self.client.world.broker.borrow(), self.place(input));
@@ -221,7 +226,7 @@ impl<'a> Link for Consumer<'a> {
             }
         };
         let (starts, are_new): (Vec<_>, Vec<_>) = inputs.iter().map(start).collect::<Result<_, _>>()?;
-        if are_new.contains(&true) {
+        if let Some(out) = out.filter(|_| are_new.contains(&true)) {
             out.transaction(40)?;
         }
         self.client.step(40).map(|()| starts)
@@ -275,6 +280,21 @@ impl<'a> Link for Consumer<'a> {
         }
         drop(broker);
         self.client.step(60).map(|()| survey)
+    }
+
+    fn overview(&mut self) -> Result<Overview, Fault> {
+        let world = self.client.world;
+        let look = |stage| {
+            self.client.step(100)?;
+            let committed = |input| (input, world.broker.borrow().committed((stage, input)));
+            let bookmarks = Vec::from_iter(world.broker.borrow().inputs(stage).into_iter().map(committed));
+            self.client.step(100)?;
+            let with_end = |(input, bookmark)| {
+                (input, Surveyed { bookmark, end: world.broker.borrow().end((stage, input)) })
+            };
+            Ok(bookmarks.into_iter().map(with_end).collect())
+        };
+        (0..=world.job.plan.stateful.len()).map(look).collect()
     }
 
     fn has_output(&self, out: &Producer) -> bool {

@@ -54,6 +54,10 @@ impl Stage for Misled {
         self.0.nothing_before(input, offset);
     }
 
+    fn restore(&mut self, now: Now) -> Result<usize, Fault> {
+        self.0.restore(now)
+    }
+
     fn work(&mut self, now: Now, out: &mut dyn Output) -> Result<bool, Fault> {
         self.0.work(now, out)
     }

@@ -10,6 +10,7 @@ mod group;
 mod jobs;
 mod link;
 mod mistakes;
+mod operator;
 mod reference;
 mod store;
 mod traffic;
@@ -64,6 +65,9 @@ fn every_result_comes_once_whatever_fails() {
         "blocked",
         "late partial",
         "commit inside a window",
+        "savepoint",
+        "abandoned savepoint",
+        "upgrade",
     ];
     for event in expected.iter().filter(|_| seeds().count() >= 1000) {
         assert!(seen.get(event) > Some(&20), "the seeds hardly tried this: {event}");

@@ -21,6 +21,21 @@ impl Bucket {
         Bucket { files: Arc::default(), dice: dice.clone() }
     }
 
+    /// What is under `folder`, in a store that does not fail.
+    pub fn copy_of(&self, folder: &str) -> Bucket {
+        let files = self.files.lock().unwrap();
+        let inside = files
+            .iter()
+            .filter_map(|(path, content)| Some((path.strip_prefix(folder)?.to_owned(), content.clone())));
+        Bucket { files: Arc::new(Mutex::new(inside.collect())), ..self.calm() }
+    }
+
+    pub fn calm(&self) -> Bucket {
+        let dice = Dice::new(0);
+        dice.calm_down();
+        Bucket { files: self.files.clone(), dice }
+    }
+
     /// Spoils the newest manifest of some shard, if there is one.
     pub fn damage(&self) -> bool {
         let mut files = self.files.lock().unwrap();

@@ -17,12 +17,14 @@ use super::group::Group;
 use super::jobs::{Job, OUT_OF_ORDER, Traffic};
 use super::link::{Client, Consumer, Producer};
 use super::mistakes::{Misled, Mistake};
+use super::operator::Operator;
 use super::store::Bucket;
 use super::traffic::Writer;
 use super::{Seen, reference};
 use crate::clock::Now;
+use crate::savepoint::About;
 use crate::shuffle::Shuffle;
-use crate::stage::{Blueprint, Driver, Input, Keeping, Limits, Spawn};
+use crate::stage::{Blueprint, Driver, Keeping, Limits, Spawn};
 
 const START: i64 = 1_800_000_000_000;
 const STORM_MILLIS: i64 = 45_000;
@@ -54,15 +56,16 @@ pub struct World<'a> {
     pub mistake: Option<Mistake>,
     pub broker: RefCell<Broker>,
     pub groups: RefCell<Vec<Group>>,
-    pub shuffles: Vec<Shuffle>,
+    pub shuffles: RefCell<Vec<Shuffle>>,
     pub frame_room: usize,
     pub has_dead_letter_topic: Cell<bool>,
-    job: &'a Job,
-    lineage: Lineage,
+    pub job: &'a Job,
+    pub lineage: RefCell<Lineage>,
+    pub operator: RefCell<Operator>,
     limits: Limits,
     retain: usize,
     zero: Instant,
-    bucket: Bucket,
+    pub bucket: Bucket,
     may_damage: Cell<bool>,
     writer: RefCell<Writer>,
     workers: Vec<Worker>,
@@ -87,11 +90,7 @@ impl<'a> World<'a> {
         broker.now = START;
         lineage.epoch.shards = 1 + dice.below(3) as u32;
         (0..2 + dice.below(3)).for_each(|index| Writer::add_partition(&mut broker, index % 2));
-        for (stage, partition) in
-            (1..=steps).flat_map(|stage| (0..lineage.epoch.shards as i32).map(move |shard| (stage, shard)))
-        {
-            broker.logs.insert((stage, Input { topic: 0, partition }), Default::default());
-        }
+        broker.new_shuffle_logs(steps, lineage.epoch.shards);
         let (workers, retain) = (1 + dice.below(3), 1 + dice.below(3));
         World {
             limits: Limits {
@@ -103,7 +102,8 @@ impl<'a> World<'a> {
             },
             frame_room: dice.pick(&[700, 1 << 20]),
             has_dead_letter_topic: Cell::new(!dice.one_in(5)),
-            shuffles: (0..steps).map(|step| Shuffle::new(&job.plan, &lineage, step)).collect(),
+            shuffles: RefCell::new(job.shuffles(&lineage)),
+            operator: RefCell::default(),
             groups: RefCell::new((0..=steps).map(|_| Group::default()).collect()),
             broker: RefCell::new(broker),
             zero: Instant::now(),
@@ -116,7 +116,7 @@ impl<'a> World<'a> {
             dice,
             mistake,
             job,
-            lineage,
+            lineage: RefCell::new(lineage),
             retain,
         }
     }
@@ -129,10 +129,14 @@ impl<'a> World<'a> {
     fn live(&'a self) -> Result<(), String> {
         while self.now().millis < START + STORM_MILLIS {
             self.tick();
+            self.operate(true)?;
         }
         self.dice.calm_down();
         if !self.has_dead_letter_topic.replace(true) {
-            (0..self.workers.len()).for_each(|ordinal| self.crash(ordinal));
+            self.stop_all();
+        }
+        while self.operate(false)? {
+            self.tick();
         }
         let mut closed_until = i64::MAX;
         if self.job.traffic != (Traffic::Lulls { closes_when_idle: true }) {
@@ -185,7 +189,7 @@ impl<'a> World<'a> {
             self.may_damage.set(false);
             dice.note("damaged checkpoint");
         }
-        let stages = self.shuffles.len() + 1;
+        let stages = self.job.plan.stateful.len() + 1;
         for stage in 0..stages {
             self.groups.borrow_mut()[stage].coordinate(
                 &self.broker.borrow().inputs(stage),
@@ -212,6 +216,15 @@ impl<'a> World<'a> {
         }
     }
 
+    /// As when all pods are replaced.
+    pub fn stop_all(&self) {
+        (0..self.workers.len()).for_each(|ordinal| self.crash(ordinal));
+    }
+
+    pub fn wipe_disks(&self) {
+        self.workers.iter().for_each(|worker| worker.volume.lock().unwrap().clear());
+    }
+
     /// The world goes on while this worker stands still, in the middle of a call.
     pub fn freeze(&'a self, ordinal: usize) {
         self.workers[ordinal].is_frozen.set(true);
@@ -233,7 +246,13 @@ impl<'a> World<'a> {
 
         let Thread { driver, consumer, producer } = &mut thread;
         let out = producer.get_or_insert_with(|| Producer::start(&consumer.client));
-        if let Err(fault) = driver.turn(consumer, out) {
+        // Orders take a while to reach a worker.
+        if driver.orders() != &self.operator.borrow().orders && (!driver.has_joined || self.dice.one_in(4)) {
+            driver.obey(self.operator.borrow().orders.clone());
+        }
+        let turn = driver.turn(consumer, out);
+        self.operator.borrow_mut().hear(driver.holding());
+        if let Err(fault) = turn {
             if fault.is_lasting() {
                 self.violation.lock().unwrap().get_or_insert(fault.to_string());
             }
@@ -267,7 +286,7 @@ impl<'a> World<'a> {
             };
             let shards = Shards::new(
                 store.clone(),
-                self.lineage.clone(),
+                self.lineage.borrow().clone(),
                 &plan.stateful[index].name,
                 Box::new(disk),
                 self.retain,
@@ -275,10 +294,15 @@ impl<'a> World<'a> {
             Keeping { shards: shards.into(), shuffle: shuffle.clone(), spawn: spawn.clone() }
         };
         let program = &watch::channel(self.job.program.clone()).1;
-        let blueprint =
-            Blueprint { plan, program, shards: self.lineage.epoch.shards as usize, limits: self.limits };
+        let blueprint = Blueprint {
+            plan,
+            program,
+            shards: self.lineage.borrow().epoch.shards as usize,
+            limits: self.limits,
+        };
+        let about = Arc::new(About::new(plan, plan.topics.clone()));
         let threads = blueprint
-            .stages(self.shuffles.iter().enumerate().map(keeping))
+            .stages(self.shuffles.borrow().iter().enumerate().map(keeping))
             .into_iter()
             .enumerate()
             .map(|(index, mut stage)| {
@@ -288,7 +312,12 @@ impl<'a> World<'a> {
                 let consumer =
                     Consumer::join(Client { world: self, ordinal, stage: index, is_alive: is_alive.clone() });
                 Some(Thread {
-                    driver: Driver::new(stage, plan.commit_interval, self.limits.backlog),
+                    driver: Driver::new(
+                        (index, stage),
+                        about.clone(),
+                        plan.commit_interval,
+                        self.limits.backlog,
+                    ),
                     consumer,
                     producer: None,
                 })

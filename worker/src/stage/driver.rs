@@ -3,65 +3,20 @@
 //! It runs on Kafka and in the simulation alike.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use culvert_plan::protocol::Trouble;
+use culvert_plan::protocol::{Holding, Orders, Trouble};
 
-use super::{Bookmark, Input, Outbox, Output, Record, Request, Stage, Start, Survey, Tally};
-use crate::clock::Now;
+use super::hold::{self, Situation};
+use super::{Bookmark, Halt, Input, Link, Outbox, Rebalance, Request, Stage, Tally};
 use crate::fault::Fault;
+use crate::savepoint::About;
 
 /// A survey may fail this often in a row before that is reported.
 const TOLERABLE_SURVEYS: u32 = 5;
-
-pub enum Rebalance {
-    Assigned(Vec<Input>),
-    Revoked(Vec<Input>),
-    /// Others may have them already, so nothing can be committed for them.
-    Lost(Vec<Input>),
-}
-
-/// A place in a consumer group.
-pub trait Link {
-    /// A transactional producer.
-    type Out: Output;
-
-    fn now(&self) -> Now;
-
-    /// Hands records to `take` until none is waiting or it returns false.
-    fn poll(
-        &mut self,
-        may_wait: bool,
-        take: &mut dyn FnMut(&Record) -> Result<bool, Fault>,
-    ) -> Result<(), Fault>;
-
-    /// What the group waits on. It stays until it is answered.
-    fn rebalance(&self) -> Option<Rebalance>;
-
-    /// New inputs start paused.
-    fn answer_rebalance(&mut self) -> Result<(), Fault>;
-
-    /// Waits until no open transaction can change the answer. An input that is new to the job is
-    /// recorded in `out`, to be committed with its bookmark.
-    fn starts(&mut self, inputs: &[Input], out: &mut Self::Out) -> Result<Vec<(Input, Start)>, Fault>;
-
-    fn pause(&mut self, input: Input) -> Result<(), Fault>;
-
-    /// Returns false if it has to be asked again.
-    fn read_from(&mut self, input: Input, offset: i64) -> Result<bool, Fault>;
-
-    fn trim(&mut self, input: Input, before: i64);
-
-    /// For inputs that are being read: the offset after all that was polled, transaction markers included.
-    fn consumed(&self) -> Result<Vec<(Input, i64)>, Fault>;
-
-    fn survey(&mut self) -> Result<Survey, Fault>;
-
-    fn has_output(&self, out: &Self::Out) -> bool;
-
-    /// The broker refuses if this member is stale. An error leaves open whether it took effect.
-    fn commit(&mut self, bookmarks: &[(Input, Bookmark)], out: &mut Self::Out) -> Result<(), Fault>;
-}
+/// The job's output stands still during a hold, so each step of it should be seen soon.
+const HOLD_INTERVAL: Duration = Duration::from_millis(50);
 
 /// An input that the group has given to this worker. It is paused unless it is `Reading`.
 #[derive(Clone, Copy, PartialEq)]
@@ -91,10 +46,28 @@ pub struct Driver {
     failed_surveys: Option<(u32, Fault)>,
     /// The next stage is too far behind.
     is_throttled: bool,
+    index: usize,
+    about: Arc<About>,
+    orders: Orders,
+    halts: BTreeMap<Input, Halt>,
+    next_hold_check: Option<Instant>,
+    /// The hold that it has seen all stages paused by.
+    at_rest: i64,
+    /// One that ran out before an input had paused for it.
+    missed: i64,
+    /// Inputs that the stage has, but that were only looked at, as it had to wait.
+    unrecorded: Vec<Input>,
+    /// How many inputs are open while it waits.
+    pub restored: usize,
 }
 
 impl Driver {
-    pub fn new(stage: Box<dyn Stage>, commit_interval: Duration, most_backlog: i64) -> Driver {
+    pub fn new(
+        (index, stage): (usize, Box<dyn Stage>),
+        about: Arc<About>,
+        commit_interval: Duration,
+        most_backlog: i64,
+    ) -> Driver {
         Driver {
             stage,
             tally: Tally::default(),
@@ -107,12 +80,47 @@ impl Driver {
             next_survey: None,
             failed_surveys: None,
             is_throttled: false,
+            index,
+            about,
+            orders: Orders::default(),
+            halts: BTreeMap::new(),
+            next_hold_check: None,
+            at_rest: 0,
+            missed: 0,
+            unrecorded: Vec::new(),
+            restored: 0,
         }
+    }
+
+    pub fn orders(&self) -> &Orders {
+        &self.orders
+    }
+
+    pub fn obey(&mut self, orders: Orders) {
+        self.stage
+            .save_for(orders.hold.as_ref().filter(|hold| hold.savepoint.is_some()).map_or(0, |hold| hold.id));
+        (self.orders, self.next_hold_check) = (orders, None);
+    }
+
+    pub fn holding(&self) -> Holding {
+        let paused_by = self.halts.values().filter(|halt| halt.pauses()).map(|halt| halt.id).max();
+        let mut holding =
+            Holding { paused_by: paused_by.unwrap_or(0), at_rest: self.at_rest, ..Holding::default() };
+        self.stage.report_hold(&mut holding);
+        holding.missed = self.missed;
+        holding
     }
 
     /// Whatever goes wrong, the way back is the same: [`Driver::forget`], and a new producer, which
     /// settles the last transaction. The stage then starts again from what the broker has committed.
     pub fn turn<L: Link>(&mut self, link: &mut L, out: &mut L::Out) -> Result<(), Fault> {
+        self.restored = self.stage.restore(link.now())?;
+        if self.orders.waits {
+            link.poll(true, &mut |_| Ok(true))?;
+            return self.follow_rebalances(link, out).and_then(|()| self.start_inputs(link, out));
+        }
+        self.record_inputs(link, out)?;
+        self.follow_holds(link, out)?;
         let is_busy = self.stage.work(link.now(), out)?;
         self.follow_requests(link)?;
         link.poll(!is_busy, &mut |record| {
@@ -136,7 +144,7 @@ impl Driver {
     pub fn forget(&mut self, link: &mut impl Link) -> bool {
         self.stage.forget();
         *self.stage.outbox() = Outbox::default();
-        self.committed.clear();
+        (self.committed, self.halts, self.unrecorded) = Default::default();
         self.owned.values_mut().for_each(|owned| *owned = Owned::Unstarted);
         self.owned.keys().all(|input| link.pause(*input).is_ok())
     }
@@ -171,8 +179,10 @@ impl Driver {
                     for input in inputs {
                         self.stage.release(*input);
                         self.owned.remove(input);
+                        self.halts.remove(input);
                     }
                     self.committed.retain(|(input, _)| self.owned.contains_key(input));
+                    self.unrecorded.retain(|input| self.owned.contains_key(input));
                     self.next_survey = None;
                 }
             }
@@ -190,16 +200,124 @@ impl Driver {
         }
         // Fetching offsets may wait out someone else's transaction, which ours must not.
         self.commit(link, out)?;
-        let starts = link.starts(&inputs, out)?;
+        if self.orders.waits {
+            self.unrecorded.extend(&inputs);
+        }
+        self.start(&inputs, link, out)
+    }
+
+    fn record_inputs<L: Link>(&mut self, link: &mut L, out: &mut L::Out) -> Result<(), Fault> {
+        match std::mem::take(&mut self.unrecorded) {
+            inputs if inputs.is_empty() => Ok(()),
+            inputs => self.start(&inputs, link, out),
+        }
+    }
+
+    fn start<L: Link>(&mut self, inputs: &[Input], link: &mut L, out: &mut L::Out) -> Result<(), Fault> {
+        let starts = link.starts(inputs, Some(&mut *out).filter(|_| !self.orders.waits))?;
         if link.has_output(out) {
             link.commit(&Vec::from_iter(starts.iter().map(|(input, start)| (*input, start.bookmark))), out)?;
         }
-        for (input, start) in starts {
+        let known = BTreeMap::from_iter(self.bookmarks());
+        for (input, start) in
+            starts.into_iter().filter(|(input, start)| known.get(input) != Some(&start.bookmark))
+        {
             self.owned.insert(input, Owned::Paused);
+            self.halts.remove(&input);
+            self.halts.extend(start.bookmark.halt.map(|halt| (input, halt)));
             self.stage.assign(input, start);
         }
-        (self.committed, self.next_survey) = (self.stage.bookmarks(), None);
+        (self.committed, self.next_survey, self.next_hold_check) = (self.bookmarks(), None, None);
         self.follow_requests(link)
+    }
+
+    fn bookmarks(&self) -> Vec<(Input, Bookmark)> {
+        let mut bookmarks = self.stage.bookmarks();
+        bookmarks.iter_mut().for_each(|(input, bookmark)| bookmark.halt = self.halts.get(input).copied());
+        bookmarks
+    }
+
+    /// Only between polls, so that going on is committed before anything is read.
+    fn follow_holds<L: Link>(&mut self, link: &mut L, out: &mut L::Out) -> Result<(), Fault> {
+        let now = link.now();
+        let hold = hold::in_force(&self.orders, now.millis);
+        let is_paused = self.halts.values().any(|halt| halt.pauses());
+        if let Some(expired) = self.orders.hold.as_ref().filter(|_| hold.is_none())
+            && self.owned.iter().any(|(input, owned)| {
+                *owned != Owned::Unstarted && hold::is_due(expired, self.halts.get(input).copied())
+            })
+        {
+            self.missed = expired.id;
+        }
+        if hold.is_none() && !is_paused || Some(now.instant) < self.next_hold_check {
+            return Ok(());
+        }
+        let hold = hold.cloned();
+        self.pass_markers(link)?;
+        let bookmarks = self.bookmarks();
+        let looks = hold.as_ref().is_some_and(|hold| {
+            let is_due = bookmarks.iter().any(|(_, bookmark)| hold::is_due(hold, bookmark.halt));
+            match hold.until {
+                _ if is_due => self.index > 0,
+                Some(_) => is_paused,
+                None => self.at_rest != hold.id,
+            }
+        });
+        // A failure only delays the hold, which has its deadline.
+        let overview = looks.then(|| link.overview().ok()).flatten();
+        self.next_hold_check = Some(link.now().instant + HOLD_INTERVAL);
+        if let Some((hold, _)) =
+            hold.as_ref().zip(overview.as_ref()).filter(|(hold, all)| hold::all_paused(all, hold.id))
+        {
+            self.at_rest = hold.id;
+        }
+        let situation = Situation {
+            stage: self.index,
+            orders: &self.orders,
+            overview: overview.as_ref(),
+            now: now.millis,
+        };
+        let changes = Vec::from_iter(bookmarks.into_iter().filter_map(|(input, bookmark)| {
+            Some((
+                input,
+                situation.next(input, bookmark.halt, self.stage.rests(input).then_some(bookmark.offset))?,
+            ))
+        }));
+        // While paused, it commits anyway: that is when a stage sees its checkpoints end.
+        if changes.is_empty() && !is_paused {
+            return Ok(());
+        }
+        self.halts.extend(changes.iter().copied());
+        self.hold_back(link)?;
+        self.commit(link, out)?;
+        let folder = hold.as_ref().and_then(|hold| hold.savepoint.as_ref());
+        let cut = folder
+            .zip(overview)
+            .filter(|_| !changes.is_empty())
+            .map(|(folder, all)| Arc::new(self.about.cut(folder, now.millis, &all[0])));
+        let mut paused = changes.into_iter().filter(|(_, halt)| halt.pauses());
+        paused.try_for_each(|(input, halt)| self.stage.paused(input, halt, cut.as_ref(), now))
+    }
+
+    /// A source partition does not start while a hold that it has not been through is in force.
+    fn may_read(&self, input: Input, now: i64) -> bool {
+        let (halt, hold) = (self.halts.get(&input).copied(), hold::in_force(&self.orders, now));
+        let is_due = self.index == 0 && hold.is_some_and(|hold| hold::is_due(hold, halt));
+        !(self.orders.waits || self.is_throttled || is_due || halt.is_some_and(|halt| halt.pauses()))
+    }
+
+    /// Pauses what may not be read. [`Driver::pass_markers`] must have come since the last poll.
+    fn hold_back(&mut self, link: &mut impl Link) -> Result<(), Fault> {
+        let now = link.now().millis;
+        for (input, owned) in self.owned.clone() {
+            if let Owned::Reading { from } = owned
+                && !self.may_read(input, now)
+            {
+                link.pause(input)?;
+                self.owned.insert(input, Owned::Wanted { from });
+            }
+        }
+        Ok(())
     }
 
     fn follow_requests(&mut self, link: &mut impl Link) -> Result<(), Fault> {
@@ -214,11 +332,13 @@ impl Driver {
                 Request::TrimBefore(offset) => link.trim(input, offset),
             }
         }
-        for (input, owned) in self.owned.iter_mut().filter(|_| !self.is_throttled) {
-            if let Owned::Wanted { from } = *owned
-                && link.read_from(*input, from)?
-            {
-                *owned = Owned::Reading { from };
+        let wanted = self.owned.iter().filter_map(|(input, owned)| match owned {
+            Owned::Wanted { from } => Some((*input, *from)),
+            _ => None,
+        });
+        for (input, from) in Vec::from_iter(wanted) {
+            if self.may_read(input, link.now().millis) && link.read_from(input, from)? {
+                self.owned.insert(input, Owned::Reading { from });
             }
         }
         Ok(())
@@ -253,20 +373,19 @@ impl Driver {
             }
         }
         self.next_survey = self.stage.survey_interval().map(|interval| link.now().instant + interval);
-        for (input, owned) in self.owned.iter_mut().filter(|_| self.is_throttled) {
-            if let Owned::Reading { from } = *owned {
-                link.pause(*input)?;
-                *owned = Owned::Wanted { from };
-            }
-        }
+        self.hold_back(link)?;
         self.follow_requests(link)
     }
 
     pub fn commit<L: Link>(&mut self, link: &mut L, out: &mut L::Out) -> Result<(), Fault> {
+        if self.orders.waits {
+            return Ok(());
+        }
+        self.record_inputs(link, out)?;
         self.pass_markers(link)?;
         self.stage.flush(link.now(), out)?;
         // Every offset is sent, moved or not: they are what lets the broker fence a stale worker.
-        let bookmarks = self.stage.bookmarks();
+        let bookmarks = self.bookmarks();
         if link.has_output(out) || bookmarks != self.committed {
             link.commit(&bookmarks, out)?;
             self.committed = bookmarks;

@@ -4,10 +4,13 @@ mod driver;
 mod event_time;
 mod feed;
 mod frames;
+mod hold;
+mod link;
 mod outlet;
 mod output;
 mod pace;
 mod passage;
+mod saving;
 mod schedule;
 mod shard;
 mod shards;
@@ -21,12 +24,14 @@ use std::time::Duration;
 use culvert_crds::WatermarkStatus;
 use culvert_plan::Plan;
 use culvert_plan::memory::Budget;
-use culvert_plan::protocol::{Counts, RuleCounts, Trouble};
-use culvert_state::{Position, Shards};
+use culvert_plan::protocol::{Counts, Holding, RuleCounts, TrialCounts, Trouble};
+use culvert_state::{Cut, Position, Shards};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-pub use driver::{Driver, Link, Rebalance};
+pub use driver::Driver;
+pub use hold::{Halt, HaltState, Overview};
+pub use link::{Link, Rebalance};
 pub use outlet::Outlet;
 pub use output::{Header, Origin, Outgoing, Output, Route};
 use passage::Passage;
@@ -68,6 +73,8 @@ pub struct Bookmark {
     pub idle: bool,
     /// Of a shard.
     pub applied: Position,
+    /// The driver fills it in.
+    pub halt: Option<Halt>,
 }
 
 /// Where an input stands when a stage gets it.
@@ -135,11 +142,13 @@ pub enum Request {
 pub struct Tally {
     pub counts: Counts,
     pub rules: Vec<RuleCounts>,
+    pub trial: TrialCounts,
 }
 
 impl Tally {
     pub fn add(&mut self, other: Tally) {
         self.counts += other.counts;
+        self.trial.add(&other.trial);
         other.rules.into_iter().for_each(|counts| counts.add_to(&mut self.rules));
     }
 }
@@ -169,6 +178,9 @@ pub trait Stage: Send {
     /// The input has only transaction markers and aborted records left before `offset`.
     fn nothing_before(&mut self, input: Input, offset: i64);
 
+    /// Takes in what has finished in the background. It writes nothing, and returns how many inputs are open.
+    fn restore(&mut self, now: Now) -> Result<usize, Fault>;
+
     /// Does some work that needs no record. Returns whether more is waiting.
     fn work(&mut self, _now: Now, _out: &mut dyn Output) -> Result<bool, Fault> {
         Ok(false)
@@ -190,6 +202,27 @@ pub trait Stage: Send {
     fn bookmarks(&self) -> Vec<(Input, Bookmark)>;
 
     fn committed(&mut self, now: Now) -> Result<(), Fault>;
+
+    /// Whether the input has nothing left to do before its bookmark.
+    fn rests(&self, _input: Input) -> bool {
+        true
+    }
+
+    /// Names the hold whose savepoint is wanted. Zero is none.
+    fn save_for(&mut self, _hold: i64) {}
+
+    /// The input's pause has just been committed.
+    fn paused(
+        &mut self,
+        _input: Input,
+        _halt: Halt,
+        _cut: Option<&Arc<Cut>>,
+        _now: Now,
+    ) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn report_hold(&self, _holding: &mut Holding) {}
 
     fn outbox(&mut self) -> &mut Outbox;
 

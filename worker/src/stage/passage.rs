@@ -195,6 +195,7 @@ impl Passage {
         out: &mut dyn Output,
     ) -> Result<(), Fault> {
         self.steps.take_counts().for_each(|counts| counts.add_to(&mut tally.rules));
+        self.steps.take_trial_counts().for_each(|counts| tally.trial.add(&counts));
         self.feed.as_mut().map_or(Ok(()), |feed| feed.flush(progress, now, out))
     }
 
@@ -207,7 +208,9 @@ impl Passage {
     /// Only after a commit, so that one transaction has one set of rules. Returns whether there were new ones.
     pub fn take_new_rules(&mut self) -> bool {
         let newest = &self.program.borrow().0[self.stage];
-        (newest.rules_generation > self.steps.rules_generation).then(|| self.steps = newest.clone()).is_some()
+        let is_new =
+            newest.rules_generation > self.steps.rules_generation || newest.trial != self.steps.trial;
+        is_new.then(|| self.steps = newest.clone()).is_some()
     }
 }
 

@@ -14,6 +14,8 @@ pub(super) struct Schedule {
     /// The one on its way: when it started, and of which position.
     running: Option<(Instant, Position)>,
     stored: Position,
+    /// One is due now, whatever the interval.
+    is_hurried: bool,
     failures: u32,
     last_failure: Option<Fault>,
 }
@@ -27,6 +29,7 @@ impl Schedule {
             next: now + settings.interval,
             running: None,
             stored: assigned,
+            is_hurried: false,
             failures: 0,
             last_failure: None,
         }
@@ -34,11 +37,22 @@ impl Schedule {
 
     /// Says whether one is due, and if so counts it as started.
     pub fn start(&mut self, position: Position, now: Instant) -> bool {
-        let is_due = self.running.is_none() && now >= self.next && position > self.stored;
+        let is_due = self.running.is_none()
+            && (std::mem::take(&mut self.is_hurried) || now >= self.next)
+            && position > self.stored;
         if is_due {
             (self.running, self.next) = (Some((now, position)), now + self.settings.interval);
         }
         is_due
+    }
+
+    pub fn hurry(&mut self) {
+        self.is_hurried = true;
+    }
+
+    /// Whether stopping now would cut a checkpoint off.
+    pub fn is_hurrying(&self) -> bool {
+        self.is_hurried || self.running.is_some()
     }
 
     pub fn overdue(&self, now: Instant) -> Option<Fault> {

@@ -1,18 +1,20 @@
 //! A stateful stage: it recovers the shards that it is given, feeds them and checkpoints them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use culvert_plan::Checkpointing;
-use culvert_plan::protocol::Trouble;
-use culvert_state::ShardState;
+use culvert_plan::protocol::{Holding, Trouble};
+use culvert_state::{Cut, ShardState};
 
+use super::saving::Saving;
 use super::schedule::Schedule;
 use super::shard::Shard;
 use super::task::Task;
 use super::{
-    Blueprint, Bookmark, Input, Keeping, Limits, Outbox, Outlet, Output, Record, Request, SURVEY_INTERVAL,
-    Stage, Start,
+    Blueprint, Bookmark, Halt, HaltState, Input, Keeping, Limits, Outbox, Outlet, Output, Record, Request,
+    SURVEY_INTERVAL, Stage, Start,
 };
 use crate::clock::Now;
 use crate::fault::Fault;
@@ -48,6 +50,7 @@ pub(super) struct ShardStage {
     limits: Limits,
     slots: BTreeMap<Input, Slot>,
     discards: BTreeMap<Input, Task<()>>,
+    saving: Saving,
     outbox: Outbox,
 }
 
@@ -60,6 +63,7 @@ impl ShardStage {
             limits: blueprint.limits,
             slots: BTreeMap::new(),
             discards: BTreeMap::new(),
+            saving: Saving::default(),
             outbox: Outbox::default(),
         }
     }
@@ -109,6 +113,17 @@ impl ShardStage {
 }
 
 impl Open {
+    /// Only right after a commit.
+    fn checkpoint_if_due(&mut self, keeping: &Keeping, now: Now) -> Result<(), Fault> {
+        if self.schedule.start(self.shard.position, now.instant) {
+            self.shard.save()?;
+            let (shards, state) = (keeping.shards.clone(), self.shard.state.clone());
+            self.checkpoint =
+                Some(Task::start(&keeping.spawn, async move { shards.checkpoint(state).await }));
+        }
+        Ok(())
+    }
+
     /// Returns the offset before which the log may be trimmed, once a checkpoint has ended.
     fn follow_checkpoint(&mut self, now: Now) -> Result<Option<i64>, Fault> {
         let finished = self.checkpoint.as_mut().and_then(Task::finished);
@@ -134,6 +149,7 @@ impl Stage for ShardStage {
         let (shards, shard) = (self.keeping.shards.clone(), input.partition.unsigned_abs());
         let recovery = async move { shards.recover(shard, start.first_offset, start.bookmark.applied).await };
         self.discards.remove(&input);
+        start.bookmark.halt.inspect(|halt| self.saving.expect(input, halt.id));
         self.slots.insert(
             input,
             Slot { start, phase: Phase::Recovering(Task::start(&self.keeping.spawn, recovery)) },
@@ -171,7 +187,8 @@ impl Stage for ShardStage {
         }
     }
 
-    fn work(&mut self, now: Now, out: &mut dyn Output) -> Result<bool, Fault> {
+    fn restore(&mut self, now: Now) -> Result<usize, Fault> {
+        self.saving.follow();
         for Slot { start, phase } in self.slots.values_mut() {
             if let Phase::Recovering(task) = phase
                 && let Some(state) = task.finished()
@@ -182,6 +199,10 @@ impl Stage for ShardStage {
                 *phase = Phase::Open(Box::new(Open { shard, firing: true, schedule, checkpoint: None }));
             }
         }
+        Ok(self.open().count())
+    }
+
+    fn work(&mut self, now: Now, out: &mut dyn Output) -> Result<bool, Fault> {
         let Some((input, _)) = self.open().find(|(_, open)| open.firing) else { return Ok(false) };
         self.advance(input, None, now, out).map(|()| true)
     }
@@ -214,18 +235,44 @@ impl Stage for ShardStage {
             self.outbox
                 .requests
                 .extend(open.follow_checkpoint(now)?.map(|offset| (input, Request::TrimBefore(offset))));
-            let is_due = open.schedule.start(open.shard.position, now.instant);
-            if is_full || is_due {
+            open.checkpoint_if_due(&self.keeping, now)?;
+            if is_full {
                 open.shard.save()?;
-            }
-            if is_due {
-                let (shards, state) = (self.keeping.shards.clone(), open.shard.state.clone());
-                open.checkpoint =
-                    Some(Task::start(&self.keeping.spawn, async move { shards.checkpoint(state).await }));
             }
         }
         freed.into_iter().for_each(|(input, start)| self.assign(input, start));
         Ok(())
+    }
+
+    fn rests(&self, input: Input) -> bool {
+        let phase = self.slots.get(&input).map(|slot| &slot.phase);
+        matches!(phase, Some(Phase::Open(open)) if !open.firing && !open.shard.is_replaying())
+    }
+
+    fn save_for(&mut self, hold: i64) {
+        self.saving.turn_to(hold);
+    }
+
+    fn paused(&mut self, input: Input, halt: Halt, cut: Option<&Arc<Cut>>, now: Now) -> Result<(), Fault> {
+        let Some(Slot { phase: Phase::Open(open), .. }) = self.slots.get_mut(&input) else { return Ok(()) };
+        if let Some(cut) = cut {
+            open.shard.save()?;
+            let (_, snapshot) =
+                open.shard.state.db.snapshot().inspect_err(|_| open.shard.state.distrust())?;
+            self.saving.upload(&self.keeping, input, cut, snapshot);
+        }
+        // The workers that come next then have nothing to replay.
+        if halt.state == HaltState::Parked {
+            open.schedule.hurry();
+        }
+        open.checkpoint_if_due(&self.keeping, now)
+    }
+
+    fn report_hold(&self, holding: &mut Holding) {
+        self.saving.report(holding);
+        if self.open().any(|(_, open)| open.schedule.is_hurrying()) {
+            holding.at_rest = 0;
+        }
     }
 
     fn outbox(&mut self) -> &mut Outbox {

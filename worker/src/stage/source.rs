@@ -135,6 +135,10 @@ impl Stage for SourceStage {
         }
     }
 
+    fn restore(&mut self, _: Now) -> Result<usize, Fault> {
+        Ok(self.lanes.len())
+    }
+
     fn survey_interval(&self) -> Option<Duration> {
         let waits = self.lanes.values().any(|lane| lane.is_ahead);
         self.passage.feeds().then_some(if waits { SURVEY_INTERVAL / 5 } else { SURVEY_INTERVAL })

@@ -1,6 +1,7 @@
 //! The steps that keep state. Each is a pure function of the frames in its log, and reads no clock.
 
 mod panes;
+mod reshard;
 mod results;
 mod running;
 mod seen;
@@ -15,6 +16,7 @@ use culvert_plan::{Stateful, StatefulKind, Window};
 use culvert_state::{Changes, Db, StateError};
 
 use panes::Panes;
+pub use reshard::Resharder;
 pub use results::Results;
 use running::Running;
 use seen::Seen;
@@ -25,6 +27,8 @@ use watermark::Watermark;
 
 use crate::invalid::Stopped;
 use crate::shuffle::{Carried, Frame};
+
+const WATERMARK: u8 = b'w';
 
 /// What a step gives out.
 pub enum Outcome<'a> {
@@ -79,7 +83,7 @@ impl Machine {
                 Some(Window::Session { gap }) => Box::new(Sessions::load(space, *gap)?),
             },
         };
-        Ok(Machine { logic, watermark: space.cell(b'w')?, passed: None })
+        Ok(Machine { logic, watermark: space.cell(WATERMARK)?, passed: None })
     }
 
     /// [`Machine::fire`] must have nothing left.

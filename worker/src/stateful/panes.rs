@@ -11,20 +11,24 @@ use serde::{Deserialize, Serialize};
 use super::table::{Cell, Space, TIME_BYTES, Table, text_of, time_of, timed};
 use super::{Emit, Logic, Outcome, Total, Totals, effort_of};
 use crate::invalid::Stopped;
-use crate::shuffle::{Frame, Group};
+use crate::shuffle::{Frame, Group, shard_of};
+
+pub(super) const CURSOR: u8 = b'c';
+pub(super) const INHERITED: u8 = b'i';
 
 pub(super) struct Panes {
     windows: Fixed,
     /// By pane and group. Each distinct value follows its group, as an entry without totals.
     entries: Table<Totals>,
     cursor: Cell<Cursor>,
+    inherited: Inherited,
     /// No entry is in an earlier pane.
     earliest: i64,
 }
 
 /// How far firing has come.
 #[derive(Default, Serialize, Deserialize)]
-struct Cursor {
+pub(super) struct Cursor {
     /// The end of the last window that has fired whole.
     until: Option<i64>,
     /// In the next window: the first key, after its pane, that has not been read.
@@ -33,10 +37,28 @@ struct Cursor {
     unfinished: Option<(String, Totals)>,
 }
 
+impl Cursor {
+    pub fn at(until: Option<i64>) -> Cursor {
+        Cursor { until, ..Cursor::default() }
+    }
+}
+
+/// The watermark of each shard of the savepoint that this one was filled from. They can differ, and
+/// a pane outlives the first of its hopping windows.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Inherited(pub Vec<Option<i64>>);
+
+impl Inherited {
+    fn has_fired(&self, values: &str, window: &Range<i64>) -> bool {
+        !self.0.is_empty() && Some(window.end) <= self.0[shard_of(values, self.0.len())]
+    }
+}
+
 impl Panes {
     pub fn load(space: Space, windows: &Fixed) -> Result<Panes, StateError> {
-        let (entries, cursor) = (space.table(b'g')?, space.cell(b'c')?);
-        let mut panes = Panes { windows: windows.clone(), entries, cursor, earliest: i64::MAX };
+        let (entries, cursor, inherited) =
+            (space.table(b'g')?, space.cell(CURSOR)?, space.cell(INHERITED)?.value);
+        let mut panes = Panes { windows: windows.clone(), entries, cursor, inherited, earliest: i64::MAX };
         panes.earliest = panes.first_pane(space.db, i64::MIN..i64::MAX)?.unwrap_or(i64::MAX);
         Ok(panes)
     }
@@ -70,10 +92,10 @@ impl Panes {
         };
         parts.iter_mut().enumerate().try_for_each(|(index, part)| advance(index, &mut heads, part))?;
         let mut finish = |group: Option<(String, Totals)>| match &group {
-            Some((values, totals)) => {
+            Some((values, totals)) if !self.inherited.has_fired(values, window) => {
                 emit(Outcome::Result(Total { window: Some(window.clone()), values, totals }))
             }
-            None => Ok(()),
+            _ => Ok(()),
         };
         let mut last = None;
         while let Some(Reverse((key, index))) = heads.pop() {

@@ -10,6 +10,8 @@ use super::{Emit, Logic, Outcome, Total, Totals, effort_of};
 use crate::invalid::Stopped;
 use crate::shuffle::{Frame, Group};
 
+pub(super) const ENDS: u8 = b'e';
+
 pub(super) struct Sessions {
     gap: i64,
     /// By group and end.
@@ -39,7 +41,7 @@ fn within(group: &[u8], time: i64) -> Vec<u8> {
 
 impl Sessions {
     pub fn load(space: Space, gap: i64) -> Result<Sessions, StateError> {
-        Ok(Sessions { gap, open: space.table(b's')?, ends: space.table(b'e')?, distinct: space.table(b'd')? })
+        Ok(Sessions { gap, open: space.table(b's')?, ends: space.table(ENDS)?, distinct: space.table(b'd')? })
     }
 
     /// The open sessions of a group that touch the time from `start` to `end`, each with its end.

@@ -1,6 +1,6 @@
 //! Sorted maps in a shard: recent changes in memory, over the rest in its database.
 //!
-//! The layout of keys and values is covered by the database's format version.
+//! The layout of keys and values is covered by the format versions of the database and of savepoints.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -20,7 +20,7 @@ pub(super) struct Space<'a> {
 
 impl Space<'_> {
     pub fn cell<T: DeserializeOwned + Default>(self, tag: u8) -> Result<Cell<T>, StateError> {
-        let key = [self.step, 0, tag];
+        let key = cell_key(self.step, tag);
         Ok(Cell { key, value: self.db.get(&key)?.map_or(Ok(T::default()), |bytes| decode(&bytes))? })
     }
 
@@ -34,6 +34,10 @@ impl Space<'_> {
             stored,
         })
     }
+}
+
+pub(super) fn cell_key(step: u8, tag: u8) -> [u8; 3] {
+    [step, 0, tag]
 }
 
 /// One value, which is written with every save.
@@ -59,9 +63,15 @@ impl Stored for i64 {}
 
 /// The database has no key of a table outside these, which saves most reads of a new window.
 #[derive(Default, Serialize, Deserialize)]
-struct Bounds {
+pub(super) struct Bounds {
     floor: Vec<u8>,
     ceiling: Option<Vec<u8>>,
+}
+
+impl Bounds {
+    pub fn up_to(ceiling: Vec<u8>) -> Bounds {
+        Bounds { floor: Vec::new(), ceiling: Some(ceiling) }
+    }
 }
 
 struct Change<V> {
@@ -237,10 +247,10 @@ pub(super) fn malformed() -> StateError {
     StateError::RocksDb("a malformed entry".to_owned())
 }
 
-fn encode(value: &impl Serialize) -> Vec<u8> {
+pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("plain data always encodes")
 }
 
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StateError> {
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StateError> {
     postcard::from_bytes(bytes).map_err(|_| malformed())
 }

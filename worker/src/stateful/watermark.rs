@@ -24,6 +24,10 @@ struct Heard {
 }
 
 impl Watermark {
+    pub fn at(reached: Option<i64>) -> Watermark {
+        Watermark { reached, ..Watermark::default() }
+    }
+
     pub fn hear(&mut self, progress: &Progress) {
         self.partitions.resize(self.partitions.len().max(progress.partitions.len()), 0);
         for (known, count) in self.partitions.iter_mut().zip(&progress.partitions) {

@@ -9,11 +9,13 @@ use culvert_plan::protocol::RuleCounts;
 use culvert_plan::rules::{Materials, RuleSpecs, compile_mask};
 
 use super::Batch;
+use super::trial::Trial;
 use crate::invalid::Invalid;
 
 #[derive(Clone)]
 pub(super) struct Mask {
     pub masker: Masker,
+    pub trial: Option<Trial>,
     keeps_key: bool,
     key_tokenizer: Option<Tokenizer>,
     /// For each rule: its counts, and whether it has matched in the source record in hand.
@@ -33,6 +35,7 @@ impl Mask {
             .flat_map(|name| specs[name].rules.iter().map(|rule| (RuleCounts::of(name, rule), false)));
         Ok(Mask {
             masker,
+            trial: None,
             keeps_key: step.record_key == RecordKey::Keep,
             key_tokenizer,
             rules: rules.collect(),
@@ -48,6 +51,9 @@ impl Mask {
     ) -> Result<(), Invalid> {
         self.rules.iter_mut().for_each(|(_, matched)| *matched = false);
         for record in records {
+            if let Some(trial) = &mut self.trial {
+                trial.run(&mut self.masker, format, record);
+            }
             self.masker.mask(format, record, &mut out.text)?;
             out.end_record();
             self.rules.iter_mut().zip(self.masker.matched()).for_each(|((_, matched), now)| *matched |= now);

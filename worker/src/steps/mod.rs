@@ -2,6 +2,7 @@
 
 mod compute;
 mod mask;
+mod trial;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -10,11 +11,12 @@ use std::sync::Arc;
 use culvert_masking::Format;
 use culvert_masking::csv::Csv;
 use culvert_plan::expr::Row;
-use culvert_plan::protocol::RuleCounts;
-use culvert_plan::rules::{Materials, RuleSpecs, revision};
+use culvert_plan::protocol::{self, RuleCounts, TrialCounts};
+use culvert_plan::rules::{Materials, RuleSpecs, Rules, compile_mask, revision};
 use culvert_plan::{Compute, Plan, Problem, Step};
 
 use mask::Mask;
+use trial::Trial;
 
 use crate::invalid::{Invalid, MAX_EXPANSION_BYTES};
 
@@ -76,12 +78,37 @@ impl Program {
             plan.stateless.iter().map(|steps| Steps::compile(steps, rules, materials, rules_generation));
         stages.collect::<Result<_, _>>().map(Program)
     }
+
+    /// Puts rules on trial, in the masks that they would change. `None` ends a trial.
+    pub fn try_out(
+        &mut self,
+        plan: &Plan,
+        trial: Option<(&protocol::Trial, &Materials)>,
+        in_use: &Rules,
+    ) -> Result<(), Problem> {
+        for (steps, planned) in self.0.iter_mut().zip(&plan.stateless) {
+            steps.trial = trial.map(|(trial, _)| trial.id.clone());
+            for (mask, planned) in steps.masks_mut().zip(planned.iter().filter_map(Step::mask)) {
+                let differs = |rules: &Rules| {
+                    planned.rules.iter().any(|name| rules.revision(name) != in_use.revision(name))
+                };
+                let start = |(trial, materials): (&protocol::Trial, _)| {
+                    compile_mask(planned, &trial.rules.specs, materials)
+                        .map(|(masker, _)| Trial::new(&trial.id, trial.percent, masker))
+                };
+                mask.trial = trial.filter(|(trial, _)| differs(&trial.rules)).map(start).transpose()?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// One stage's stateless steps.
 #[derive(Clone)]
 pub struct Steps {
     pub rules_generation: i64,
+    /// Its id.
+    pub trial: Option<String>,
     /// The value of the `culvert.rules` header, if anything is masked.
     pub rules_header: Option<Arc<str>>,
     steps: Vec<Compiled>,
@@ -109,6 +136,7 @@ impl Steps {
             Vec::from_iter(names.iter().map(|name| format!("{name}@{}", revision(&rules[name], materials))));
         Ok(Steps {
             rules_generation,
+            trial: None,
             rules_header: (!revisions.is_empty()).then(|| revisions.join(",").into()),
             steps,
             output: Batch::default(),
@@ -170,6 +198,10 @@ impl Steps {
     /// What each rule has done since the last call.
     pub fn take_counts(&mut self) -> impl Iterator<Item = RuleCounts> {
         self.masks_mut().flat_map(Mask::take_counts)
+    }
+
+    pub fn take_trial_counts(&mut self) -> impl Iterator<Item = TrialCounts> {
+        self.masks_mut().filter_map(|mask| mask.trial.as_mut().map(Trial::take_counts))
     }
 
     /// The names that the masks' paths start with.

@@ -1,37 +1,91 @@
-//! The StatefulSet that runs a job's workers.
+//! The pods of one revision: its workers, and the one that checks it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use culvert_crds::PodSettings;
+use culvert_crds::{PodSettings, Revision, StreamJobSpec};
 use culvert_plan::protocol::{
-    CONFIG_DIR, MATERIALS_DIR, MOUNT_ROOT, READY_PATH, SECRETS_DIR, STATE_DIR, STATUS_PORT, WorkerConfig,
+    CONFIG_DIR, MATERIALS_DIR, MOUNT_ROOT, READY_PATH, SECRETS_DIR, STATE_DIR, STATUS_PORT,
 };
-use culvert_plan::rules::{Source, sources};
+use culvert_plan::rules::Source;
 use culvert_plan::{Plan, Storage, digest};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Kind, Object, Owner};
+use super::{COMPONENT_LABEL, Kind, Object, Owner, REVISION_LABEL};
 use crate::settings::WorkerDefaults;
 
 const USER: i64 = 65532;
 const ORDINAL_VARIABLE: &str = "CULVERT_ORDINAL";
 
-pub fn stateful_set(owner: &Owner, plan: &Plan, config: &WorkerConfig, defaults: &WorkerDefaults) -> Object {
-    let spec = &config.spec;
-    let pod = merged(&defaults.pod, spec.pod.clone().unwrap_or_default());
-    let mut labels = json!(pod.labels.unwrap_or_default());
-    for (name, value) in owner.labels().as_object().into_iter().flatten() {
-        labels[name] = value.clone();
+/// It is made once and stored, so that neither a new operator nor new defaults restart a job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workload {
+    /// The StatefulSet's, but for its count.
+    spec: Value,
+    /// The paths of the dictionaries and keys that its pods mount.
+    pub materials: BTreeSet<String>,
+}
+
+impl Workload {
+    pub fn new(
+        (owner, revision): (&Owner, &Revision),
+        (spec, plan): (&StreamJobSpec, &Plan),
+        materials: &BTreeSet<Source>,
+        defaults: &WorkerDefaults,
+    ) -> Workload {
+        let spec = set_spec((owner, revision), (spec, plan), materials, defaults);
+        Workload { spec, materials: materials.iter().map(Source::path).collect() }
     }
+
+    pub fn claim(&self) -> Option<&str> {
+        self.spec["volumeClaimTemplates"][0]["metadata"]["name"].as_str()
+    }
+}
+
+pub fn stateful_set(owner: &Owner, workload: &Workload, workers: i32) -> Object {
+    let mut body = json!({"spec": workload.spec});
+    body["spec"]["replicas"] = json!(workers);
+    owner.object(Kind::StatefulSet, owner.name(), body)
+}
+
+/// A worker's pod without its claim, and without the rules that would keep it away from the workers.
+pub fn check_pod(owner: &Owner, workload: &Workload) -> Object {
+    let mut pod = workload.spec["template"].clone();
+    pod["metadata"]["labels"][COMPONENT_LABEL] = json!("check");
+    let spec = &mut pod["spec"];
+    spec["topologySpreadConstraints"].take();
+    spec["affinity"]["podAntiAffinity"].take();
+    spec["terminationGracePeriodSeconds"] = json!(1);
+    let container = &mut spec["containers"][0];
+    container["command"] = json!(["culvert", "worker"]);
+    container["volumeMounts"]
+        .as_array_mut()
+        .into_iter()
+        .for_each(|it| it.retain(|it| it["name"].as_str() != workload.claim()));
+    culvert_plan::drop_nulls(&mut pod);
+    owner.object(Kind::Pod, owner.check_name(), pod)
+}
+
+fn set_spec(
+    (owner, revision): (&Owner, &Revision),
+    (spec, plan): (&StreamJobSpec, &Plan),
+    materials: &BTreeSet<Source>,
+    defaults: &WorkerDefaults,
+) -> Value {
+    let pod = merged(&defaults.pod, spec.pod.clone().unwrap_or_default());
+    let mut metadata = json!({"labels": pod.labels, "annotations": pod.annotations});
+    owner.label(&mut metadata);
+    (metadata["labels"][COMPONENT_LABEL], metadata["labels"][REVISION_LABEL]) =
+        (json!("worker"), json!(revision.name));
     let mut env: Vec<_> =
         pod.env.iter().flatten().filter(|it| it.name != ORDINAL_VARIABLE).map(|it| json!(it)).collect();
     let ordinal = json!({"fieldRef": {"fieldPath": "metadata.labels['apps.kubernetes.io/pod-index']"}});
     env.push(json!({"name": ORDINAL_VARIABLE, "valueFrom": ordinal}));
-    let (volumes, mounts) = volumes(owner, plan, config);
+    let (volumes, mounts) = volumes(owner, &revision.name, plan, materials);
     let container = json!({
         "name": "worker",
-        "image": spec.image.as_ref().unwrap_or(&defaults.image),
-        "command": ["culvert", "worker", "--ordinal", format!("$({ORDINAL_VARIABLE})"), "--revision", config.revision],
+        "image": revision.image,
+        "command": ["culvert", "worker", "--ordinal", format!("$({ORDINAL_VARIABLE})")],
         "env": env,
         "ports": [{"name": "status", "containerPort": STATUS_PORT}],
         "resources": spec.resources.as_ref().or(defaults.resources.as_ref()),
@@ -40,7 +94,7 @@ pub fn stateful_set(owner: &Owner, plan: &Plan, config: &WorkerConfig, defaults:
         "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
     });
     let mut template = json!({
-        "metadata": {"labels": labels, "annotations": pod.annotations},
+        "metadata": metadata,
         "spec": {
             "containers": [container],
             "volumes": volumes,
@@ -65,7 +119,6 @@ pub fn stateful_set(owner: &Owner, plan: &Plan, config: &WorkerConfig, defaults:
     });
     culvert_plan::drop_nulls(&mut template);
     let mut spec = json!({
-        "replicas": plan.workers,
         "serviceName": owner.name(),
         "selector": {"matchLabels": owner.selector()},
         "podManagementPolicy": "Parallel",
@@ -86,11 +139,11 @@ pub fn stateful_set(owner: &Owner, plan: &Plan, config: &WorkerConfig, defaults:
         spec["persistentVolumeClaimRetentionPolicy"] =
             json!({"whenDeleted": "Delete", "whenScaled": "Delete"});
     }
-    owner.object(Kind::StatefulSet, owner.name(), json!({"spec": spec}))
+    spec
 }
 
 /// It depends on the template, so that another template gets other claims.
-pub fn claim_name(plan: &Plan) -> Option<String> {
+fn claim_name(plan: &Plan) -> Option<String> {
     Some(format!("{STATE_DIR}-{}", &digest(plan.state.as_ref()?.volume.as_ref()?)[..8]))
 }
 
@@ -117,8 +170,9 @@ fn merged(defaults: &PodSettings, own: PodSettings) -> PodSettings {
 
 fn volumes(
     owner: &Owner,
+    revision: &str,
     plan: &Plan,
-    WorkerConfig { rules, .. }: &WorkerConfig,
+    materials: &BTreeSet<Source>,
 ) -> (Vec<Value>, Vec<Value>) {
     let (mut volumes, mut mounts) = (Vec::new(), Vec::new());
     let mut mount = |name: &str, path: Value, mut source: Value| {
@@ -129,7 +183,7 @@ fn volumes(
     let own = |folder: &str| json!(format!("{MOUNT_ROOT}/{folder}"));
     let projected = |sources: Vec<Value>| json!({"projected": {"defaultMode": 0o440, "sources": sources}});
 
-    let mut config = vec![json!({"configMap": {"name": owner.name()}})];
+    let mut config = vec![json!({"configMap": {"name": owner.config_name(revision)}})];
     if let Some(state) = plan.state.as_ref() {
         config.push(json!({"secret": {"name": owner.key_name(&state.master_key)}}));
         if state.volume.is_none() {
@@ -149,7 +203,7 @@ fn volumes(
         mount(SECRETS_DIR, own(SECRETS_DIR), projected(secrets));
     }
     // Optional, so that a pod whose dictionary is gone starts, and can say so.
-    let materials = BTreeSet::from_iter(rules.values().flat_map(sources)).into_iter().map(|source| {
+    let materials = materials.iter().map(|source| {
         let (kind, value) = (if let Source::Secret(_) = source { "secret" } else { "configMap" }, source.reference());
         json!({kind: {"name": value.name, "optional": true, "items": [{"key": value.key, "path": source.path()}]}})
     });

@@ -1,0 +1,34 @@
+//! Reads what a job commits.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use culvert_e2e::{Broker, PARTITIONS};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+pub fn from_beginning(config: &ClientConfig, topic: &str) -> Result<BaseConsumer> {
+    let (consumer, mut partitions): (BaseConsumer, _) = (config.create()?, TopicPartitionList::new());
+    partitions.add_partition_range(topic, 0, PARTITIONS - 1);
+    partitions.set_all_offsets(Offset::Beginning)?;
+    consumer.assign(&partitions)?;
+    Ok(consumer)
+}
+
+pub struct Sink(BaseConsumer);
+
+impl Sink {
+    pub fn new(topic: &str) -> Result<Sink> {
+        let mut config = Broker::config();
+        config.set("group.id", "reader").set("fetch.queue.backoff.ms", "10").set("fetch.wait.max.ms", "20");
+        from_beginning(&config, topic).map(Sink)
+    }
+
+    /// A poll also returns early, with nothing, after it has served some other event.
+    pub fn next(&self, patience: Duration) -> Result<Option<BorrowedMessage<'_>>> {
+        let until = Instant::now() + patience;
+        let mut polls = std::iter::repeat_with(|| self.0.poll(Duration::from_millis(100)));
+        Ok(polls.find(|it| it.is_some() || Instant::now() > until).flatten().transpose()?)
+    }
+}

@@ -1,0 +1,9 @@
+//! `decide`, against a model of the cluster and the workers.
+
+mod admission;
+mod rules;
+mod savepoints;
+mod scaling;
+mod upgrades;
+mod workers;
+mod world;
