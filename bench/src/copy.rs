@@ -4,30 +4,23 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use culvert_e2e::{PARTITIONS, env};
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use culvert_e2e::env;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, Message};
+
+use crate::sink::from_beginning;
 
 pub fn copy(source: &str, sink: &str, count: usize) -> Result<()> {
     let mut login = ClientConfig::new();
     login.set("bootstrap.servers", env("CULVERT_E2E_KAFKA")).set("security.protocol", "SASL_SSL");
     login.set("ssl.ca.location", env("CULVERT_E2E_CA")).set("sasl.mechanism", "SCRAM-SHA-512");
     login.set("sasl.username", "payments").set("sasl.password", "payments-password");
-    let consumer: BaseConsumer = login
-        .clone()
-        .set("group.id", sink)
-        .set("enable.auto.commit", "false")
-        .set("enable.auto.offset.store", "false")
-        .set("fetch.queue.backoff.ms", "10")
-        .create()?;
+    let mut reading = login.clone();
+    reading.set("group.id", sink).set("enable.auto.commit", "false").set("enable.auto.offset.store", "false");
+    let consumer = from_beginning(reading.set("fetch.queue.backoff.ms", "10"), source)?;
     let producer: BaseProducer =
         login.set("compression.type", "lz4").set("delivery.report.only.error", "true").create()?;
-    let mut partitions = TopicPartitionList::new();
-    partitions.add_partition_range(source, 0, PARTITIONS - 1);
-    partitions.set_all_offsets(Offset::Beginning)?;
-    consumer.assign(&partitions)?;
     for message in consumer.iter().take(count) {
         let message = message?;
         let mut record = BaseRecord::<[u8], [u8]>::to(sink).partition(message.partition());

@@ -3,6 +3,8 @@ use serde_json::json;
 
 use super::*;
 
+const BACKLOG: usize = 300_000;
+
 #[test]
 fn a_job_is_scaled_suspended_and_applied_again() {
     let _turn = beside_others();
@@ -67,5 +69,3 @@ fn the_count_follows_the_load_and_stays_within_the_partitions() {
     job.cluster.wait_for_status(JOB, "/scaling/reason", "LimitedByPartitions");
     assert_eq!(job.cluster.get("statefulset/culvert-spend")["spec"]["replicas"], PARTITIONS);
 }
-
-const BACKLOG: usize = 100_000;

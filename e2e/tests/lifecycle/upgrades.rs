@@ -22,10 +22,23 @@ fn an_upgrade_keeps_state_and_one_that_cannot_work_leaves_the_job_running() {
     job.attempt("CheckFailed", |spec| spec["image"] = json!("localhost/absent:test"));
     assert_eq!(job.cluster.argo_health(JOB), "Degraded");
     let mut login = Manifest::example("spend");
-    login.set_secret("spend-kafka", json!({"password": "not-the-password"}));
+    login.set_secret("wrong", json!({"password": "not-the-password"}));
     job.cluster.apply(&login.only("Secret"));
-    let message = job.attempt("CheckFailed", |spec| spec["kafka"] = login.spec()["kafka"].clone());
+    let message = job.attempt("CheckFailed", |spec| {
+        spec["kafka"] = login.spec()["kafka"].clone();
+        spec["kafka"]["sasl"]["password"]["name"] = json!("wrong");
+    });
     assert!(message.contains("uthentication"), "{message}");
+    // It may look at the topics, and write to none.
+    job.broker.allow(
+        "spend",
+        "prefixed",
+        "topic",
+        &["upgrades-".into(), format!("{}.", job.id)],
+        &["Read", "DescribeConfigs"],
+    );
+    let message = job.attempt("CheckFailed", |spec| spec["kafka"] = login.spec()["kafka"].clone());
+    assert!(message.contains("Write the topic `upgrades-"), "{message}");
     let message = job.attempt("IncompatibleChange", |spec| {
         spec["steps"][2]["aggregate"]["window"]["tumbling"]["size"] = json!("1h")
     });
@@ -94,20 +107,17 @@ fn state_is_added_discarded_and_removed_and_the_sources_carry_on() {
 #[test]
 fn the_operator_can_be_killed_upgraded_or_absent() {
     let _turn = alone();
-    let (job, feeder) = Running::start("killed", 1);
-    let mut manifest = job.manifest.clone();
-    manifest.spec_mut()["state"]["shards"] = json!(2);
-    for (phase, is_first) in [("Pausing", true), ("Restoring", false)] {
-        let leader = Operator::leader();
-        let reached = format!("--for=jsonpath={{.status.upgrade.phase}}={phase}");
-        std::thread::scope(|threads| {
-            threads.spawn(|| is_first.then(|| job.cluster.apply(&manifest)));
-            job.cluster.kubectl(&["wait", JOB, &reached, "--timeout=120s"]).unwrap();
-            Operator::kill(&leader);
-        });
+    let (mut job, feeder) = Running::start("killed", 1);
+    for (phase, shards) in [("Pausing", 2), ("Restoring", 4)] {
+        let (leader, reached) =
+            (Operator::leader(), format!("--for=jsonpath={{.status.upgrade.phase}}={phase}"));
+        job.manifest.spec_mut()["state"]["shards"] = json!(shards);
+        job.cluster.apply(&job.manifest);
+        job.cluster.kubectl(&["wait", JOB, &reached, "--timeout=120s"]).unwrap();
+        Operator::kill(&leader);
+        job.flows();
+        assert_eq!(job.cluster.get(JOB)["status"]["scaling"]["shards"], shards);
     }
-    job.flows();
-    assert_eq!(job.cluster.get(JOB)["status"]["scaling"]["shards"], 2);
 
     // Other defaults for the workers, and one namespace only.
     let (started, outside) = (job.cluster.containers(), Namespace::create("unwatched"));
