@@ -44,6 +44,8 @@ pub struct UpgradeStatus {
     pub mode: UpgradeMode,
     pub phase: UpgradePhase,
     pub since: Time,
+    /// Since when some new worker has been in trouble.
+    pub troubled_since: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

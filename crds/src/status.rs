@@ -24,6 +24,8 @@ pub struct StreamJobStatus {
     pub has_run: bool,
     /// The one that runs.
     pub revision: Option<Revision>,
+    /// The last value of `state.restoreFrom` that was acted on.
+    pub restored_from: Option<String>,
     pub upgrade: Option<UpgradeStatus>,
     pub failed_upgrade: Option<FailedUpgrade>,
     pub hold: Option<HoldStatus>,

@@ -13,10 +13,16 @@ const TOPICS: [&str; 4] =
 pub struct Manifest(pub Vec<Value>);
 
 impl Manifest {
+    /// From a file of the checkout.
+    pub fn read(path: &str) -> Manifest {
+        Manifest(
+            serde_saphyr::from_multiple(&std::fs::read_to_string(checkout().join(path)).unwrap()).unwrap(),
+        )
+    }
+
     /// Only addresses and credentials differ from the file in `examples/`.
     pub fn example(name: &str) -> Manifest {
-        let yaml = std::fs::read_to_string(checkout().join(format!("examples/{name}.yaml"))).unwrap();
-        let mut manifest = Manifest(serde_saphyr::from_multiple(&yaml).unwrap());
+        let mut manifest = Manifest::read(&format!("examples/{name}.yaml"));
         let user = manifest.spec()["kafka"]["sasl"]["username"].as_str().map(str::to_owned);
         let broker = env(if user.is_some() { "CULVERT_E2E_KAFKA" } else { "CULVERT_E2E_KAFKA_PLAIN" });
         manifest.spec_mut()["kafka"]["bootstrapServers"] = json!([broker]);

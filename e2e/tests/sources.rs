@@ -213,3 +213,43 @@ fn checkpoints_go_through_the_client_for_google() {
     let key = json!({"disable_oauth": true, "client_email": "", "private_key": "", "private_key_id": ""});
     keeps_state("google", storage, &key.to_string());
 }
+
+#[test]
+fn a_savepoint_of_format_1_restores_on_topics_that_it_has_never_seen() {
+    let (folder, broker) = (tempfile::TempDir::new().unwrap(), Broker::connect());
+    let archive = checkout().join("worker/tests/stored/savepoint-1.tar.gz");
+    assert!(
+        std::process::Command::new("tar")
+            .arg("-xf")
+            .arg(archive)
+            .arg("-C")
+            .arg(folder.path())
+            .status()
+            .unwrap()
+            .success()
+    );
+    let mut manifest = Manifest::read("worker/tests/stored/savepoint-1.yaml").as_administrator();
+    let (state, url) = (&mut manifest.spec_mut()["state"], format!("file://{}", folder.path().display()));
+    state["restoreFrom"] = json!({"url": url, "encryption": state["encryption"]});
+    (state["storage"], state["shards"]) = (json!({"url": format!("{url}/own")}), json!(3));
+    broker.create_topics(&manifest.topics());
+    let error = Process::start(&manifest, "stored", 0).error();
+    assert!(error.contains("set source.startFrom"), "{error}");
+
+    let events =
+        [(3, 3), (4, 4), (5, 600_000)].map(|(id, t)| json!({"id": id, "t": t, "word": "a"}).to_string());
+    for partition in 0..PARTITIONS {
+        broker.send(
+            events
+                .iter()
+                .map(|event| BaseRecord::to("stored-words").partition(partition).payload(event.as_str())),
+        );
+    }
+    manifest.spec_mut()["source"]["startFrom"] = json!("Earliest");
+    let (_worker, mut sink) = (Process::start(&manifest, "stored", 0), Reader::new("stored-counts"));
+    assert!(
+        sink.wait_for(2).texts().iter().all(|row| row.ends_with(r#""word":"a","ids":4,"total":4}"#)),
+        "{:?}",
+        sink.texts()
+    );
+}

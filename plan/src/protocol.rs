@@ -82,6 +82,8 @@ pub struct WorkerStatus {
     pub rules_generation: i64,
     /// Every stage has joined its group. In a check pod: the check has passed.
     pub ready: bool,
+    /// It has been told that it need not wait, and has made its epoch the current one.
+    pub is_released: bool,
     /// While it waits: how many source partitions and shards it could start on at once.
     pub restored: u32,
     pub troubles: Vec<Trouble>,
@@ -89,6 +91,8 @@ pub struct WorkerStatus {
     /// Of the whole job, as this worker last saw it.
     pub watermark: Option<WatermarkStatus>,
     pub rules: Vec<RuleCounts>,
+    /// The id of the trial that it has compiled.
+    pub on_trial: Option<String>,
     pub trial: TrialCounts,
     pub holding: Holding,
     /// The share of the last seconds that its busiest stage spent on records.
@@ -106,6 +110,8 @@ pub struct Holding {
     pub paused_by: i64,
     /// It has seen all partitions of all stages paused by this one.
     pub at_rest: i64,
+    /// Stopping it now would cut a checkpoint off.
+    pub is_checkpointing: bool,
     /// This one ran out before all its partitions had paused.
     pub missed: i64,
     /// It has completed a savepoint, which has so many bytes.

@@ -7,7 +7,7 @@ use culvert_masking::{covers_field, may_reach_field};
 use serde_json::{Value, json};
 
 use crate::rules::{Rules, Source};
-use crate::{Compute, ComputeKind, Plan, State, Step};
+use crate::{Compute, ComputeKind, Plan, State, Stateful, Step, digest};
 
 const DISCARD: &str = "undo it, or set upgrade.mode to DiscardState to go on with empty state";
 
@@ -20,7 +20,12 @@ pub struct Version<'a> {
 
 /// How `next` takes over from `running`: in a new epoch, or in the same one. An error names what
 /// state cannot follow, and the way out.
-pub fn succession(running: Version, next: Version, restores: bool) -> Result<Option<OpeningCause>, String> {
+pub fn succession(
+    running: Version,
+    next: Version,
+    mode: UpgradeMode,
+    restores: bool,
+) -> Result<Option<OpeningCause>, String> {
     let (before, plan) = (running.plan, next.plan);
     let Some(old) = &before.state else {
         let cause = if restores { OpeningCause::Restore } else { OpeningCause::Discard };
@@ -30,7 +35,7 @@ pub fn succession(running: Version, next: Version, restores: bool) -> Result<Opt
         return Err(format!("{change}; undo it, or restore a Savepoint into a new StreamJob"));
     } else if restores {
         return Ok(Some(OpeningCause::Restore));
-    } else if plan.upgrade_mode == UpgradeMode::DiscardState {
+    } else if mode == UpgradeMode::DiscardState {
         return Ok(Some(OpeningCause::Discard));
     }
     let shape = before.state_shape();
@@ -40,7 +45,7 @@ pub fn succession(running: Version, next: Version, restores: bool) -> Result<Opt
     let shards = plan.state.as_ref().and_then(|state| state.shards);
     let resharded = (shards.is_some() && shards != old.shards).then(|| "state.shards has changed".to_owned());
     let reshaped = plan.shape_change(&shape).or(resharded);
-    if plan.upgrade_mode == UpgradeMode::Savepoint {
+    if mode == UpgradeMode::Savepoint {
         return Ok(reshaped.map(|_| OpeningCause::Upgrade));
     }
     match reshaped.or_else(|| change_in_flight(before, plan)) {
@@ -60,22 +65,51 @@ fn moved(old: &State, new: &State) -> Option<&'static str> {
     }
 }
 
-/// Without a savepoint, a shuffle log still has records that the old steps made, for the new ones to finish.
+/// Without a savepoint, a shuffle log still has records that the old steps before it made, for the
+/// new steps after it to finish. A step that has moved from the one side to the other would miss them.
 fn change_in_flight(before: &Plan, plan: &Plan) -> Option<String> {
-    let later_rules = |plan: &'_ Plan, step: usize| {
-        let masks = plan.stateless[step + 1..].iter().flatten().filter_map(Step::mask);
-        BTreeSet::from_iter(masks.flat_map(|mask| mask.rules.clone()))
+    let effect = |step: &Step| match step {
+        Step::Mask(mask) => json!(mask),
+        Step::Compute(Compute { kind: ComputeKind::Filter(condition), .. }) => json!(condition.text),
+        Step::Compute(Compute { kind: ComputeKind::Explode(explode), .. }) => {
+            json!([explode.values.text, explode.alias])
+        }
+        Step::Compute(Compute { kind: ComputeKind::Select(fields), .. }) => {
+            fields.iter().map(|(name, expr)| (name, expr.text.as_str())).collect()
+        }
+    };
+    let differ = |[old, new]: [&[Vec<Step>]; 2]| {
+        !old.iter().flatten().map(effect).eq(new.iter().flatten().map(effect))
     };
     plan.stateful.iter().enumerate().find_map(|(index, step)| {
-        let is_same = later_rules(before, index).is_subset(&later_rules(plan, index))
-            && before.format_at(index + 1) == plan.format_at(index + 1);
-        (!is_same).then(|| {
-            format!(
-                "the records on their way to the step `{}` would get other masks or another format",
-                step.name
-            )
-        })
+        let (old, new) = (before.stateless.split_at(index + 1), plan.stateless.split_at(index + 1));
+        if differ([old.0, new.0]) && differ([old.1, new.1]) {
+            Some(format!("steps have changed both before and after the step `{}`", step.name))
+        } else {
+            (before.format_at(index + 1) != plan.format_at(index + 1))
+                .then(|| format!("the step `{}` gets another format", step.name))
+        }
     })
+}
+
+/// For each stateful step, a digest of how its fields are masked. It is stored with epochs and
+/// savepoints, so it must stay the same for a job that has not changed.
+pub fn masking(version: Version) -> Value {
+    let of_step = |(index, step): (usize, &Stateful)| {
+        let effects =
+            BTreeSet::from_iter(feeding(version, index).into_iter().map(|(_, effect)| digest(&effect)));
+        (step.name.clone(), digest(&effects))
+    };
+    version.plan.stateful.iter().enumerate().map(of_step).collect()
+}
+
+/// As [`masking_change`], between two results of [`masking`].
+pub fn stored_masking_change(stored: &Value, own: &Value) -> Option<String> {
+    let (step, _) =
+        stored.as_object()?.iter().find(|(step, digest)| own.get(step).is_some_and(|own| own != *digest))?;
+    Some(format!(
+        "the fields that the step `{step}` reads were masked with other rules, dictionaries or keys"
+    ))
 }
 
 /// Names a stateful step whose fields `next` would mask otherwise. Its state would then have one

@@ -194,7 +194,12 @@ fn takeover(
         specs: [("pii".to_owned(), read_spec(&spec).unwrap())].into(),
         ..Rules::default()
     });
-    succession(Version { plan: running, rules: &old }, Version { plan: next, rules: &new }, false)
+    succession(
+        Version { plan: running, rules: &old },
+        Version { plan: next, rules: &new },
+        next.upgrade_mode,
+        false,
+    )
 }
 
 #[test]
@@ -270,4 +275,24 @@ fn a_rule_is_part_of_state_only_where_it_may_reach_what_a_stateful_step_reads() 
     }
     let renamed = plan(&format!("{mask}    - select: {{fields: {{owner: card, amountCents: cents}}}}\n"));
     assert!(takeover(&renamed, &renamed, [before, json!({"keepOnly": ["$.card", "$.cents"]})]).is_err());
+}
+
+#[test]
+fn only_a_savepoint_lets_a_step_move_past_a_stateful_one() {
+    let (once, narrow) = (
+        "    - deduplicate: {name: once, by: [id], within: 1h}\n",
+        "    - filter: {where: amountCents > 0}\n",
+    );
+    let plan = |mode: &str, steps: [&str; 2]| {
+        edited(
+            &format!("{SPEND}  upgrade: {{mode: {mode}}}\n"),
+            "  steps:\n",
+            &format!("  steps:\n{}", steps.concat()),
+        )
+        .unwrap()
+    };
+    let outcome =
+        |mode| takeover(&plan(mode, [once, narrow]), &plan(mode, [narrow, once]), [json!({}), json!({})]);
+    assert_eq!(outcome("Savepoint"), Ok(None));
+    assert!(outcome("LastState").unwrap_err().contains("before and after the step `once`"));
 }

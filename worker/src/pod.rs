@@ -185,9 +185,10 @@ impl RuleWatcher {
 
     fn take_newer_rules(&self) -> Result<(), Fault> {
         let (generation, trial) = {
-            let steps = &self.newest_program.borrow().0[0];
+            let steps = &self.newest_program.borrow().stages[0];
             (steps.rules_generation, steps.trial.clone())
         };
+        self.board.note(|notes| notes.on_trial.clone_from(&trial));
         let is_news = |config: &WorkerConfig| {
             let other_trial = config.trial.as_ref().map(|it| &it.id) != trial.as_ref();
             config.rules_generation > generation || config.rules_generation == generation && other_trial
@@ -204,11 +205,11 @@ impl RuleWatcher {
             }
         };
         if let Some(program) =
-            program.filter(|it| (it.0[0].rules_generation, &it.0[0].trial) != (generation, &trial))
+            program.filter(|it| (it.stages[0].rules_generation, &it.stages[0].trial) != (generation, &trial))
         {
             tracing::info!(
                 generation = config.rules_generation,
-                trial = program.0[0].trial,
+                trial = program.stages[0].trial,
                 "took new rules"
             );
             self.newest_program.send_replace(program);

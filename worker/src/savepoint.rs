@@ -22,7 +22,7 @@ pub struct About {
     pub id: String,
     /// In milliseconds since 1970.
     pub time: i64,
-    /// See [`Plan::state_shape`].
+    /// See [`crate::lineage::Fit`].
     pub shape: Value,
     pub sources: Vec<Source>,
 }
@@ -43,14 +43,14 @@ pub struct Place {
 
 impl About {
     /// With no offsets yet. `topic_ids` go with the plan's topics.
-    pub fn new(plan: &Plan, topic_ids: impl IntoIterator<Item = String>) -> About {
+    pub fn new(plan: &Plan, shape: Value, topic_ids: impl IntoIterator<Item = String>) -> About {
         let source = |(topic, topic_id): (&String, _)| Source {
             topic: topic.clone(),
             topic_id,
             partitions: BTreeMap::new(),
         };
         let sources = plan.topics.iter().zip(topic_ids).map(source).collect();
-        About { job: plan.job.clone(), id: plan.id.clone(), time: 0, shape: plan.state_shape(), sources }
+        About { job: plan.job.clone(), id: plan.id.clone(), time: 0, shape, sources }
     }
 
     pub fn cut(&self, folder: &str, time: i64, paused: &BTreeMap<Input, Surveyed>) -> Cut {

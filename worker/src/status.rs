@@ -33,6 +33,8 @@ pub struct Report {
 #[derive(Default)]
 pub struct Notes {
     pub config: String,
+    pub is_released: bool,
+    pub on_trial: Option<String>,
     pub source: Option<SourceReport>,
     pub deleted: Vec<String>,
 }
@@ -100,6 +102,8 @@ impl Board {
         let holdings = || reports().filter_map(|report| report.holding.as_ref());
         WorkerStatus {
             config: parts.notes.config.clone(),
+            is_released: parts.notes.is_released,
+            on_trial: parts.notes.on_trial.clone(),
             source: parts.notes.source,
             deleted: parts.notes.deleted.clone(),
             restored: reports().map(|report| report.restored).sum(),
@@ -108,6 +112,7 @@ impl Board {
             holding: Holding {
                 paused_by: holdings().map(|it| it.paused_by).max().unwrap_or(0),
                 at_rest: holdings().map(|it| it.at_rest).min().unwrap_or(0),
+                is_checkpointing: holdings().any(|it| it.is_checkpointing),
                 missed: holdings().map(|it| it.missed).max().unwrap_or(0),
                 saved: holdings().filter_map(|it| it.saved).max(),
                 failed: holdings().filter_map(|it| it.failed.clone()).max(),

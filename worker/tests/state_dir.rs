@@ -89,3 +89,14 @@ fn state_that_has_lost_a_part_is_refused_and_never_starts_from_zero() {
         count(&folder, "a\n").assert_fails(1, "damaged or incomplete");
     }
 }
+
+#[test]
+fn state_is_refused_once_a_mask_has_moved_in_front_of_it() {
+    let folder = Folder::new();
+    let rule = "apiVersion: culvert.dev/v1alpha1\nkind: MaskingRule\nmetadata: {name: all}\nspec: {rules: [{name: all}]}";
+    folder.write("rule.yaml", rule);
+    count(&folder, "hush-hush\n").output();
+    folder.edit("word-count.yaml", "  steps:\n", "  steps:\n    - mask: {rules: [all], recordKey: Drop}\n");
+    let outcome = folder.culvert("run word-count.yaml rule.yaml --input lines --state-dir state");
+    outcome.assert_fails(1, "were masked with other rules");
+}

@@ -1835,6 +1835,10 @@ spec:
                 description: No hold up to this id pauses the job any more.
                 format: int64
                 type: integer
+              restoredFrom:
+                description: The last value of `state.restoreFrom` that was acted on.
+                nullable: true
+                type: string
               revision:
                 description: The one that runs.
                 nullable: true
@@ -2069,6 +2073,11 @@ spec:
                     - image
                     - name
                     type: object
+                  troubledSince:
+                    description: Since when some new worker has been in trouble.
+                    format: date-time
+                    nullable: true
+                    type: string
                 required:
                 - mode
                 - phase

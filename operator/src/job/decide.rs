@@ -61,15 +61,14 @@ pub fn decide(job: &Job, seen: &Observed, defaults: &WorkerDefaults, now: Timest
         ..job.status.clone()
     };
     let mut pass = Pass { job, seen, defaults, now, status, actions: Vec::new() };
-    let is_any_ready = pass.reports().any(|worker| worker.ready);
-    pass.status.has_run |= is_any_ready;
+    pass.note_progress();
     let (desired, rollout) = (admit(job, seen), pass.roll_out());
     let refusal = pass.follow_spec(desired.as_ref(), &rollout).err();
     pass.follow_suspension(refusal.is_none() && pass.runs(desired.as_ref().ok(), &rollout));
     pass.take_savepoints();
     pass.release_stray_pauses();
     pass.scale();
-    let is_delivered = pass.render(desired.as_ref().ok(), &rollout);
+    let is_delivered = pass.render(desired.as_ref().ok(), &rollout, refusal.is_some());
     let look_again = pass.judge_health(refusal, is_delivered);
     pass.count();
     Decision { status: pass.status, actions: pass.actions, look_again }

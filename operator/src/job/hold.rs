@@ -73,7 +73,8 @@ impl Pass<'_> {
             self.seen.reports(self.running_name()).filter(|it| it.ready).map(|it| it.holding.clone()),
         );
         let (age, rests) = (self.age(&hold.since), |worker: &Holding| worker.at_rest == hold.id);
-        let all_rest = !workers.is_empty() && workers.iter().all(rests);
+        let all_rest =
+            !workers.is_empty() && workers.iter().all(|worker| rests(worker) && !worker.is_checkpointing);
         let Some((name, folder)) = hold.savepoint.clone().zip(folder(&hold)) else {
             self.status.hold.take_if(|_| all_rest || age >= TRY_FOR.min(timeout))?;
             return Some(if workers.iter().any(rests) { Ending::Paused } else { Ending::NotPaused });

@@ -14,14 +14,14 @@ use crate::objects::{self, Kind, Object, Workload};
 impl Pass<'_> {
     /// Returns whether the workers have all that their ConfigMap says. The order of the actions is
     /// that of their urgency, as one that fails holds up those after it.
-    pub(super) fn render(&mut self, desired: Option<&Desired>, rollout: &Rollout) -> bool {
+    pub(super) fn render(&mut self, desired: Option<&Desired>, rollout: &Rollout, is_refused: bool) -> bool {
         let (seen, owner, upgrade) = (self.seen, &self.job.owner, self.status.upgrade.clone());
         let phase = upgrade.as_ref().map(|upgrade| upgrade.phase);
         let is_stopped =
             self.status.suspension.is_some() && phase.is_none_or(|phase| phase == UpgradePhase::Checking);
         self.status.workers =
             if is_stopped || self.status.revision.is_none() { 0 } else { self.status.scaling.workers };
-        let (delete, later) = (self.delete_savepoints(), std::mem::take(&mut self.actions));
+        let (delete, later) = (self.delete_savepoints(is_refused), std::mem::take(&mut self.actions));
         let orders =
             Orders { waits: false, hold: self.hold_order(), released: self.status.released_hold, delete };
         let running = self.status.revision.clone().and_then(|revision| {
@@ -127,9 +127,7 @@ impl Pass<'_> {
         for pod in self.seen.pods.iter().chain(&self.seen.check_pod).filter(|pod| pod.is_of(&revision.name)) {
             let Some(worker) = &pod.status else { continue };
             // Dictionaries are mounted apart, so the rules can be behind a config that has arrived.
-            let awaits_trial = config.trial.as_ref().is_some_and(|trial| {
-                trial.rules.materials != config.rules.materials && worker.trial.id != trial.id
-            });
+            let awaits_trial = worker.on_trial.as_ref() != config.trial.as_ref().map(|trial| &trial.id);
             let is_behind = worker.config != digest || worker.rules_generation < config.rules_generation;
             is_delivered &= !is_behind;
             if is_behind || awaits_trial {

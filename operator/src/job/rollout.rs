@@ -2,7 +2,7 @@
 
 use culvert_crds::{CanaryPhase, CanaryStatus, RuleGeneration};
 use culvert_plan::protocol::{Trial, TrialCounts};
-use culvert_plan::rules::{CanaryLimits, Rules, check_masks};
+use culvert_plan::rules::{CanaryLimits, Rules, check_masks, sources};
 use culvert_plan::upgrade::{Version, masking_change};
 use culvert_plan::{Plan, digest};
 
@@ -71,6 +71,19 @@ impl Pass<'_> {
             if let Some(own) = rule.canary.filter(|_| is_edit && self.status.has_run) {
                 guarded.adopt(name, &rule.rules);
                 limits = Some(limits.map_or(own, |others| own.strictest(others)));
+            }
+        }
+        // A dictionary or key has one content in a pod, so all rules that share an edited one wait together.
+        let edited = Vec::from_iter(
+            guarded
+                .materials
+                .clone()
+                .into_iter()
+                .filter(|(path, it)| in_use.materials.get(path).is_some_and(|old| old != it)),
+        );
+        for (name, spec) in accepted.specs.iter().filter(|(name, _)| in_use.specs.contains_key(*name)) {
+            if sources(spec).iter().any(|source| edited.iter().any(|(path, _)| *path == source.path())) {
+                guarded.adopt(name, &accepted);
             }
         }
         match limits {

@@ -204,8 +204,9 @@ impl<'a> Pass<'a> {
         ended.into_iter().enumerate().filter(is_expired).map(|(_, savepoint)| savepoint).collect()
     }
 
-    /// Gives the folders for worker 0 to delete. A resource goes only after its files.
-    pub(super) fn delete_savepoints(&mut self) -> Vec<String> {
+    /// Gives the folders for worker 0 to delete. A resource goes only after its files. A spec that
+    /// `is_refused` has no say in how many are kept.
+    pub(super) fn delete_savepoints(&mut self, is_refused: bool) -> Vec<String> {
         let deleted = Vec::from_iter(self.reports().flat_map(|worker| worker.deleted.clone()));
         self.status.abandoned_savepoints.retain(|folder| !deleted.contains(folder));
         let mut folders = self.status.abandoned_savepoints.clone();
@@ -213,7 +214,8 @@ impl<'a> Pass<'a> {
         let root = running.plan.state.as_ref().map(|state| state.storage.savepoints_url(&running.plan.id));
         let going =
             self.own_savepoints().filter(|it| it.metadata.deletion_timestamp.is_some() && is_guarded(it));
-        let expired = [SCHEDULE, UPGRADE].into_iter().flat_map(|cause| self.expired(cause));
+        let expired =
+            [SCHEDULE, UPGRADE].into_iter().filter(|_| !is_refused).flat_map(|cause| self.expired(cause));
         for savepoint in
             Vec::from_iter(going.chain(expired.filter(|it| it.metadata.deletion_timestamp.is_none())))
         {
@@ -227,7 +229,19 @@ impl<'a> Pass<'a> {
                         .iter()
                         .flat_map(|it| &it.to.opening)
                         .any(|it| it.savepoint.as_deref() == url(savepoint)) => {}
-                Some(folder) if !deleted.iter().any(|it| it == folder) => folders.push(folder.to_owned()),
+                Some(folder) if !deleted.iter().any(|it| it == folder) => {
+                    folders.push(folder.to_owned());
+                    if savepoint.metadata.deletion_timestamp.is_some() {
+                        let why = Trouble::new(
+                            "Deleting",
+                            "it waits for the job's worker 0 to delete its files, so the job must run",
+                        );
+                        self.report(
+                            savepoint,
+                            status(savepoint, SavepointPhase::Completed, Health::Reconciling, &why, self.now),
+                        );
+                    }
+                }
                 _ => self.actions.push(Action::DropSavepoint(savepoint.clone())),
             }
         }

@@ -25,6 +25,23 @@ const RECHECK_AFTER: Duration = Duration::from_secs(60);
 const PAUSE_AGAIN_AFTER: Duration = Duration::from_secs(600);
 
 impl Pass<'_> {
+    /// Takes note of what the running revision has done. A request for an epoch that stayed would be
+    /// acted on again if storage were lost. A job without state needs it to know whose offsets it takes over.
+    pub(super) fn note_progress(&mut self) {
+        let (is_ready, is_released) =
+            (self.reports().any(|it| it.ready), self.reports().any(|it| it.is_released));
+        self.status.has_run |= is_ready;
+        let Some(plan) = self.running().map(|running| &running.plan).filter(|_| is_ready && is_released)
+        else {
+            return;
+        };
+        self.status.restored_from =
+            plan.restore().map(|it| it.value().to_owned()).or(self.status.restored_from.take());
+        if let Some(revision) = self.status.revision.as_mut().filter(|_| plan.state.is_some()) {
+            revision.opening = None;
+        }
+    }
+
     /// Whether the running revision is the one that is desired.
     pub(super) fn runs(&self, desired: Option<&Desired>, rollout: &Rollout) -> bool {
         let Some((desired, revision)) = desired.zip(self.status.revision.as_ref()) else { return false };
@@ -52,10 +69,15 @@ impl Pass<'_> {
             return Ok(());
         }
         let (plan, rules) = (&desired.checked.plan, &rollout.rules_for(&desired.checked.plan));
-        let cause = self.cause(running, Version { plan, rules }).inspect_err(|_| self.give_up())?;
+        // An edit of a rule that only needs other mounts is no reason to discard.
+        let is_unchanged = running.config.spec == desired.checked.spec
+            && masking_change(version(running), Version { plan, rules }).is_none();
+        let mode = Some(plan.upgrade_mode)
+            .filter(|mode| *mode != UpgradeMode::DiscardState || !is_unchanged)
+            .unwrap_or_default();
+        let cause = self.cause(running, Version { plan, rules }, mode).inspect_err(|_| self.give_up())?;
         let is_as_planned = |upgrade: &UpgradeStatus| {
-            (&upgrade.to.digest, upgrade.mode, own_cause(&upgrade.to))
-                == (&desired.digest, plan.upgrade_mode, cause)
+            (&upgrade.to.digest, upgrade.mode, own_cause(&upgrade.to)) == (&desired.digest, mode, cause)
         };
         if self.job.suspends || !self.status.upgrade.as_ref().is_some_and(is_as_planned) {
             self.give_up();
@@ -87,7 +109,8 @@ impl Pass<'_> {
                 to.opening = to.opening.or(self.status.revision.as_ref().and_then(|it| it.opening.clone()));
                 self.status.upgrade = Some(UpgradeStatus {
                     to,
-                    mode: plan.upgrade_mode,
+                    mode,
+                    troubled_since: None,
                     phase: UpgradePhase::Checking,
                     since: self.time(),
                 });
@@ -136,9 +159,14 @@ impl Pass<'_> {
         }
     }
 
-    fn cause(&self, running: &Stored, next: Version) -> Result<Option<OpeningCause>, Trouble> {
-        let restore =
-            next.plan.restore().filter(|it| Some(it.value()) != running.plan.restore().map(Restore::value));
+    fn cause(
+        &self,
+        running: &Stored,
+        next: Version,
+        mode: UpgradeMode,
+    ) -> Result<Option<OpeningCause>, Trouble> {
+        let last = running.plan.restore().map(Restore::value).or(self.status.restored_from.as_deref());
+        let restore = next.plan.restore().filter(|it| Some(it.value()) != last);
         if let Some(restore) = restore.filter(|restore| self.url_of(restore).is_none()) {
             let message = format!(
                 "the Savepoint `{}` does not exist in this namespace, or is not complete",
@@ -146,7 +174,7 @@ impl Pass<'_> {
             );
             return Err(Trouble::new("SavepointMissing", message));
         }
-        succession(version(running), next, restore.is_some()).map_err(|change| {
+        succession(version(running), next, mode, restore.is_some()).map_err(|change| {
             Trouble::new("IncompatibleChange", format!("the job's state cannot follow this change: {change}"))
         })
     }
@@ -228,8 +256,11 @@ impl Pass<'_> {
             UpgradePhase::Restoring => {
                 let trouble = self.seen.trouble_of(&name);
                 // A cluster may be adding a node for it.
+                let is_troubled = trouble.as_ref().is_some_and(|it| it.reason != "Unschedulable");
+                upgrade.troubled_since = upgrade.troubled_since.or(Some(self.time())).filter(|_| is_troubled);
                 let has_failed =
-                    trouble.as_ref().is_some_and(|it| it.reason != "Unschedulable") && age >= GRACE;
+                    upgrade.troubled_since.as_ref().is_some_and(|since| self.age(since) >= GRACE);
+                self.status.upgrade = Some(upgrade);
                 let cause = why(trouble, "they were not ready within upgrade.timeout");
                 let message = format!(
                     "the new workers failed, and the upgrade was rolled back: {cause}; any change of the spec tries again"

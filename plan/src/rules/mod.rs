@@ -39,6 +39,14 @@ pub struct Rules {
 }
 
 impl Rules {
+    pub fn of(specs: &RuleSpecs, materials: &Materials) -> Rules {
+        Rules {
+            specs: specs.iter().map(|(name, spec)| (name.clone(), spec.bare())).collect(),
+            materials: specs.values().flat_map(|spec| materials.digests(spec)).collect(),
+            generations: BTreeMap::new(),
+        }
+    }
+
     /// Adds one MaskingRule of `other`, if that has it.
     pub fn adopt(&mut self, name: &str, other: &Rules) {
         let Some(spec) = other.specs.get(name) else { return };
@@ -91,11 +99,6 @@ pub fn check_masks(plan: &Plan, specs: &RuleSpecs) -> Result<(), Problem> {
             ))
         },
     )
-}
-
-/// All that decides what a MaskingRule does, which its tests do not.
-pub fn revision(spec: &MaskingRuleSpec, materials: &Materials) -> String {
-    digest(&(spec.bare(), materials.digests(spec)))
 }
 
 /// One masker for all the rules of a step, and what makes tokens of its record keys, if it has to.

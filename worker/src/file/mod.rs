@@ -46,7 +46,8 @@ pub struct FileRun<'a> {
 
 pub fn run(mut run: FileRun, runtime: &Handle) -> Result<Tally, Fault> {
     let mut records = Records::open(run.input, run.plan.format.clone())?;
-    let masked = BTreeSet::from_iter(run.program.0.iter().flat_map(Steps::field_names).map(str::to_owned));
+    let masked =
+        BTreeSet::from_iter(run.program.stages.iter().flat_map(Steps::field_names).map(str::to_owned));
     let header = records.read_header(&Vec::from_iter(
         run.plan.source_fields().into_iter().chain(masked.iter().map(String::as_str)),
     ))?;
@@ -63,10 +64,9 @@ pub fn run(mut run: FileRun, runtime: &Handle) -> Result<Tally, Fault> {
     }
     let program = &watch::channel(run.program).1;
     let blueprint = Blueprint { plan, program, shards: 1, limits: Limits::of(&run.budget) };
-    let state = plan
-        .state
-        .as_ref()
-        .map(|settings| runtime.block_on(FileState::open(plan, settings, &run.budget, run.kept_state)));
+    let state = plan.state.as_ref().map(|settings| {
+        runtime.block_on(FileState::open((plan, &program.borrow()), settings, &run.budget, run.kept_state))
+    });
     let mut chain = state.map(|state| Chain::new(blueprint, state?)).transpose()?;
     // Only now, so that input or state that cannot be opened leaves earlier output alone.
     let mut outputs = Outputs::create(plan, &records.name, run.outputs)?;
@@ -104,7 +104,7 @@ fn masked_header(plan: &Plan, program: &mut Program, header: &[u8]) -> Result<Op
         return Ok(None);
     }
     let mut header = plan.format.decode(header)?.into_owned();
-    program.0.iter_mut().try_for_each(|steps| steps.mask_header(csv, &mut header))?;
+    program.stages.iter_mut().try_for_each(|steps| steps.mask_header(csv, &mut header))?;
     Ok(Some(plan.format.encode(&header)?.into_owned()))
 }
 

@@ -7,14 +7,18 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
+use culvert_keys::KeyService;
 use culvert_plan::memory::Budget;
 use culvert_plan::{Plan, SecretValues, State};
-use culvert_state::{Changes, Db, FIRST_EPOCH_FILE, Lineage, Position, Rocks, ShardState, Shards, Store};
+use culvert_state::{
+    Changes, Db, Epoch, FIRST_EPOCH_FILE, History, Lineage, Position, Rocks, ShardState, Shards, Store,
+};
 use tempfile::TempDir;
 
 use crate::fault::Fault;
-use crate::lineage::{FirstStart, open_lineage};
+use crate::lineage::{Fit, new_lineage};
 use crate::local_dir;
+use crate::steps::Program;
 
 /// In place of a step's name.
 const ALL_STEPS: &str = "file";
@@ -33,7 +37,7 @@ pub(super) struct FileState {
 
 impl FileState {
     pub async fn open(
-        plan: &Plan,
+        (plan, program): (&Plan, &Program),
         settings: &State,
         budget: &Budget,
         kept: Option<(&Path, &SecretValues)>,
@@ -48,8 +52,18 @@ impl FileState {
             Some((folder, secrets)) => {
                 let store = Store::folder(folder)?;
                 let lock = local_dir::lock(folder)?;
-                let first_start = Some(FirstStart { shards: 1, key: None });
-                let lineage = open_lineage(plan, settings, secrets, &store, first_start, true).await?;
+                let keys = KeyService::new(&plan.job, &settings.master_key, secrets).await?;
+                let fit = Fit::new(plan, program, true);
+                let lineage = match History::read(&store).await?.current {
+                    Some(number) => Lineage::load(&store, number, &keys).await?,
+                    None => {
+                        new_lineage(Epoch::first(1, fit.shape.clone()), None, &keys)
+                            .await?
+                            .record(&store, &keys)
+                            .await?
+                    }
+                };
+                fit.check(settings, &lineage.epoch)?;
                 (store, lineage, Some(lock))
             }
         };

@@ -5,7 +5,7 @@ use culvert_state::Store;
 use super::native::Right;
 use super::opening::Found;
 use super::transactions::{Destinations, Transactions};
-use super::{Job, Worker, group_name, topics};
+use super::{Job, Worker, group_name, positions, topics};
 use crate::fault::Fault;
 
 impl Worker<'_> {
@@ -27,6 +27,12 @@ impl Worker<'_> {
         self.runtime.block_on(store.try_out())?;
         match job.find_lineage(state, &store)? {
             Found::ToOpen(draft) => job.origin(&draft, state).map(drop),
+            Found::Epoch(_)
+                if positions::recorded(&job.connection, &job.destinations.positions)?.started.is_empty() =>
+            {
+                let message = "this Kafka cluster has none of the job's offsets; to move to another, restore a Savepoint with source.startFrom";
+                Err(Fault::lasting("PositionLost", message))
+            }
             Found::Epoch(_) | Found::Nothing => Ok(()),
         }
     }

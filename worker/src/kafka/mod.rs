@@ -39,6 +39,7 @@ use topics::{Admin, Internal, Topic};
 use transactions::Destinations;
 
 use crate::fault::Fault;
+use crate::lineage::Fit;
 use crate::savepoint::{About, Place};
 use crate::shuffle::Shuffle;
 use crate::stage::{Blueprint, Driver, Input, Keeping, Limits, Spawn};
@@ -104,6 +105,7 @@ struct StageSetup {
 /// What the stages of one run share.
 struct Job<'a> {
     worker: &'a Worker<'a>,
+    fit: Fit<'a>,
     budget: Budget,
     connection: Connection,
     admin: Admin,
@@ -140,8 +142,11 @@ impl Worker<'_> {
             let Some(lineage) = job.lineage(state, &store)? else { return Ok(()) };
             keeping = job.add_stateful_stages(state, store, lineage)?;
         }
-        let about =
-            Arc::new(About::new(self.plan, job.setups[0].topics.iter().map(|topic| topic.id.clone())));
+        let about = Arc::new(About::new(
+            self.plan,
+            job.fit.shape.clone(),
+            job.setups[0].topics.iter().map(|topic| topic.id.clone()),
+        ));
         let (shards, limits) = (
             job.destinations.logs.first().map_or(0, |(log, _)| log.partitions as usize),
             Limits::of(&job.budget),
@@ -198,6 +203,7 @@ impl<'a> Job<'a> {
         };
         Ok(Job {
             worker,
+            fit: Fit::new(plan, &worker.program.borrow(), false),
             budget,
             connection,
             admin,
@@ -265,7 +271,9 @@ impl<'a> Job<'a> {
             self.worker.runtime.block_on(lineage.activate(store))?;
             local_dir::remove_epochs_before(self.worker.state_dir, lineage.epoch.number);
         }
-        *is_active = true;
+        if !std::mem::replace(&mut *is_active, true) {
+            self.worker.board.note(|notes| notes.is_released = true);
+        }
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use culvert_crds::{Opening, OpeningCause};
 use culvert_keys::KeyService;
-use culvert_plan::State;
+use culvert_plan::{Plan, State};
 use culvert_state::{Epoch, History, Lineage, Savepoint, Store};
 use rdkafka::Offset;
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::positions::{self, Recorded};
 use super::{Job, Worker};
 use crate::fault::Fault;
-use crate::lineage::{FirstStart, check_fit, new_lineage, open_lineage, state_lost, stored_shape};
+use crate::lineage::new_lineage;
 use crate::savepoint::{self, About, Place, Source, UNUSABLE};
 use crate::stage::Input;
 
@@ -65,16 +65,16 @@ pub(super) struct Draft<'a> {
 
 impl<'a> Job<'a> {
     pub(super) fn lineage(&self, state: &State, store: &Store) -> Result<Option<Lineage>, Fault> {
-        let Worker { plan, secrets, runtime, offered_key, ordinal, .. } = self.worker;
+        let Worker { runtime, offered_key, ordinal, .. } = self.worker;
         while !self.is_stopping() {
             let seen = runtime.block_on(History::read(store))?.recorded;
             match self.find_lineage(state, store)? {
                 Found::Epoch(lineage) => return Ok(Some(lineage)),
                 Found::Nothing => {
-                    let first = FirstStart { shards: self.shards(state, None), key: offered_key.clone() };
-                    return runtime
-                        .block_on(open_lineage(plan, state, secrets, store, Some(first), false))
-                        .map(Some);
+                    let (epoch, keys) =
+                        (Epoch::first(self.shards(state, None), self.fit.shape.clone()), self.keys(state)?);
+                    let lineage = runtime.block_on(new_lineage(epoch, offered_key.clone(), &keys))?;
+                    runtime.block_on(lineage.record(store, &keys))?;
                 }
                 Found::ToOpen(draft) if *ordinal == 0 => self.open(draft, state, store)?,
                 Found::ToOpen(_) => {
@@ -110,7 +110,7 @@ impl<'a> Job<'a> {
         let history = runtime.block_on(History::read(store))?;
         let current = history.current.map(|number| self.load(state, store, number)).transpose()?;
         let fitting =
-            |lineage: Lineage| check_fit(plan, state, &lineage.epoch, false).map(|()| Found::Epoch(lineage));
+            |lineage: Lineage| self.fit.check(state, &lineage.epoch).map(|()| Found::Epoch(lineage));
         let as_it_is = || match current.clone() {
             Some(lineage) => fitting(lineage),
             None if started.is_empty() => Ok(Found::Nothing),
@@ -168,7 +168,7 @@ impl<'a> Job<'a> {
         let unusable = |cause: String| {
             Fault::lasting(UNUSABLE, format!("the savepoint {url} does not fit this job: {cause}"))
         };
-        plan.shape_conflict(&about.shape).map_or(Ok(()), |conflict| Err(unusable(conflict)))?;
+        self.fit.conflict(&about.shape).map_or(Ok(()), |conflict| Err(unusable(conflict)))?;
         let starts = self.starts_from(about.sources, restore.is_some(), &unusable)?;
         Ok(Some((savepoint, starts)))
     }
@@ -219,6 +219,12 @@ impl<'a> Job<'a> {
 
     fn open(&self, draft: Draft, state: &State, store: &Store) -> Result<(), Fault> {
         let Worker { plan, runtime, offered_key, .. } = self.worker;
+        if draft.opening.cause == OpeningCause::Upgrade && draft.opening.savepoint.is_none() {
+            return Err(Fault::passing(
+                "SavepointMissing",
+                "the upgrade's savepoint has not reached this pod's files yet",
+            ));
+        }
         let (savepoint, starts) = self.origin(&draft, state)?.unzip();
         let Draft { opening, number, current } = draft;
         let saved_shards =
@@ -231,7 +237,7 @@ impl<'a> Job<'a> {
         let epoch = Epoch {
             is_seeded: savepoint.is_some(),
             origin: serde_json::json!(Origin { restored, starts }),
-            ..Epoch::new(number, &opening.request, shards, stored_shape(plan, false))
+            ..Epoch::new(number, &opening.request, shards, self.fit.shape.clone())
         };
         tracing::info!(epoch = epoch.name, shards, cause = ?opening.cause, "opening a new epoch");
         let (keys, key) = (self.keys(state)?, current.and_then(|it| it.wrapped).or(offered_key.clone()));
@@ -243,4 +249,13 @@ impl<'a> Job<'a> {
             Ok(lineage.record(store, &keys).await.map(drop)?)
         })
     }
+}
+
+fn state_lost(plan: &Plan) -> Fault {
+    let message = format!(
+        "the job `{}` has run before, but state.storage has no state for it; \
+         point it at the storage that it used, set state.restoreFrom, or start over with a new id",
+        plan.id
+    );
+    Fault::lasting("StateLost", message)
 }

@@ -1,11 +1,12 @@
 //! The jobs that are simulated.
 
+use culvert_keys::KeyService;
 use culvert_plan::rules::{Materials, RuleSpecs};
 use culvert_plan::{JobName, Plan, SecretValues, check_job, read_spec};
-use culvert_state::{Lineage, Store};
+use culvert_state::{Epoch, Lineage};
 use serde_json::{Value, json};
 
-use crate::lineage::{FirstStart, open_lineage};
+use crate::lineage::new_lineage;
 use crate::shuffle::Shuffle;
 use crate::steps::Program;
 
@@ -135,8 +136,10 @@ pub fn secrets(plan: &Plan) -> SecretValues {
 }
 
 fn start_lineage(plan: &Plan) -> Lineage {
-    let (state, store, secrets) = (plan.state.as_ref().unwrap(), Store::throwaway(), secrets(plan));
-    let lineage =
-        open_lineage(plan, state, &secrets, &store, Some(FirstStart { shards: 1, key: None }), false);
+    let lineage = async {
+        let keys =
+            KeyService::new(&plan.job, &plan.state.as_ref().unwrap().master_key, &secrets(plan)).await?;
+        new_lineage(Epoch::first(1, plan.state_shape()), None, &keys).await
+    };
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(lineage).unwrap()
 }

@@ -300,7 +300,7 @@ impl<'a> World<'a> {
             shards: self.lineage.borrow().epoch.shards as usize,
             limits: self.limits,
         };
-        let about = Arc::new(About::new(plan, plan.topics.clone()));
+        let about = Arc::new(About::new(plan, plan.state_shape(), plan.topics.clone()));
         let threads = blueprint
             .stages(self.shuffles.borrow().iter().enumerate().map(keeping))
             .into_iter()

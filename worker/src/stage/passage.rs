@@ -51,7 +51,7 @@ pub(super) struct Passage {
 impl Passage {
     pub fn new(blueprint: Blueprint, stage: usize) -> Passage {
         let (plan, feed) = (blueprint.plan, Feed::new(blueprint, stage));
-        let steps = blueprint.program.borrow().0[stage].clone();
+        let steps = blueprint.program.borrow().stages[stage].clone();
         let time = plan.time.as_ref().and_then(EventTime::column).filter(|_| stage == 0 && steps.is_empty());
         let format = plan.format_at(stage).clone();
         Passage {
@@ -207,7 +207,7 @@ impl Passage {
 
     /// Only after a commit, so that one transaction has one set of rules. Returns whether there were new ones.
     pub fn take_new_rules(&mut self) -> bool {
-        let newest = &self.program.borrow().0[self.stage];
+        let newest = &self.program.borrow().stages[self.stage];
         let is_new =
             newest.rules_generation > self.steps.rules_generation || newest.trial != self.steps.trial;
         is_new.then(|| self.steps = newest.clone()).is_some()

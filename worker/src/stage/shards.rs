@@ -270,9 +270,7 @@ impl Stage for ShardStage {
 
     fn report_hold(&self, holding: &mut Holding) {
         self.saving.report(holding);
-        if self.open().any(|(_, open)| open.schedule.is_hurrying()) {
-            holding.at_rest = 0;
-        }
+        holding.is_checkpointing = self.open().any(|(_, open)| open.schedule.is_hurrying());
     }
 
     fn outbox(&mut self) -> &mut Outbox {

@@ -12,7 +12,8 @@ use culvert_masking::Format;
 use culvert_masking::csv::Csv;
 use culvert_plan::expr::Row;
 use culvert_plan::protocol::{self, RuleCounts, TrialCounts};
-use culvert_plan::rules::{Materials, RuleSpecs, Rules, compile_mask, revision};
+use culvert_plan::rules::{Materials, RuleSpecs, Rules, compile_mask};
+use culvert_plan::upgrade::{Version, masking};
 use culvert_plan::{Compute, Plan, Problem, Step};
 
 use mask::Mask;
@@ -65,7 +66,11 @@ enum Compiled {
 
 /// The stateless steps of each stage, with one generation of the job's rules.
 #[derive(Clone)]
-pub struct Program(pub Vec<Steps>);
+pub struct Program {
+    pub stages: Vec<Steps>,
+    /// See [`masking`].
+    pub masking: serde_json::Value,
+}
 
 impl Program {
     pub fn compile(
@@ -74,9 +79,11 @@ impl Program {
         materials: &Materials,
         rules_generation: i64,
     ) -> Result<Program, Problem> {
+        let rules = &Rules::of(rules, materials);
         let stages =
             plan.stateless.iter().map(|steps| Steps::compile(steps, rules, materials, rules_generation));
-        stages.collect::<Result<_, _>>().map(Program)
+        let stages = stages.collect::<Result<_, _>>()?;
+        Ok(Program { stages, masking: masking(Version { plan, rules }) })
     }
 
     /// Puts rules on trial, in the masks that they would change. `None` ends a trial.
@@ -86,7 +93,7 @@ impl Program {
         trial: Option<(&protocol::Trial, &Materials)>,
         in_use: &Rules,
     ) -> Result<(), Problem> {
-        for (steps, planned) in self.0.iter_mut().zip(&plan.stateless) {
+        for (steps, planned) in self.stages.iter_mut().zip(&plan.stateless) {
             steps.trial = trial.map(|(trial, _)| trial.id.clone());
             for (mask, planned) in steps.masks_mut().zip(planned.iter().filter_map(Step::mask)) {
                 let differs = |rules: &Rules| {
@@ -119,7 +126,7 @@ pub struct Steps {
 impl Steps {
     fn compile(
         steps: &[Step],
-        rules: &RuleSpecs,
+        rules: &Rules,
         materials: &Materials,
         rules_generation: i64,
     ) -> Result<Steps, Problem> {
@@ -127,13 +134,13 @@ impl Steps {
         let compile = |step: &Step| match step {
             Step::Mask(mask) => {
                 names.extend(mask.rules.clone());
-                Mask::compile(mask, rules, materials).map(|mask| Compiled::Mask(mask.into()))
+                Mask::compile(mask, &rules.specs, materials).map(|mask| Compiled::Mask(mask.into()))
             }
             Step::Compute(compute) => Ok(Compiled::Compute(compute.clone(), step.keeps_format())),
         };
         let steps = steps.iter().map(compile).collect::<Result<_, _>>()?;
         let revisions =
-            Vec::from_iter(names.iter().map(|name| format!("{name}@{}", revision(&rules[name], materials))));
+            Vec::from_iter(names.iter().filter_map(|name| Some(format!("{name}@{}", rules.revision(name)?))));
         Ok(Steps {
             rules_generation,
             trial: None,

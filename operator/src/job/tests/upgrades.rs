@@ -1,4 +1,4 @@
-use culvert_crds::{Phase, SavepointPhase};
+use culvert_crds::{OpeningCause, Phase, SavepointPhase, SecretRef};
 use serde_json::{Value, json};
 
 use super::workers::{ABSENT, CRASHES};
@@ -164,4 +164,30 @@ fn a_broken_job_can_be_suspended_in_the_middle_of_an_upgrade() {
         assert_eq!(world.settle(), "Running");
         world.assert_flows(2);
     }
+}
+
+#[test]
+fn a_restore_or_discard_is_asked_for_once_and_only_by_the_job_itself() {
+    let mut world = World::stateful();
+    let mut cause_of = |edit: &dyn Fn(&mut World)| {
+        edit(&mut world);
+        world.tick();
+        let cause = world.job.status.upgrade.clone().unwrap().to.opening.map(|opening| opening.cause);
+        assert_eq!(world.settle(), "Running");
+        assert_eq!(world.job.status.revision.as_ref().unwrap().opening, None);
+        cause
+    };
+    let restore = |url: Value| move |world: &mut World| world.job.spec["state"]["restoreFrom"] = url.clone();
+    assert_eq!(cause_of(&restore(json!({"url": "s3://bucket/a"}))), Some(OpeningCause::Restore));
+    assert_eq!(cause_of(&restore(Value::Null)), None);
+    assert_eq!(cause_of(&restore(json!({"url": "s3://bucket/a"}))), None);
+    let other_mounts = |world: &mut World| {
+        world.job.spec["upgrade"] = json!({"mode": "DiscardState"});
+        let rules = &mut world.seen.rules.get_mut("pii").unwrap().as_mut().unwrap().rules;
+        rules.specs.get_mut("pii").unwrap().token_key =
+            Some(SecretRef { name: "key".into(), key: "key".into() });
+        rules.materials.insert("Secret/key/key".into(), "1".into());
+    };
+    assert_eq!(cause_of(&other_mounts), None);
+    assert_eq!(cause_of(&|world| world.job.spec["image"] = json!("next")), Some(OpeningCause::Discard));
 }

@@ -82,6 +82,8 @@ impl Workers {
             config: digest(&config),
             rules_generation: config.rules_generation,
             ready: true,
+            is_released: !is_check && !config.orders.waits,
+            on_trial: config.trial.as_ref().map(|trial| trial.id.clone()),
             restored: if is_first && config.orders.waits { 6 + shards } else { 0 },
             source: is_first.then_some(SourceReport {
                 partitions: 6,
