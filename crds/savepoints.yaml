@@ -111,6 +111,14 @@ spec:
                   - type
                   type: object
                 type: array
+              keyVersions:
+                default: []
+                description: The data keys that it is sealed with. It holds them, wrapped.
+                items:
+                  format: uint32
+                  minimum: 0.0
+                  type: integer
+                type: array
               observedGeneration:
                 default: 0
                 format: int64

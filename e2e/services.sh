@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a command beside a fresh Kafka broker, MinIO, Azurite and moto: services.sh ADDRESS COMMAND...
+# Runs a command beside a fresh Kafka broker, MinIO, Azurite, moto and Vault: services.sh ADDRESS COMMAND...
 # They listen on ADDRESS, and the command learns of them from CULVERT_E2E_* variables.
 set -euo pipefail
 host=$1
@@ -33,12 +33,12 @@ await() {
   done
 }
 
-read -r secure plain controller s3 kms console blobs front1 back1 front2 back2 < <(python3 -c '
+read -r secure plain controller s3 kms console blobs front1 back1 front2 back2 vault other mutual expired stranger rotating < <(python3 -c '
 import socket, sys
-print(*(server.getsockname()[1] for server in [socket.create_server((sys.argv[1], 0)) for _ in range(11)]))' "$host")
+print(*(server.getsockname()[1] for server in [socket.create_server((sys.argv[1], 0)) for _ in range(17)]))' "$host")
 
 # No test may reach a real cloud account, or probe for one.
-unset "${!AWS_@}" {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
+unset "${!AWS_@}" "${!VAULT_@}" {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
 export AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=test-access-key AWS_SECRET_ACCESS_KEY=test-secret-key
 export AWS_REGION=us-east-1 AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null
 export CULVERT_E2E_KAFKA=$host:$secure CULVERT_E2E_KAFKA_PLAIN=$host:$plain CULVERT_E2E_CA=$work/ca.crt
@@ -46,28 +46,59 @@ export CULVERT_E2E_S3=http://$host:$s3 CULVERT_E2E_KMS=http://$host:$kms CULVERT
 export CULVERT_E2E_AZURE_KEY=dGVzdC1rZXk= CULVERT_E2E_KAFKA_PID=$work/kafka.pid
 # A test that wants to cut the network puts a proxy on the first address, which the broker advertises.
 export CULVERT_E2E_PROXIED_1="$host:$front1 $host:$back1" CULVERT_E2E_PROXIED_2="$host:$front2 $host:$back2"
+export VAULT_ADDR=https://$host:$vault VAULT_TOKEN=test-root-token VAULT_CACERT=$work/vault-ca.pem
+export CULVERT_E2E_PKI=$work CULVERT_E2E_KAFKA_OTHER=$host:$other CULVERT_E2E_KAFKA_MUTUAL=$host:$mutual
+export CULVERT_E2E_KAFKA_EXPIRED=$host:$expired CULVERT_E2E_KAFKA_STRANGER=$host:$stranger CULVERT_E2E_KAFKA_ROTATING=$host:$rotating
 
-certificate=(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 7)
-"${certificate[@]}" -subj /CN=test-ca -keyout "$work/ca.key" -out "$work/ca.crt" 2>/dev/null
-"${certificate[@]}" -subj /CN=broker -CA "$work/ca.crt" -CAkey "$work/ca.key" -addext basicConstraints=CA:FALSE \
-  -addext "subjectAltName=IP:$host" -keyout "$work/broker.key" -out "$work/broker.crt" 2>/dev/null
-cat "$work/broker.key" "$work/broker.crt" >"$work/broker.pem"
+request=(openssl req -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes)
+# issue NAME AUTHORITY DAYS HOST
+issue() {
+  "${request[@]}" -subj /CN=broker -addext "subjectAltName=$4" -keyout "$work/$1.pem" -out "$work/$1.csr"
+  openssl x509 -req -in "$work/$1.csr" -copy_extensions copy -CA "$work/$2.crt" -CAkey "$work/$2.key" -days "$3" >>"$work/$1.pem"
+}
+{
+  for name in ca next-ca; do "${request[@]}" -x509 -days 7 -subj "/CN=test-$name" -keyout "$work/$name.key" -out "$work/$name.crt"; done
+  issue broker ca 7 "IP:$host"
+  issue expired ca 0 "IP:$host"
+  issue stranger ca 7 DNS:elsewhere.invalid
+  issue rotating ca 7 "IP:$host"
+  issue next-rotating next-ca 7 "IP:$host"
+} 2>"$work/openssl.log"
+cat "$work/ca.crt" "$work/next-ca.crt" >"$work/rotating-trust.pem"
 
-# The plain listener is the administrator's. On the secure one, a user has only what ACLs grant.
+# The plain listener is the administrator's. On those with a login, a user has only what ACLs grant.
+logins=OTHER://$host:$other,MUTUAL://$host:$mutual,EXPIRED://$host:$expired,STRANGER://$host:$stranger,ROTATING://$host:$rotating
+modules=org.apache.kafka.common.security
 cat >"$work/kafka.properties" <<END
 process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@$host:$controller
 controller.listener.names=CONTROLLER
-listeners=SECURE://$host:$secure,PLAIN://$host:$plain,CONTROLLER://$host:$controller,ONE://$host:$back1,TWO://$host:$back2
-advertised.listeners=SECURE://$host:$secure,PLAIN://$host:$plain,ONE://$host:$front1,TWO://$host:$front2
-listener.security.protocol.map=SECURE:SASL_SSL,PLAIN:PLAINTEXT,CONTROLLER:PLAINTEXT,ONE:PLAINTEXT,TWO:PLAINTEXT
+listeners=SECURE://$host:$secure,PLAIN://$host:$plain,CONTROLLER://$host:$controller,ONE://$host:$back1,TWO://$host:$back2,$logins
+advertised.listeners=SECURE://$host:$secure,PLAIN://$host:$plain,ONE://$host:$front1,TWO://$host:$front2,$logins
+listener.security.protocol.map=SECURE:SASL_SSL,PLAIN:PLAINTEXT,CONTROLLER:PLAINTEXT,ONE:PLAINTEXT,TWO:PLAINTEXT,\
+OTHER:SASL_SSL,MUTUAL:SSL,EXPIRED:SSL,STRANGER:SSL,ROTATING:SASL_SSL
 inter.broker.listener.name=PLAIN
 ssl.keystore.type=PEM
 ssl.keystore.location=$work/broker.pem
 sasl.enabled.mechanisms=SCRAM-SHA-256,SCRAM-SHA-512
-listener.name.secure.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
-listener.name.secure.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
+listener.name.secure.scram-sha-256.sasl.jaas.config=$modules.scram.ScramLoginModule required;
+listener.name.secure.scram-sha-512.sasl.jaas.config=$modules.scram.ScramLoginModule required;
+listener.name.other.sasl.enabled.mechanisms=PLAIN,OAUTHBEARER
+listener.name.other.plain.sasl.jaas.config=$modules.plain.PlainLoginModule required user_login="login-password";
+listener.name.other.oauthbearer.sasl.jaas.config=$modules.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";
+listener.name.other.oauthbearer.connections.max.reauth.ms=60000
+ssl.truststore.type=PEM
+ssl.truststore.location=$work/ca.crt
+ssl.principal.mapping.rules=RULE:^CN=(.*)\$/\$1/
+listener.name.mutual.ssl.client.auth=required
+listener.name.expired.ssl.keystore.location=$work/expired.pem
+listener.name.stranger.ssl.keystore.location=$work/stranger.pem
+listener.name.rotating.ssl.client.auth=required
+listener.name.rotating.ssl.keystore.location=$work/rotating.pem
+listener.name.rotating.ssl.truststore.location=$work/rotating-trust.pem
+listener.name.rotating.sasl.enabled.mechanisms=SCRAM-SHA-512
+listener.name.rotating.scram-sha-512.sasl.jaas.config=$modules.scram.ScramLoginModule required;
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 super.users=User:ANONYMOUS
 auto.create.topics.enable=false
@@ -80,8 +111,9 @@ transaction.state.log.num.partitions=3
 group.initial.rebalance.delay.ms=0
 log.cleaner.backoff.ms=500
 END
-users=(--add-scram 'SCRAM-SHA-256=[name=tester,password=tester-password]')
-for user in payments spend; do users+=(--add-scram "SCRAM-SHA-512=[name=$user,password=$user-password]"); done
+users=()
+for user in tester login; do users+=(--add-scram "SCRAM-SHA-256=[name=$user,password=$user-password]"); done
+for user in payments spend login rotor; do users+=(--add-scram "SCRAM-SHA-512=[name=$user,password=$user-password]"); done
 java=(java -Xmx1g -XX:+UseSerialGC -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp "$CULVERT_KAFKA_CLASSPATH")
 
 start minio env MINIO_ROOT_USER=$AWS_ACCESS_KEY_ID MINIO_ROOT_PASSWORD=$AWS_SECRET_ACCESS_KEY MINIO_UPDATE=off MINIO_BROWSER=off \
@@ -89,6 +121,9 @@ start minio env MINIO_ROOT_USER=$AWS_ACCESS_KEY_ID MINIO_ROOT_PASSWORD=$AWS_SECR
 start azurite env "AZURITE_ACCOUNTS=tester:$CULVERT_E2E_AZURE_KEY" "$CULVERT_AZURITE/node" "$CULVERT_AZURITE/azurite-blob" \
   --silent --disableTelemetry --inMemoryPersistence --skipApiVersionCheck --blobHost "$host" --blobPort "$blobs"
 start moto moto_server -H "$host" -p "$kms"
+start vault vault server -dev -dev-no-store-token -dev-root-token-id "$VAULT_TOKEN" -dev-listen-address "$host:$vault" \
+  -dev-tls -dev-tls-san "$host" -dev-tls-cert-dir "$work"
+export CULVERT_E2E_VAULT_PID=${pids[-1]}
 "${java[@]}" kafka.tools.StorageTool format -t culvert-test-cluster-0 -c "$work/kafka.properties" "${users[@]}" >"$work/format.log" 2>&1
 # A test may kill the broker. It is started again once the test has removed kafka.pid.
 broker() {
@@ -110,6 +145,9 @@ await aws s3 -X PUT "$CULVERT_E2E_S3/public?policy=" -H 'x-amz-content-sha256: U
 await call_kms CreateKey '{}'
 key=$(python3 -c 'import json, sys; print(json.load(sys.stdin)["KeyMetadata"]["KeyId"])' <"$work/await.out")
 await call_kms CreateAlias "{\"AliasName\": \"alias/stream-state\", \"TargetKeyId\": \"$key\"}"
+await aws secretsmanager -H 'X-Amz-Target: secretsmanager.CreateSecret' -H 'Content-Type: application/x-amz-json-1.1' \
+  -d '{"Name": "kafka/login", "SecretString": "{\"username\": \"login\", \"password\": \"login-password\"}"}' "$CULVERT_E2E_KMS/"
+await vault secrets enable transit
 await python3 e2e/azure_container.py stream-state
 await bash -c ": </dev/tcp/$host/$plain"
 

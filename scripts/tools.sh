@@ -110,5 +110,7 @@ need_services() {
   [[ -x $cache/services/bin/azurite-blob ]] ||
     PATH=$cache/services/bin:$PATH npm install --global --prefix "$cache/services" --silent --ignore-scripts azurite@3.35.0
   export CULVERT_AZURITE=$cache/services/bin
+  conda_install vault 'vault 2.0.*'
+  expose vault vault
   expose services minio moto_server
 }

@@ -20,7 +20,10 @@ impl Kafka<'_> {
     pub fn new(payments: &Payments) -> Kafka<'_> {
         let broker = Broker::connect();
         for kind in ["topic", "group", "transactional-id"] {
-            broker.allow("*", "prefixed", kind, &[PREFIX.to_owned()], &["All"]);
+            broker.allow(
+                &["*"],
+                &format!("--{kind}={PREFIX} --resource-pattern-type=prefixed --operation=All"),
+            );
         }
         broker.create_topics(&[SOURCE]);
         payments.send(&broker, SOURCE, 0..payments.events.len());

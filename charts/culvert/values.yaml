@@ -13,10 +13,8 @@ operator:
   resources:
     requests: {cpu: 20m, memory: 64Mi}
     limits: {memory: 256Mi}
-  # Such as AWS_REGION, or CULVERT_LOG.
+  # Such as CULVERT_LOG.
   env: []
-  # Such as the role that lets it ask AWS KMS for wrapped data keys.
-  serviceAccountAnnotations: {}
 
 # What a StreamJob gets where its spec is silent. One that runs gets a change at its next upgrade.
 workers:
@@ -27,5 +25,8 @@ workers:
   # As a StreamJob's `pod`.
   pod: {}
 
-# The values of awsKms.endpoint that a job may set without credentials of its own.
-allowedKmsEndpoints: []
+# Nothing may connect to the operator, and only the operator to workers. Their own connections are not limited.
+networkPolicy:
+  enabled: true
+  # Where the workers get such a policy, beside watchNamespace. Each must exist.
+  workerNamespaces: []

@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Kafka, PodSettings, State, Step, StreamJobStatus};
+use crate::{Audit, Kafka, PodSettings, State, Step, StreamJobStatus};
 
 /// Masks and aggregates Kafka topics, exactly once.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -45,6 +45,7 @@ pub struct StreamJobSpec {
     pub sink: Sink,
     pub parallelism: Option<Parallelism>,
     pub state: Option<State>,
+    pub audit: Option<Audit>,
     pub upgrade: Option<Upgrade>,
     /// Stops the workers, and keeps the job's place for as long as it takes.
     pub suspend: Option<bool>,

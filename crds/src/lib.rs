@@ -13,6 +13,7 @@ mod state;
 mod status;
 mod steps;
 mod validations;
+mod vault;
 
 pub use job::*;
 pub use kafka::*;
@@ -24,6 +25,7 @@ pub use schema::{Spec, definitions};
 pub use state::*;
 pub use status::*;
 pub use steps::*;
+pub use vault::*;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -97,6 +97,8 @@ pub struct SavepointOutcome {
     pub time: Time,
     pub url: Option<String>,
     pub size_bytes: Option<i64>,
+    #[serde(default)]
+    pub key_versions: Vec<u32>,
     pub error: Option<String>,
 }
 
@@ -153,4 +155,28 @@ pub enum CanaryPhase {
 pub struct RuleGeneration {
     pub name: String,
     pub generation: i64,
+}
+
+/// A job's data keys are numbered from 1, and none is ever deleted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct KeysStatus {
+    /// The version that all is written under, and when it was made.
+    pub active: u32,
+    pub created: Option<Time>,
+    /// One that is on its way to all workers.
+    pub next: Option<u32>,
+    /// Those that the state in storage and in the shuffle topics may still need.
+    pub state: Vec<u32>,
+    /// Those that the job's Savepoints need.
+    pub savepoints: Vec<u32>,
+    /// The last value of the annotation `culvert.dev/rotate-key` that was acted on.
+    pub request: Option<String>,
+}
+
+/// The last entry of an audit log. With it, a log that was cut short is noticed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct AuditHead {
+    pub sequence: u64,
+    pub hash: String,
 }

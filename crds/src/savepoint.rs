@@ -47,6 +47,8 @@ pub struct SavepointStatus {
     /// When the job was paused for it.
     pub time: Option<Time>,
     pub size_bytes: Option<i64>,
+    /// The data keys that it is sealed with. It holds them, wrapped.
+    pub key_versions: Vec<u32>,
     /// `Ready`, `Reconciling` and `Stalled`. Their messages say what to do.
     pub conditions: Vec<Condition>,
 }

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaimSpec;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::SecretRef;
+use crate::{SecretRef, VaultKey};
 
 /// Required by a job with an `aggregate` or `deduplicate` step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -86,13 +86,25 @@ pub struct AwsCredentials {
     pub secret_access_key: SecretRef,
 }
 
-/// What wraps the job's data key: exactly one of these fields. There is no plaintext mode.
+/// What wraps the job's data keys: exactly one of `awsKms`, `vault` and `secret`. There is no plaintext mode.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Encryption {
     pub aws_kms: Option<AwsKms>,
     /// A master key of at least 32 random bytes.
     pub secret: Option<SecretRef>,
+    pub vault: Option<VaultKey>,
+    /// How old a data key gets before there is a new one. The default is `90d`.
+    pub rotate_every: Option<String>,
+}
+
+/// A job with state has an audit log by default, in its storage and under its master key.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Audit {
+    pub storage: Option<Storage>,
+    pub encryption: Option<Encryption>,
+    /// How often each worker writes which offsets it has masked. The default is `1m`.
+    pub interval: Option<String>,
 }
 
 /// A symmetric key in AWS KMS.

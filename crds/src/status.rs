@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CanaryPhase, CanaryStatus, FailedUpgrade, HoldStatus, Revision, RuleGeneration, SavepointOutcome,
-    ScalingStatus, Suspension, UpgradeStatus,
+    AuditHead, CanaryPhase, CanaryStatus, Encryption, FailedUpgrade, HoldStatus, KeysStatus, Revision,
+    RuleGeneration, SavepointOutcome, ScalingStatus, Suspension, UpgradeStatus,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,6 +43,11 @@ pub struct StreamJobStatus {
     /// The generation of each MaskingRule that all workers run.
     pub masking_rules: Vec<RuleGeneration>,
     pub canary: Option<CanaryStatus>,
+    pub keys: Option<KeysStatus>,
+    /// The master keys that the job needs, as the spec named them. An earlier one can be revoked once it is gone from here.
+    #[schemars(schema_with = "list_of_objects")]
+    pub master_keys: Vec<Encryption>,
+    pub audit: Option<AuditHead>,
     /// Rises each time that the operator gives the workers other rules.
     pub rules_generation: i64,
     pub rules: Vec<RuleStatus>,
@@ -50,8 +55,12 @@ pub struct StreamJobStatus {
     pub watermark: Option<WatermarkStatus>,
     /// When `rules`, `records` or `watermark` last changed.
     pub counted_at: Option<Time>,
-    /// `Ready`, `Reconciling`, `Stalled` and `RulesMatch`. Their messages say what to do.
+    /// `Ready`, `Reconciling`, `Stalled`, `RulesMatch` and `Protected`. Their messages say what to do.
     pub conditions: Vec<Condition>,
+}
+
+fn list_of_objects(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "array", "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}})
 }
 
 /// Committed records, since the workers last started.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 const DURATION: &str = "^[0-9]+(ms|s|m|h|d)$";
 const STEP_KINDS: &[&str] = &["mask", "filter", "select", "explode", "deduplicate", "aggregate"];
-const KEY_SERVICES: &[&str] = &["awsKms", "secret"];
+const KEY_SERVICES: &[&str] = &["awsKms", "vault", "secret"];
 
 /// The schema of a `spec`. A path into it reads `steps[].aggregate.window`.
 struct Schema<'a>(&'a mut Value);
@@ -75,6 +75,9 @@ pub(crate) fn job(spec: &mut Value) {
         "!has(self.min) || !has(self.max) || self.min <= self.max",
         "min must not exceed max",
     );
+    spec.exactly_one("kafka.sasl", &["password", "jaasConfig", "vault", "awsSecretsManager", "oauth"]);
+    spec.exactly_one("audit.encryption", KEY_SERVICES);
+    spec.durations("", &["audit.interval", "audit.encryption.rotateEvery", "state.encryption.rotateEvery"]);
     spec.exactly_one("state.encryption", KEY_SERVICES);
     spec.exactly_one("state.restoreFrom", &["savepoint", "url"]);
     spec.exactly_one("state.restoreFrom.encryption", KEY_SERVICES);

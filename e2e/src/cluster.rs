@@ -6,7 +6,7 @@ use std::sync::Once;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Manifest, Operator, checkout, env, holds, output, try_output, wait_for};
+use crate::{Manifest, Operator, checkout, env, holds, output, savepoint, try_output, wait_for};
 
 pub(crate) const OPERATOR_NAMESPACE: &str = "culvert-system";
 
@@ -109,6 +109,15 @@ impl Namespace {
             holds(current && ready["type"] == "Ready" && ready["reason"] == reason, status.to_string())?;
             Ok(ready["message"].as_str().unwrap().to_owned())
         })
+    }
+
+    /// Of the job `spend`. Gives its URL.
+    #[track_caller]
+    pub fn take_savepoint(&self, name: &str, policy: &str) -> String {
+        let resource = format!("savepoint/{name}");
+        self.apply(&savepoint(name, policy));
+        self.wait_for_reason(&resource, "Completed");
+        self.get(&resource)["status"]["url"].as_str().unwrap().to_owned()
     }
 
     /// Of every pod here and of the operator, with their containers' last lives.

@@ -164,35 +164,38 @@ impl Broker {
         keys.iter().for_each(|key| writeln!(lines, "{key}\t{{}}").unwrap());
         lines.rewind().unwrap();
         output(
-            java_tool("ConsoleProducer")
+            java_tool("org.apache.kafka.tools.ConsoleProducer")
                 .args(["--topic", topic, "--reader-property", "parse.key=true"])
                 .stdin(lines),
         );
     }
 
-    /// Grants the ACLs of docs/streamjob.md, and no more.
+    /// Grants what `culvert check --acls` prints, and no more.
     pub fn grant(&self, job: &Manifest, id: &str) {
-        let user = job.spec()["kafka"]["sasl"]["username"].as_str().unwrap();
-        let topics = job.topics();
+        self.grant_to(job.spec()["kafka"]["sasl"]["username"].as_str().unwrap(), job, id);
+    }
+
+    pub fn grant_to(&self, user: &str, job: &Manifest, id: &str) {
+        let acls = job.culvert(&["check", "--acls", "--id", id]).unwrap();
         std::thread::scope(|threads| {
-            let allow = |pattern, kind, names: Vec<String>, operations: &'static [&str]| {
-                threads.spawn(move || self.allow(user, pattern, kind, &names, operations));
-            };
-            allow("literal", "topic", topics[..1].to_vec(), &["Read"]);
-            allow("literal", "topic", topics[1..].to_vec(), &["Write", "DescribeConfigs"]);
-            let own = &["Create", "Read", "Write", "Delete", "DescribeConfigs"];
-            allow("prefixed", "topic", vec![format!("{id}.")], own);
-            allow("prefixed", "group", vec![id.to_owned()], &["Read"]);
-            allow("prefixed", "transactional-id", vec![format!("{id}.")], &["Write"]);
+            for line in acls.lines() {
+                threads.spawn(move || self.allow(&[user], line));
+            }
         });
     }
 
-    pub fn allow(&self, user: &str, pattern: &str, kind: &str, names: &[String], operations: &[&str]) {
-        let mut command = java_tool("AclCommand");
-        command.args(["--add", "--resource-pattern-type", pattern]);
-        command.arg(format!("--allow-principal=User:{user}"));
-        command.args(names.iter().map(|name| format!("--{kind}={name}")));
-        output(command.args(operations.iter().map(|operation| format!("--operation={operation}"))));
+    /// `acl` is a line as that command prints them.
+    pub fn allow(&self, users: &[impl AsRef<str>], acl: &str) {
+        let principals = users.iter().map(|user| format!("--allow-principal=User:{}", user.as_ref()));
+        output(
+            java_tool("org.apache.kafka.tools.AclCommand").arg("--add").args(principals).args(acl.split(' ')),
+        );
+    }
+
+    /// The one before stops working.
+    pub fn set_password(&self, user: &str, password: &str) {
+        let credential = format!("--add-config=SCRAM-SHA-512=[password={password}]");
+        output(java_tool("kafka.admin.ConfigCommand").args(["--alter", "--user", user, &credential]));
     }
 }
 
@@ -217,11 +220,9 @@ impl Drop for Outage {
     }
 }
 
-fn java_tool(name: &str) -> Command {
+fn java_tool(class: &str) -> Command {
     let mut command = Command::new("java");
     command.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", &env("CULVERT_KAFKA_CLASSPATH")]);
-    command
-        .arg(format!("org.apache.kafka.tools.{name}"))
-        .args(["--bootstrap-server", &env("CULVERT_E2E_KAFKA_PLAIN")]);
+    command.arg(class).args(["--bootstrap-server", &env("CULVERT_E2E_KAFKA_PLAIN")]);
     command
 }

@@ -7,26 +7,30 @@ mod ledger;
 mod load;
 mod manifest;
 mod operator;
+mod pki;
 mod process;
 mod proxy;
 mod reader;
+mod vault;
 mod workload;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-pub use bucket::bucket_files;
+pub use bucket::{bucket_files, replace_in_bucket};
 pub use cluster::{Namespace, kubectl, on_node};
 pub use kafka::{Broker, Outage, PARTITIONS};
 pub use ledger::{Feeder, Ledger};
 pub use load::Load;
-pub use manifest::{Manifest, job, open_job};
+pub use manifest::{Manifest, job, open_job, savepoint};
 pub use operator::Operator;
+pub use pki::Pki;
 pub use process::Process;
 pub use proxy::{Fate, Proxy};
 pub use reader::{Reader, Record};
-pub use workload::{Payments, Planted, assert_same};
+pub use vault::Vault;
+pub use workload::{Payments, Planted, assert_same, spellings};
 
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -67,7 +71,7 @@ fn try_output(command: &mut Command) -> Result<Vec<u8>, String> {
 }
 
 #[track_caller]
-fn output(command: &mut Command) -> Vec<u8> {
+pub fn output(command: &mut Command) -> Vec<u8> {
     try_output(command).unwrap_or_else(|failure| panic!("{failure}"))
 }
 

@@ -1,10 +1,13 @@
 //! The examples, pointed at the test services.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use crate::{Broker, checkout, env};
+use crate::{Broker, checkout, culvert, env};
 
 const TOPICS: [&str; 4] =
     ["/source/topics/0", "/sink/topic", "/sink/deadLetterTopic", "/steps/0/aggregate/late/topic"];
@@ -97,12 +100,39 @@ impl Manifest {
         );
     }
 
+    /// For values that need not be text.
+    pub fn set_secret_files(&mut self, name: &str, files: &[(&str, &[u8])]) {
+        self.set_secret(name, json!({}));
+        self.0[0]["data"] = files.iter().map(|(key, bytes)| (*key, BASE64_STANDARD.encode(bytes))).collect();
+    }
+
+    /// Runs the command on it. Gives what it has printed or, if it failed, that and its errors.
+    pub fn culvert(&self, arguments: &[&str]) -> Result<String, String> {
+        let folder = tempfile::tempdir().unwrap();
+        let ended = Command::new(culvert())
+            .args(arguments)
+            .arg(self.write(folder.path()))
+            .env("CULVERT_LOG", "trace")
+            .output()
+            .unwrap();
+        let [printed, errors] = [ended.stdout, ended.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert!(!errors.contains("panicked"), "{errors}");
+        if ended.status.success() { Ok(printed) } else { Err(printed + &errors) }
+    }
+
     pub fn write(&self, folder: &Path) -> PathBuf {
         let path = folder.join("manifest.yaml");
         std::fs::write(&path, self.0.iter().map(|object| format!("---\n{object}\n")).collect::<String>())
             .unwrap();
         path
     }
+}
+
+pub fn savepoint(name: &str, policy: &str) -> Manifest {
+    let spec = json!({"job": "spend", "deletionPolicy": policy});
+    Manifest(vec![
+        json!({"apiVersion": "culvert.dev/v1alpha1", "kind": "Savepoint", "metadata": {"name": name}, "spec": spec}),
+    ])
 }
 
 /// An example on new topics, which start with `name`. That is also the id to run it under.

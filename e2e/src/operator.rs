@@ -16,7 +16,7 @@ impl Operator {
         let (repository, tag) = image.rsplit_once(':').unwrap();
         let variables = json!([
             {"name": "AWS_EC2_METADATA_DISABLED", "value": "true"},
-            {"name": "CULVERT_LOG", "value": "debug"},
+            {"name": "CULVERT_LOG", "value": "trace"},
         ]);
         // The node has two cores, and many jobs at once.
         let workers = json!({"pod": {"env": variables}, "resources": {"requests": {"cpu": "10m"}}});

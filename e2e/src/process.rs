@@ -55,7 +55,7 @@ impl Process {
             &worker.to_string(),
         ]);
         command.args(disk.into_iter().flat_map(|disk| [Path::new("--state-dir"), disk]));
-        command.env("TMPDIR", folder.path()).env("CULVERT_LOG", "debug");
+        command.env("TMPDIR", folder.path()).env("CULVERT_LOG", "trace");
         let child = command.stderr(File::create(folder.path().join("log")).unwrap()).spawn().unwrap();
         Process { child, folder }
     }

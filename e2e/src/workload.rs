@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::process::Command;
 
 use aho_corasick::AhoCorasick;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use rdkafka::producer::BaseRecord;
 use serde_json::Value;
 
@@ -81,13 +83,20 @@ impl Payments {
 
     pub fn planted(&self) -> Planted {
         let accounts: BTreeSet<_> = self.facts.iter().map(|(_, account, _)| account.clone()).collect();
-        // RocksDB quotes keys in hex.
-        let in_hex = accounts.iter().flat_map(|account| [hex::encode(account), hex::encode_upper(account)]);
-        Planted {
-            cards: AhoCorasick::new(&self.cards).unwrap(),
-            accounts: AhoCorasick::new(accounts.iter().cloned().chain(in_hex)).unwrap(),
-        }
+        Planted { cards: spellings(&self.cards), accounts: spellings(accounts) }
     }
+}
+
+/// Finds each value as it is, in hex, and in base64 at any offset.
+pub fn spellings(values: impl IntoIterator<Item = impl AsRef<[u8]>>) -> AhoCorasick {
+    let spell = |value: &[u8]| {
+        // Only whole groups of three bytes are spelled the same wherever they stand.
+        let groups =
+            [0, 1, 2].map(|skip| BASE64_STANDARD.encode(&value[skip..skip + (value.len() - skip) / 3 * 3]));
+        let texts = groups.into_iter().chain([hex::encode(value), hex::encode_upper(value)]);
+        Vec::from_iter(texts.map(String::into_bytes).chain([value.to_vec()]))
+    };
+    AhoCorasick::new(values.into_iter().flat_map(|value| spell(value.as_ref()))).unwrap()
 }
 
 /// Searches for the values that must not leak.

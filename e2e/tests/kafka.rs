@@ -127,7 +127,7 @@ fn a_job_that_cannot_start_names_the_cause() {
     let error = error_after(&|it| it.set_secret("payments-kafka", json!({"password": "a-wrong-password"})));
     assert!(error.contains("invalid credentials") && !error.contains("a-wrong-password"), "{error}");
     let error = error_after(&|it| it.spec_mut()["kafka"]["tls"] = json!({}));
-    assert!(error.contains("certificate verify failed"), "{error}");
+    assert!(error.contains("is not trusted"), "{error}");
     let error = error_after(&|_| {});
     assert!(error.contains("`absent-payments`") && error.contains("grant the ACLs"), "{error}");
     let error = error_after(&|it| *it = it.clone().as_administrator());

@@ -246,7 +246,6 @@ fn the_word_count_keeps_its_state_on_a_claim_and_refuses_a_change_that_it_cannot
     assert!(cluster.wait_for_reason(job, "IncompatibleChange").contains("groupBy"));
     count_one(2);
 
-    // The Secret with the wrapped key goes with the job, and storage has its own copy.
     cluster.kubectl(&["delete", job]).unwrap();
     wait_for("its pods to go", || holds(cluster.get("pods")["items"][0].is_null(), "some remain"));
     cluster.apply(&manifest);

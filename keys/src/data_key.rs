@@ -1,5 +1,7 @@
 //! A job's key, and the header that leads from it to a subkey.
 
+use std::sync::Arc;
+
 use hkdf::Hkdf;
 use sha2::Sha256;
 use zeroize::Zeroizing;
@@ -14,26 +16,40 @@ pub(crate) const HEADER_BYTES: usize = 1 + ID_BYTES + SALT_BYTES;
 
 pub(crate) type KeyBytes = Zeroizing<[u8; 32]>;
 
-/// It has no `Debug`, so that it cannot be logged.
+/// It has no `Debug`, so that it cannot be logged. Its clones share one copy, which the last one zeroes.
 #[derive(Clone)]
 pub struct DataKey {
-    material: KeyBytes,
+    material: Arc<KeyBytes>,
     id: [u8; ID_BYTES],
 }
 
 impl DataKey {
     pub fn generate() -> DataKey {
-        DataKey::new(Zeroizing::new(random()))
+        DataKey::filled_by(|bytes| getrandom::fill(bytes).expect("Linux always supplies random bytes"))
     }
 
-    pub(crate) fn new(material: KeyBytes) -> DataKey {
-        let mut id = [0; ID_BYTES];
-        id.copy_from_slice(&derive(&*material, &[], "key id")[..ID_BYTES]);
+    pub(crate) fn new(material: &[u8; 32]) -> DataKey {
+        DataKey::filled_by(|bytes| bytes.copy_from_slice(material))
+    }
+
+    /// In place, as a move would leave a copy behind.
+    fn filled_by(fill: impl FnOnce(&mut [u8])) -> DataKey {
+        let (mut material, mut id) = (Arc::<KeyBytes>::default(), [0; ID_BYTES]);
+        fill(Arc::make_mut(&mut material).as_mut_slice());
+        id.copy_from_slice(&derive(material.as_slice(), &[], "key id")[..ID_BYTES]);
         DataKey { material, id }
     }
 
     pub(crate) fn material(&self) -> &[u8] {
-        &*self.material
+        self.material.as_slice()
+    }
+
+    pub fn is_same(&self, other: &DataKey) -> bool {
+        self.id == other.id
+    }
+
+    pub(crate) fn is_named_by(&self, start: &[u8]) -> bool {
+        start.get(1..=ID_BYTES) == Some(&self.id)
     }
 
     /// A subkey that was never used before, and the header that finds it again.

@@ -1,13 +1,17 @@
-//! Makes and unwraps data keys under a job's master key.
+//! Wraps and unwraps data keys under a job's master key.
 
 use std::collections::BTreeMap;
 
 use culvert_plan::{JobName, MasterKey, SecretError, SecretValues};
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use crate::aws_kms::AwsKms;
+use crate::aws::AwsKms;
 use crate::data_key::derive;
+use crate::scrub::Guard;
+use crate::vault::Transit;
 use crate::{DataKey, OpenError, Purpose};
 
 const WRAPPED_VERSION: u32 = 1;
@@ -29,10 +33,8 @@ pub struct WrappedKey {
 pub enum KeyError {
     #[error(transparent)]
     Secret(#[from] SecretError),
-    #[error("AWS KMS has no region; set state.encryption.awsKms.region")]
-    NoRegion,
-    #[error("AWS KMS could not {action} under `{key_id}`: {cause}")]
-    Kms { action: &'static str, key_id: String, cause: String },
+    #[error("{service} could not {action}: {cause}")]
+    Service { service: &'static str, action: String, cause: String },
     #[error("the master key is not the one that this state was made with; put that key back")]
     WrongMasterKey,
     #[error("the state's key was wrapped by `{0}`; put that back in state.encryption")]
@@ -45,14 +47,43 @@ pub enum KeyError {
     Damaged,
 }
 
-enum Backend {
-    Secret(DataKey),
-    AwsKms(AwsKms),
+pub(crate) type Reply<'a> = BoxFuture<'a, Result<Vec<u8>, KeyError>>;
+
+/// All that is needed of a key service. What it has wrapped must unwrap only with the same context.
+pub(crate) trait Wrapper: Send + Sync {
+    fn name(&self) -> &'static str;
+
+    fn wrap<'a>(&'a self, plain: &'a [u8], context: &'a Context) -> Reply<'a>;
+
+    fn unwrap<'a>(&'a self, wrapped: &'a [u8], context: &'a Context) -> Reply<'a>;
 }
 
+/// The master key of a Secret.
+impl Wrapper for DataKey {
+    fn name(&self) -> &'static str {
+        "secret"
+    }
+
+    fn wrap<'a>(&'a self, plain: &'a [u8], context: &'a Context) -> Reply<'a> {
+        async move { Ok(self.seal(Purpose::Wrapping, &owner(context), plain)) }.boxed()
+    }
+
+    fn unwrap<'a>(&'a self, wrapped: &'a [u8], context: &'a Context) -> Reply<'a> {
+        let why =
+            |error| if error == OpenError::AnotherKey { KeyError::WrongMasterKey } else { KeyError::Damaged };
+        async move { self.open(Purpose::Wrapping, &owner(context), wrapped).map_err(why) }.boxed()
+    }
+}
+
+/// Keep one only for as long as it is used: the buffers of its connections are zeroed when it goes.
 pub struct KeyService {
-    backend: Backend,
+    wrapper: Box<dyn Wrapper>,
+    /// See [`MasterKey::identity`].
+    pub identity: String,
     context: Context,
+    opens_any_job: bool,
+    // Last, so that it outlives the rest.
+    _scrubbing: Guard,
 }
 
 impl KeyService {
@@ -61,69 +92,53 @@ impl KeyService {
         master_key: &MasterKey,
         secrets: &SecretValues,
     ) -> Result<KeyService, KeyError> {
-        let backend = match master_key {
+        let guard = Guard::new();
+        let wrapper: Box<dyn Wrapper> = match master_key {
             MasterKey::Secret(secret) => {
-                Backend::Secret(DataKey::new(derive(secrets.master_key(secret)?, &[], "master key")))
+                Box::new(DataKey::new(&derive(secrets.master_key(secret)?, &[], "master key")))
             }
-            MasterKey::AwsKms(kms) => Backend::AwsKms(AwsKms::new(kms, secrets).await?),
+            MasterKey::AwsKms(kms) => Box::new(AwsKms::new(kms, secrets).await?),
+            MasterKey::Vault(key) => Box::new(Transit::new(key, secrets).await?),
         };
         let context = [("culvert.dev/namespace", &job.namespace), ("culvert.dev/job", &job.name)];
         let context = context.map(|(name, value)| (name.to_owned(), value.clone())).into();
-        Ok(KeyService { backend, context })
-    }
-
-    /// For the key of another job, whose master key the user has named.
-    pub fn as_owner_of(self, wrapped: &WrappedKey) -> KeyService {
-        KeyService { context: wrapped.context.clone(), ..self }
-    }
-
-    fn name(&self) -> &'static str {
-        match self.backend {
-            Backend::Secret(_) => "secret",
-            Backend::AwsKms(_) => "awsKms",
-        }
-    }
-
-    /// Makes a data key. With KMS, the caller never sees it in the clear.
-    pub async fn generate(&self) -> Result<WrappedKey, KeyError> {
-        let ciphertext = match &self.backend {
-            Backend::Secret(master) => {
-                master.seal(Purpose::Wrapping, &owner(&self.context), DataKey::generate().material())
-            }
-            Backend::AwsKms(kms) => kms.generate(&self.context).await?,
-        };
-        Ok(WrappedKey {
-            version: WRAPPED_VERSION,
-            service: self.name().to_owned(),
-            context: self.context.clone(),
-            ciphertext,
+        Ok(KeyService {
+            wrapper,
+            identity: master_key.identity(),
+            context,
+            opens_any_job: false,
+            _scrubbing: guard,
         })
+    }
+
+    /// For a master key that a person has named in order to read another job's files.
+    pub fn for_any_job(self) -> KeyService {
+        KeyService { opens_any_job: true, ..self }
+    }
+
+    pub async fn wrap(&self, key: &DataKey) -> Result<WrappedKey, KeyError> {
+        let (service, context) = (self.wrapper.name().to_owned(), self.context.clone());
+        let ciphertext = self.wrapper.wrap(key.material(), &context).await?;
+        let wrapped = WrappedKey { version: WRAPPED_VERSION, service, context, ciphertext };
+        // A principal that may only encrypt would otherwise lose all that is written under the key.
+        self.unwrap(&wrapped).await?.is_same(key).then_some(wrapped).ok_or(KeyError::Damaged)
     }
 
     pub async fn unwrap(&self, wrapped: &WrappedKey) -> Result<DataKey, KeyError> {
         if wrapped.version != WRAPPED_VERSION {
             return Err(KeyError::UnknownVersion(wrapped.version));
-        } else if wrapped.service != self.name() {
+        } else if wrapped.service != self.wrapper.name() {
             return Err(KeyError::AnotherService(wrapped.service.clone()));
-        } else if wrapped.context != self.context {
+        } else if wrapped.context != self.context && !self.opens_any_job {
             return Err(KeyError::AnotherJob(owner(&wrapped.context)));
         }
-        let plain = Zeroizing::new(match &self.backend {
-            Backend::Secret(master) => {
-                match master.open(Purpose::Wrapping, &owner(&self.context), &wrapped.ciphertext) {
-                    Err(OpenError::AnotherKey) => return Err(KeyError::WrongMasterKey),
-                    other => other.map_err(|_| KeyError::Damaged)?,
-                }
-            }
-            Backend::AwsKms(kms) => kms.decrypt(&wrapped.ciphertext, &self.context).await?,
-        });
-        let material = plain.as_slice().try_into().map_err(|_| KeyError::Damaged)?;
-        Ok(DataKey::new(Zeroizing::new(material)))
+        let plain = Zeroizing::new(self.wrapper.unwrap(&wrapped.ciphertext, &wrapped.context).await?);
+        Ok(DataKey::new(plain.as_slice().try_into().map_err(|_| KeyError::Damaged)?))
     }
 }
 
 /// `namespace/name`
-fn owner(context: &Context) -> String {
+pub(crate) fn owner(context: &Context) -> String {
     context.values().rev().cloned().collect::<Vec<_>>().join("/")
 }
 
@@ -145,7 +160,7 @@ mod tests {
     async fn a_key_unwraps_only_for_its_job_and_master_key() {
         let master = "a".repeat(32);
         let own = service("spend", &master).await.unwrap();
-        let mut wrapped = own.generate().await.unwrap();
+        let mut wrapped = own.wrap(&DataKey::generate()).await.unwrap();
         let sealed = own.unwrap(&wrapped).await.unwrap().seal(Purpose::Storage, "", b"x");
         assert_eq!(own.unwrap(&wrapped).await.unwrap().open(Purpose::Storage, "", &sealed).unwrap(), b"x");
 

@@ -73,7 +73,7 @@ pub async fn judge(cluster: &Cluster, rule: &DynamicObject) -> kube::Result<Resu
     let mut materials = Materials::default();
     for source in sources(&spec) {
         let values = cluster.values(namespace, &source).await?;
-        let Some(content) = values.and_then(|mut values| values.remove(&source.reference().key)) else {
+        let Some(content) = values.and_then(|(mut values, _)| values.remove(&source.reference().key)) else {
             let message = format!("{source} does not exist in this namespace; create it");
             return Ok(Err(Trouble::new(&format!("{}Missing", source.kind()), message)));
         };

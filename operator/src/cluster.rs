@@ -33,7 +33,7 @@ pub struct Cluster {
     pub settings: Settings,
     pub verdicts: Verdicts,
     pub retries: Retries,
-    /// Passes that call the API at once. One that waits for a worker or a key service holds no turn.
+    /// Passes that call the API at once. One that waits for a worker holds no turn.
     turns: Semaphore,
     recorder: Recorder,
 }
@@ -119,12 +119,12 @@ impl Cluster {
         Ok(object.metadata)
     }
 
-    /// The values of a Secret or ConfigMap, if it exists.
+    /// The values of a Secret or ConfigMap, if it exists, and its version.
     pub async fn values(
         &self,
         namespace: &str,
         source: &Source,
-    ) -> kube::Result<Option<BTreeMap<String, Vec<u8>>>> {
+    ) -> kube::Result<Option<(BTreeMap<String, Vec<u8>>, String)>> {
         let bytes = |values: Option<BTreeMap<String, ByteString>>| {
             values.into_iter().flatten().map(|(key, value)| (key, value.0))
         };
@@ -133,11 +133,14 @@ impl Cluster {
             Source::Secret(_) => Api::<Secret>::namespaced(client, namespace)
                 .get_opt(name)
                 .await?
-                .map(|it| bytes(it.data).collect()),
+                .map(|it| (bytes(it.data).collect(), it.metadata.resource_version.unwrap_or_default())),
             Source::ConfigMap(_) => {
                 Api::<ConfigMap>::namespaced(client, namespace).get_opt(name).await?.map(|it| {
                     let texts = it.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
-                    texts.chain(bytes(it.binary_data)).collect()
+                    (
+                        texts.chain(bytes(it.binary_data)).collect(),
+                        it.metadata.resource_version.unwrap_or_default(),
+                    )
                 })
             }
         })

@@ -1,4 +1,4 @@
-//! The three conditions that GitOps tools read, and `RulesMatch`.
+//! The three conditions that GitOps tools read, and two that only warn.
 
 use culvert_plan::protocol::Trouble;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -7,6 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 const READY: &str = "Ready";
 const STALLED: &str = "Stalled";
 pub const RULES_MATCH: &str = "RulesMatch";
+pub const PROTECTED: &str = "Protected";
 const LONGEST_MESSAGE: usize = 4096;
 
 /// Each is the one condition that is true.
@@ -66,8 +67,8 @@ pub fn ready(conditions: &[Condition]) -> Option<&Condition> {
 /// The conditions that are worth an Event, and whether each is a warning.
 pub fn news<'a>(before: &[Condition], after: &'a [Condition]) -> Vec<(&'a Condition, bool)> {
     let stalled = after.iter().any(|condition| condition.type_ == STALLED && condition.status == "True");
-    let unmatched =
-        after.iter().find(|condition| condition.type_ == RULES_MATCH && condition.status == "False");
+    let warnings =
+        after.iter().filter(|it| [RULES_MATCH, PROTECTED].contains(&&*it.type_) && it.status == "False");
     let is_new = |(now, is_warning): &(&Condition, bool)| {
         !before.iter().any(|then| {
             (&then.type_, &then.reason) == (&now.type_, &now.reason)
@@ -77,7 +78,7 @@ pub fn news<'a>(before: &[Condition], after: &'a [Condition]) -> Vec<(&'a Condit
     ready(after)
         .map(|it| (it, stalled))
         .into_iter()
-        .chain(unmatched.map(|it| (it, true)))
+        .chain(warnings.map(|it| (it, true)))
         .filter(is_new)
         .collect()
 }

@@ -9,9 +9,6 @@ use serde::Deserialize;
 #[serde(rename_all = "camelCase")]
 pub struct Settings {
     pub workers: WorkerDefaults,
-    /// The endpoints, named by jobs, to which the operator may take its own AWS identity.
-    #[serde(default)]
-    pub allowed_kms_endpoints: Vec<String>,
     /// The only one to look at. Without it, all are.
     pub watch_namespace: Option<String>,
 }

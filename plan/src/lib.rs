@@ -2,6 +2,7 @@
 //!
 //! The command line, the operator and the workers all check a job through this crate.
 
+pub mod acls;
 mod check;
 mod digest;
 pub mod duration;
@@ -20,7 +21,7 @@ pub mod time;
 pub mod upgrade;
 mod window;
 
-pub use check::{check_job, format};
+pub use check::{check_job, format, master_key};
 pub use digest::{digest, drop_nulls};
 pub use plan::*;
 pub use problem::{Problem, read_spec, read_strictly};

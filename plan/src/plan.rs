@@ -9,12 +9,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::expr::Column;
 use crate::problem::{Problem, ensure};
-use crate::{Compute, ComputeKind, MasterKey, State, Stateful, Step};
+use crate::state::access_key;
+use crate::{Compute, ComputeKind, MasterKey, State, Stateful, Step, Storage};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobName {
     pub namespace: String,
     pub name: String,
+}
+
+impl JobName {
+    /// `given` is `spec.id`.
+    pub fn id(&self, given: Option<&str>) -> String {
+        given.map_or_else(|| format!("culvert.{}.{}", self.namespace, self.name), str::to_owned)
+    }
 }
 
 /// A job is cut into stages before each stateful step. Stage 0 reads the source, and stage `n + 1`
@@ -36,6 +44,7 @@ pub struct Plan {
     pub stateless: Vec<Vec<Step>>,
     pub stateful: Vec<Stateful>,
     pub state: Option<State>,
+    pub audit: Option<crate::Audit>,
     pub sink_topic: String,
     pub dead_letter_topic: Option<String>,
     pub commit_interval: Duration,
@@ -147,16 +156,46 @@ impl Plan {
         ensure(!unnamed, "spec.source.csv.columns", "a topic has no header, so name its columns here")
     }
 
+    /// That of the state, then that of the audit log.
+    pub fn master_keys(&self) -> impl Iterator<Item = &MasterKey> + Clone {
+        self.state.iter().map(|it| &it.master_key).chain(self.audit.iter().map(|it| &it.master_key))
+    }
+
+    pub fn audit_place(&self) -> Option<String> {
+        self.audit.as_ref().map(|audit| audit.storage.identity())
+    }
+
+    pub fn storages(&self) -> impl Iterator<Item = &Storage> {
+        self.state.iter().map(|it| &it.storage).chain(self.audit.iter().map(|it| &it.storage))
+    }
+
+    pub(crate) fn all_master_keys(&self) -> impl Iterator<Item = &MasterKey> {
+        self.master_keys().chain(self.restore().and_then(|restore| restore.master_key.as_ref()))
+    }
+
+    /// Whether it logs in to Vault as its pod.
+    pub fn needs_pod_token(&self) -> bool {
+        let login = self.kafka.sasl.as_ref().and_then(|sasl| sasl.vault.as_ref());
+        login.is_some_and(|vault| vault.kubernetes.is_some())
+            || self.all_master_keys().any(MasterKey::needs_pod_token)
+    }
+
     /// Every Secret value that a worker reads.
     pub fn secrets(&self) -> BTreeSet<&SecretRef> {
         let mut secrets = BTreeSet::new();
-        secrets.extend(self.kafka.tls.iter().flat_map(|tls| &tls.ca));
-        secrets.extend(self.kafka.sasl.iter().map(|sasl| &sasl.password));
-        if let Some(state) = &self.state {
-            secrets.extend(state.master_key.secrets());
-            secrets.extend(state.storage.secrets());
-            secrets.extend(state.restore.iter().flat_map(|it| &it.master_key).flat_map(MasterKey::secrets));
+        if let Some(tls) = &self.kafka.tls {
+            let passwords = [&tls.trust_store_password, &tls.key_store_password, &tls.key_password];
+            let files = [&tls.ca, &tls.trust_store, &tls.certificate, &tls.private_key, &tls.key_store];
+            secrets.extend(files.into_iter().chain(passwords).flatten());
         }
+        if let Some(sasl) = &self.kafka.sasl {
+            secrets.extend(sasl.password.iter().chain(&sasl.jaas_config));
+            secrets.extend(sasl.vault.iter().flat_map(|vault| vault.server().secrets()));
+            secrets.extend(sasl.aws_secrets_manager.iter().flat_map(|aws| access_key(&aws.credentials)));
+            secrets.extend(sasl.oauth.iter().flat_map(|oauth| oauth.ca.iter().chain([&oauth.client_secret])));
+        }
+        secrets.extend(self.all_master_keys().flat_map(MasterKey::secrets));
+        secrets.extend(self.storages().flat_map(Storage::secrets));
         secrets
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The operator speaks through mounted files. A worker answers on a read-only HTTP port.
 
-use culvert_crds::{Opening, StreamJobSpec, WatermarkStatus};
+use culvert_crds::{AuditHead, Encryption, Opening, StreamJobSpec, WatermarkStatus};
 use serde::{Deserialize, Serialize};
 
 use crate::JobName;
@@ -10,7 +10,7 @@ use crate::rules::Rules;
 
 /// Everything that the operator mounts into a worker lies under this folder.
 pub const MOUNT_ROOT: &str = "/culvert";
-/// Holds [`CONFIG_FILE`] and, for a job with state, [`KEY_FILE`].
+/// Holds [`CONFIG_FILE`].
 pub const CONFIG_DIR: &str = "config";
 /// Holds each Secret value as `<name>/<key>`.
 pub const SECRETS_DIR: &str = "secrets";
@@ -18,7 +18,9 @@ pub const SECRETS_DIR: &str = "secrets";
 pub const MATERIALS_DIR: &str = "materials";
 pub const STATE_DIR: &str = "state";
 pub const CONFIG_FILE: &str = "job.json";
-pub const KEY_FILE: &str = "key.json";
+/// Holds [`TOKEN_FILE`], for a job that logs in to Vault as its pod.
+pub const VAULT_DIR: &str = "vault";
+pub const TOKEN_FILE: &str = "token";
 
 pub const CONFIG_VERSION: u32 = 1;
 pub const STATUS_PORT: u16 = 8080;
@@ -32,8 +34,14 @@ pub const READY_PATH: &str = "/readyz";
 pub struct WorkerConfig {
     pub version: u32,
     pub job: JobName,
-    /// It never changes.
+    /// Only its master keys can change.
     pub spec: StreamJobSpec,
+    /// Master keys that some data key may not have been wrapped again from.
+    pub earlier_keys: Vec<Encryption>,
+    /// Changes with the job's Secrets, so that the pods are touched and get them at once.
+    pub secrets_version: String,
+    /// What the spec has beside that, for the audit log.
+    pub settings: serde_json::Value,
     pub opening: Option<Opening>,
     pub rules: Rules,
     /// Rises with each change of `rules`. A worker never goes back to a lower one.
@@ -59,6 +67,37 @@ pub struct Orders {
     pub released: i64,
     /// The folders of savepoints, for worker 0 to delete.
     pub delete: Vec<String>,
+    pub keys: KeyOrders,
+    /// The audit log has got at least so far.
+    pub audit: Option<AuditHead>,
+}
+
+/// Each is the version of a data key. Zero leaves it to the worker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KeyOrders {
+    /// For worker 0 to make, and for all to unwrap.
+    pub newest: u32,
+    /// Every worker has it, so it can be written under.
+    pub active: u32,
+    /// While it is below `active`, shards rewrite their files and take checkpoints, with or without input.
+    pub oldest: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct KeyReport {
+    pub newest: u32,
+    pub active: u32,
+    /// Of the active one, in seconds since 1970.
+    pub created: i64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, PartialOrd, Eq, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Saved {
+    pub hold: i64,
+    pub bytes: u64,
+    pub key_versions: Vec<u32>,
 }
 
 /// Pause the sources, and then each stateful step once it has caught up.
@@ -87,6 +126,14 @@ pub struct WorkerStatus {
     /// While it waits: how many source partitions and shards it could start on at once.
     pub restored: u32,
     pub troubles: Vec<Trouble>,
+    /// Records flow in spite of these.
+    pub warnings: Vec<Trouble>,
+    pub keys: Option<KeyReport>,
+    /// For each of its shards that has found out: the oldest data key that its checkpoints need.
+    pub oldest_keys: Vec<u32>,
+    /// From worker 0: the digests of the master keys that it has found all data keys wrapped under.
+    pub wrapped_by: Vec<String>,
+    pub audit: Option<AuditHead>,
     pub counts: Counts,
     /// Of the whole job, as this worker last saw it.
     pub watermark: Option<WatermarkStatus>,
@@ -114,8 +161,8 @@ pub struct Holding {
     pub is_checkpointing: bool,
     /// This one ran out before all its partitions had paused.
     pub missed: i64,
-    /// It has completed a savepoint, which has so many bytes.
-    pub saved: Option<(i64, u64)>,
+    /// It has completed a savepoint.
+    pub saved: Option<Saved>,
     /// A savepoint cannot be completed, and why.
     pub failed: Option<(i64, String)>,
 }

@@ -21,7 +21,7 @@ impl SecretError {
 }
 
 /// It has no `Debug`, so that it cannot be logged.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct SecretValues(BTreeMap<SecretRef, Zeroizing<Vec<u8>>>);
 
 impl SecretValues {
@@ -29,15 +29,16 @@ impl SecretValues {
         self.0.insert(secret.clone(), Zeroizing::new(value));
     }
 
-    fn bytes(&self, secret: &SecretRef) -> Result<&[u8], SecretError> {
+    pub fn bytes(&self, secret: &SecretRef) -> Result<&[u8], SecretError> {
         let value = self.0.get(secret).ok_or_else(|| SecretError::new(secret, "is missing"))?;
         Ok(value)
     }
 
-    /// A password or the like. The line break that `echo` and editors end a file with is not part of it.
+    /// A password or the like. The line break that `echo` and editors end a file with is not part
+    /// of it, nor is a byte order mark.
     pub fn text(&self, secret: &SecretRef) -> Result<&str, SecretError> {
         let text = str::from_utf8(self.bytes(secret)?).ok().filter(|text| !text.contains('\0'));
-        match text.map(|text| text.trim_end_matches(['\r', '\n'])) {
+        match text.map(|text| text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n'])) {
             None => Err(SecretError::new(secret, "is not text")),
             Some("") => Err(SecretError::new(secret, "is empty")),
             Some(text) => Ok(text),
@@ -64,12 +65,14 @@ impl SecretValues {
 
     /// Checks that `secret` is there and fits the use that `plan` has for it.
     pub fn check(&self, plan: &crate::Plan, secret: &SecretRef) -> Result<(), SecretError> {
-        let others = plan.restore().and_then(|restore| restore.master_key.as_ref());
-        let mut master_keys = plan.state.iter().map(|state| &state.master_key).chain(others);
-        if master_keys.any(|key| matches!(key, crate::MasterKey::Secret(key) if key == secret)) {
+        let tls = plan.kafka.tls.clone().unwrap_or_default();
+        let is_among = |these: [Option<SecretRef>; 2]| these.iter().flatten().any(|it| it == secret);
+        if plan.all_master_keys().any(|key| matches!(key, crate::MasterKey::Secret(key) if key == secret)) {
             self.master_key(secret).map(drop)
-        } else if plan.kafka.tls.as_ref().is_some_and(|tls| tls.ca.as_ref() == Some(secret)) {
+        } else if is_among([tls.ca, tls.certificate]) {
             self.certificates(secret).map(drop)
+        } else if is_among([tls.trust_store, tls.key_store]) {
+            self.bytes(secret).map(drop)
         } else {
             self.text(secret).map(drop)
         }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use culvert_crds::{AwsCredentials, AwsKms, SecretRef, Volume};
+use culvert_crds::{AwsCredentials, AwsKms, SecretRef, VaultKey, Volume};
 use jiff::Timestamp;
 use jiff::tz::Offset;
 
@@ -11,6 +11,7 @@ use jiff::tz::Offset;
 pub struct State {
     pub storage: Storage,
     pub master_key: MasterKey,
+    pub rotate_every: Duration,
     pub checkpoints: Checkpointing,
     pub shards: Option<u32>,
     pub volume: Option<Volume>,
@@ -18,6 +19,14 @@ pub struct State {
     pub savepoint_schedule: Option<Schedule>,
     pub savepoints_retained: usize,
     pub restore: Option<Restore>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Audit {
+    pub storage: Storage,
+    pub master_key: MasterKey,
+    pub rotate_every: Duration,
+    pub interval: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -138,9 +147,10 @@ impl Storage {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub enum MasterKey {
     AwsKms(AwsKms),
+    Vault(VaultKey),
     Secret(SecretRef),
 }
 
@@ -149,6 +159,9 @@ impl MasterKey {
     pub fn identity(&self) -> String {
         match self {
             MasterKey::AwsKms(kms) => format!("awsKms {}", kms.key_id),
+            MasterKey::Vault(vault) => {
+                format!("vault {}/{}", vault.mount.as_deref().unwrap_or("transit"), vault.key)
+            }
             MasterKey::Secret(secret) => format!("secret {}/{}", secret.name, secret.key),
         }
     }
@@ -156,11 +169,16 @@ impl MasterKey {
     pub fn secrets(&self) -> Vec<&SecretRef> {
         match self {
             MasterKey::AwsKms(kms) => access_key(&kms.credentials).collect(),
+            MasterKey::Vault(vault) => vault.server().secrets().collect(),
             MasterKey::Secret(secret) => vec![secret],
         }
     }
+
+    pub fn needs_pod_token(&self) -> bool {
+        matches!(self, MasterKey::Vault(vault) if vault.kubernetes.is_some())
+    }
 }
 
-fn access_key(credentials: &Option<AwsCredentials>) -> impl Iterator<Item = &SecretRef> {
+pub(crate) fn access_key(credentials: &Option<AwsCredentials>) -> impl Iterator<Item = &SecretRef> {
     credentials.iter().flat_map(|pair| [&pair.access_key_id, &pair.secret_access_key])
 }

@@ -7,7 +7,7 @@ use culvert_masking::{covers_field, may_reach_field};
 use serde_json::{Value, json};
 
 use crate::rules::{Rules, Source};
-use crate::{Compute, ComputeKind, Plan, State, Stateful, Step, digest};
+use crate::{Compute, ComputeKind, Plan, Stateful, Step, digest};
 
 const DISCARD: &str = "undo it, or set upgrade.mode to DiscardState to go on with empty state";
 
@@ -31,8 +31,11 @@ pub fn succession(
         let cause = if restores { OpeningCause::Restore } else { OpeningCause::Discard };
         return Ok(plan.state.as_ref().map(|_| cause));
     };
-    if let Some(change) = plan.state.as_ref().and_then(|new| moved(old, new)) {
-        return Err(format!("{change}; undo it, or restore a Savepoint into a new StreamJob"));
+    if plan.state.as_ref().is_some_and(|new| new.storage.identity() != old.storage.identity()) {
+        return Err(
+            "state.storage names another place; undo it, or restore a Savepoint into a new StreamJob"
+                .to_owned(),
+        );
     } else if restores {
         return Ok(Some(OpeningCause::Restore));
     } else if mode == UpgradeMode::DiscardState {
@@ -53,15 +56,6 @@ pub fn succession(
             Err(format!("{change}, which takes a savepoint; undo it, or set upgrade.mode to Savepoint"))
         }
         None => Ok(None),
-    }
-}
-
-fn moved(old: &State, new: &State) -> Option<&'static str> {
-    if old.storage.identity() != new.storage.identity() {
-        Some("state.storage names another place")
-    } else {
-        (old.master_key.identity() != new.master_key.identity())
-            .then_some("state.encryption names another key")
     }
 }
 

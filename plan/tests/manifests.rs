@@ -219,6 +219,7 @@ fn state_follows_a_change_only_if_its_totals_keep_their_meaning() {
         ("cents:", "total:"),
         ("sum(amountCents)", "SUM( amountCents ) / 100"),
         ("5s", "9s"),
+        ("alias/stream-state", "alias/other"),
         ("workers: 2", "workers: 3"),
         ("  steps:", "  steps:\n    - filter: {where: amountCents > 0}"),
     ] {
@@ -240,9 +241,7 @@ fn state_follows_a_change_only_if_its_totals_keep_their_meaning() {
     ] {
         assert_eq!(outcomes(old, new), [None, None, discarded], "{new}");
     }
-    for (old, new) in [("/culvert", "/elsewhere"), ("alias/stream-state", "alias/other")] {
-        assert_eq!(outcomes(old, new), [None; 3], "{new}");
-    }
+    assert_eq!(outcomes("/culvert", "/elsewhere"), [None; 3]);
 }
 
 #[test]

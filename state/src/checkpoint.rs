@@ -8,7 +8,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use culvert_keys::{Purpose, random};
+use culvert_keys::{FILE_HEADER_BYTES, Purpose, random};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
@@ -24,6 +24,9 @@ type Files = BTreeMap<String, Vec<String>>;
 struct Manifest {
     position: Position,
     files: Files,
+    /// The oldest data key that its files need, or the log after it. Without one, the first.
+    #[serde(default)]
+    oldest_key: u32,
 }
 
 /// What one open database has sent to storage, in failed tries too.
@@ -70,11 +73,11 @@ impl Checkpoints<'_> {
     pub async fn upload(
         &self,
         snapshot: &dyn Snapshot,
-        position: Position,
+        (position, log_key): (Position, u32),
         sent: &mut Sent,
     ) -> Result<(), StateError> {
         let existing = self.list().await?;
-        if self.lineage.wrapped.is_none() || existing.contains(&position) {
+        if existing.contains(&position) {
             return Ok(());
         }
         // Whoever deleted that manifest may have deleted its files too.
@@ -83,7 +86,11 @@ impl Checkpoints<'_> {
         }
         let (names, mut files) = (snapshot.names()?, Files::new());
         sent.tables.retain(|name, _| names.contains(name));
+        let mut oldest_key = log_key;
         for name in names {
+            let start = block_in_place(|| snapshot.read(&name, 0, FILE_HEADER_BYTES as u64))?;
+            oldest_key =
+                self.lineage.keys.key_of(&start).map_or(oldest_key, |(version, _)| version.min(oldest_key));
             let parts = match sent.tables.get(&name) {
                 Some(parts) => parts.clone(),
                 None => self.upload_file(snapshot, &name).await?,
@@ -96,7 +103,7 @@ impl Checkpoints<'_> {
             files.insert(name, parts);
         }
         let path = self.manifest_path(position);
-        self.lineage.store(self.store, &path, &path, &Manifest { position, files }).await?;
+        self.lineage.store(self.store, &path, &Manifest { position, files, oldest_key }).await?;
         sent.last_manifest = Some(position);
         Ok(())
     }
@@ -110,7 +117,7 @@ impl Checkpoints<'_> {
             let sealed = block_in_place(|| {
                 let part = snapshot.read(file, parts.len() as u64 * PART_BYTES, PART_BYTES)?;
                 is_whole = (part.len() as u64) < PART_BYTES;
-                Ok::<_, StateError>(self.lineage.key.seal(Purpose::Storage, &path, &part))
+                Ok::<_, StateError>(self.lineage.keys.seal(Purpose::Storage, &path, &part))
             })?;
             self.store.files.put(&path, sealed, false).await?;
             parts.push(name);
@@ -122,7 +129,7 @@ impl Checkpoints<'_> {
         for (file, parts) in self.manifest(position).await?.files {
             for name in parts {
                 let (_leave, path) = (self.store.transfer().await, self.path(&name));
-                let part = self.lineage.key.open(Purpose::Storage, &path, &self.store.require(&path).await?);
+                let part = self.lineage.keys.open(Purpose::Storage, &path, &self.store.require(&path).await?);
                 let part = part.map_err(|error| StateError::damaged(&path, error))?;
                 block_in_place(|| to.append(&file, &part))?;
             }
@@ -130,17 +137,20 @@ impl Checkpoints<'_> {
         Ok(())
     }
 
-    /// Drops all but the newest `retain` that can be read. Once there are so many, returns the oldest.
-    pub async fn prune(&self, retain: usize) -> Result<Option<Position>, StateError> {
-        let (mut retained, mut needed) = (Vec::new(), BTreeSet::new());
+    /// Drops all but the newest `retain` that can be read. Once there are so many, returns the oldest,
+    /// and the oldest key that they need.
+    pub async fn prune(&self, retain: usize) -> Result<Option<(Position, u32)>, StateError> {
+        let (mut retained, mut needed, mut oldest_key) = (Vec::new(), BTreeSet::new(), u32::MAX);
         for position in self.list().await? {
-            let files = match self.manifest(position).await {
+            let (files, key) = match self.manifest(position).await {
                 Err(StateError::Damaged { .. }) => None,
-                manifest => Some(manifest?.files),
-            };
+                manifest => Some(manifest.map(|it| (it.files, it.oldest_key.max(1)))?),
+            }
+            .unzip();
             let parts = files.iter().flat_map(Files::values).flatten().cloned();
             if retained.len() < retain {
                 needed.extend(parts);
+                oldest_key = key.map_or(oldest_key, |key| key.min(oldest_key));
                 retained.extend(files.map(|_| position));
                 continue;
             }
@@ -149,6 +159,6 @@ impl Checkpoints<'_> {
             }
             self.store.files.delete(&self.manifest_path(position)).await?;
         }
-        Ok(retained.get(retain - 1).copied())
+        Ok(retained.get(retain - 1).map(|oldest| (*oldest, oldest_key)))
     }
 }

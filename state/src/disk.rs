@@ -30,6 +30,9 @@ pub trait Db: Send + Sync {
     /// The changes arrive together or not at all. A crash may lose the last batches.
     fn write(&self, fill: &mut dyn FnMut(&mut dyn Changes)) -> Result<(), StateError>;
 
+    /// Writes one table file again that is under a key before the active one. Says whether that has helped.
+    fn rewrite_one(&self) -> Result<bool, StateError>;
+
     /// Writes may go on meanwhile, so only the copy knows its position.
     fn snapshot(&self) -> Result<(Position, Box<dyn Snapshot>), StateError>;
 }

@@ -1,9 +1,9 @@
-//! The records that open a job's lineages of state, and hold its key.
+//! The records that open a job's lineages of state.
 //!
 //! A later epoch is recorded first and activated afterwards, so an upgrade that is rolled back
 //! leaves the earlier one current. No number is used twice.
 
-use culvert_keys::{DataKey, KeyService, WrappedKey, random};
+use culvert_keys::{DataKey, KeyRing, KeyService, random};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -78,49 +78,79 @@ impl History {
     }
 }
 
-/// An epoch with its key, unwrapped.
+/// An epoch, with the job's keys.
 #[derive(Clone)]
 pub struct Lineage {
     pub epoch: Epoch,
-    pub key: DataKey,
-    /// `None` for state that is never stored.
-    pub wrapped: Option<WrappedKey>,
+    pub keys: KeyRing,
 }
 
 fn path(number: u32, suffix: &str) -> String {
     format!("{EPOCHS}/{number:010}{suffix}")
 }
 
+async fn envelope(store: &Store, path: &str) -> Result<Envelope, StateError> {
+    Envelope::parse(path, &store.require(path).await?)
+}
+
 impl Lineage {
     /// One shard, under a key that ends with the process.
     pub fn throwaway() -> Lineage {
-        Lineage { epoch: Epoch::first(1, Value::Null), key: DataKey::generate(), wrapped: None }
+        Lineage { epoch: Epoch::first(1, Value::Null), keys: KeyRing::new(1, DataKey::generate()) }
     }
 
-    pub async fn new(epoch: Epoch, wrapped: WrappedKey, keys: &KeyService) -> Result<Lineage, StateError> {
-        Ok(Lineage { epoch, key: keys.unwrap(&wrapped).await?, wrapped: Some(wrapped) })
+    /// The key to store as version 1 where storage has none: a new one, unless an epoch record of the
+    /// first format has it. Making one for any other state would hide that its keys are lost.
+    pub async fn first_key(store: &Store, services: &[KeyService]) -> Result<DataKey, StateError> {
+        let Some(number) = History::read(store).await?.recorded.pop() else { return Ok(DataKey::generate()) };
+        let key = envelope(store, &path(number, RECORD)).await?.own_key(services).await?;
+        key.ok_or_else(|| StateError::damaged("the job's state", "its folder `keys` is gone; put that back"))
     }
 
-    pub async fn load(store: &Store, number: u32, keys: &KeyService) -> Result<Lineage, StateError> {
+    pub async fn load(store: &Store, number: u32, keys: &KeyRing) -> Result<Lineage, StateError> {
         let path = path(number, RECORD);
-        let envelope = Envelope::parse(&path, &store.require(&path).await?)?;
-        let key = keys.unwrap(&envelope.key).await?;
-        Ok(Lineage { epoch: envelope.open(&key, &path)?, key, wrapped: Some(envelope.key) })
+        Ok(Lineage { epoch: envelope(store, &path).await?.open(keys, &path)?, keys: keys.clone() })
     }
 
     /// Of workers that race to record a number, one wins, and all get the winner's.
-    pub async fn record(self, store: &Store, keys: &KeyService) -> Result<Lineage, StateError> {
+    pub async fn record(self, store: &Store) -> Result<Lineage, StateError> {
         let path = path(self.epoch.number, RECORD);
-        match self.store(store, &path, &path, &self.epoch).await? {
+        match self.store(store, &path, &self.epoch).await? {
             true => Ok(self),
-            false => Lineage::load(store, self.epoch.number, keys).await,
+            false => Lineage::load(store, self.epoch.number, &self.keys).await,
         }
     }
 
-    /// Makes it the current one, before anything is committed in it.
-    pub async fn activate(&self, store: &Store) -> Result<(), StateError> {
+    /// Once no shard needs a key before `oldest`, which also means that none needs its seed.
+    pub async fn leave_keys_before(&self, store: &Store, oldest: u32) -> Result<(), StateError> {
+        let path = path(self.epoch.number, RECORD);
+        if self
+            .keys
+            .key_of(&envelope(store, &path).await?.sealed)
+            .is_some_and(|(version, _)| version < oldest)
+        {
+            for name in store
+                .files
+                .list(&self.epoch.name)
+                .await?
+                .iter()
+                .filter(|name| name.split('/').nth(2) == Some("seed"))
+                .collect::<Vec<_>>()
+            {
+                store.files.delete(&format!("{}/{name}", self.epoch.name)).await?;
+            }
+            store
+                .files
+                .put(&path, Envelope::seal(&self.keys.active().1, &path, &self.epoch).to_bytes(), false)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Makes it the current one, before anything is committed in it. Says whether this call has.
+    pub async fn activate(&self, store: &Store) -> Result<bool, StateError> {
         let path = path(self.epoch.number, ACTIVE);
-        self.store(store, &path, &path, &self.epoch.name).await.map(drop)
+        store.files.put(&path, Vec::new(), true).await
     }
 
     /// Deletes an epoch that a later one has replaced.
@@ -130,16 +160,14 @@ impl Lineage {
         store.files.delete(&path(self.epoch.number, RECORD)).await
     }
 
-    /// Seals `content` to `place`, and writes it unless `path` exists. Says whether it did.
+    /// Seals `content` to its path, and writes it unless that exists. Says whether it did.
     pub(crate) async fn store(
         &self,
         store: &Store,
         path: &str,
-        place: &str,
         content: &(impl Serialize + Sync),
     ) -> Result<bool, StateError> {
-        let Some(wrapped) = &self.wrapped else { return Ok(false) };
-        store.create(path, &Envelope::seal(&self.key, wrapped, place, content)).await
+        store.files.put(path, Envelope::seal(&self.keys.active().1, path, content).to_bytes(), true).await
     }
 
     pub(crate) async fn load_file<T: DeserializeOwned>(
@@ -147,6 +175,6 @@ impl Lineage {
         store: &Store,
         path: &str,
     ) -> Result<T, StateError> {
-        Envelope::parse(path, &store.require(path).await?)?.open(&self.key, path)
+        envelope(store, path).await?.open(&self.keys, path)
     }
 }

@@ -1,11 +1,13 @@
 //! A job's state: one encrypted RocksDB for each shard, and its checkpoints and savepoints in object storage.
 
+mod audit;
 mod checkpoint;
 mod cloud;
 mod disk;
 mod encrypted_env;
 mod epoch;
 mod error;
+mod keys;
 mod parts;
 mod rocks;
 mod savepoint;
@@ -13,10 +15,12 @@ mod seed;
 mod shards;
 mod store;
 
+pub use audit::AuditLog;
 pub use bytes::Bytes;
 pub use disk::{Changes, Db, Disk, Entries, Incoming, Snapshot};
 pub use epoch::{Epoch, FIRST_EPOCH_FILE, History, Lineage};
 pub use error::StateError;
+pub use keys::{KeyFolder, Unwrapped, ring_of};
 pub use parts::{Index, Part};
 pub use rocks::Rocks;
 pub use savepoint::{Cut, Savepoint, SealedSavepoint};

@@ -3,7 +3,9 @@
 //! A part is a version byte, then LZ4 of keys and values, each after its length in four bytes. It
 //! is sealed to its random name, which a sealed index lists, and so can be moved with its folder.
 
-use culvert_keys::{DataKey, Purpose, random};
+use std::collections::BTreeSet;
+
+use culvert_keys::{KeyRing, Purpose, random};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
@@ -16,6 +18,9 @@ pub(crate) const PART_BYTES: usize = 2 << 20;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Index {
     pub(crate) parts: Vec<String>,
+    /// The versions of the data keys that they are sealed with.
+    #[serde(default)]
+    pub keys: BTreeSet<u32>,
     pub entries: u64,
     /// As stored.
     pub bytes: u64,
@@ -49,17 +54,18 @@ impl Part {
 #[derive(Clone, Copy)]
 pub(crate) struct Parts<'a> {
     pub store: &'a Store,
-    pub key: &'a DataKey,
+    pub keys: &'a KeyRing,
     /// Ends in a slash.
     pub folder: &'a str,
 }
 
 impl Parts<'_> {
     pub async fn write(self, part: Part, index: &mut Index) -> Result<(), StateError> {
-        let name = hex::encode(random::<16>());
+        let (name, (version, key)) = (hex::encode(random::<16>()), self.keys.active());
+        index.keys.insert(version);
         let sealed = block_in_place(|| {
             let packed = [&[VERSION], lz4_flex::block::compress_prepend_size(&part.0).as_slice()].concat();
-            self.key.seal(Purpose::Storage, &name, &packed)
+            key.seal(Purpose::Storage, &name, &packed)
         });
         index.entries += part.entries().count() as u64;
         index.bytes += sealed.len() as u64;
@@ -71,7 +77,7 @@ impl Parts<'_> {
 
     pub async fn read(self, name: &str) -> Result<Part, StateError> {
         let path = format!("{}{name}", self.folder);
-        let packed = self.key.open(Purpose::Storage, name, &self.store.require(&path).await?);
+        let packed = self.keys.open(Purpose::Storage, name, &self.store.require(&path).await?);
         match packed.map_err(|error| StateError::damaged(&path, error))?.as_slice() {
             [VERSION, compressed @ ..] => lz4_flex::block::decompress_size_prepended(compressed)
                 .map(Part)

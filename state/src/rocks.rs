@@ -6,13 +6,14 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use culvert_keys::DataKey;
+use culvert_keys::{FILE_HEADER_BYTES, KeyRing};
 use culvert_plan::RocksDb;
 use culvert_plan::memory::Budget;
 use rocksdb::checkpoint::Checkpoint;
 use rocksdb::{
-    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompactionStyle, DBCompressionType, InfoLogger,
-    LogLevel, Options, ReadOptions, WriteBatch, WriteBufferManager, WriteOptions,
+    BlockBasedIndexType, BlockBasedOptions, BottommostLevelCompaction, Cache, CompactOptions, DB,
+    DBCompactionStyle, DBCompressionType, InfoLogger, LogLevel, Options, ReadOptions, WriteBatch,
+    WriteBufferManager, WriteOptions,
 };
 use tempfile::TempDir;
 
@@ -23,11 +24,11 @@ use crate::{Changes, Db, Disk, Entries, Incoming, Position, Snapshot, StateError
 pub struct Rocks {
     options: Options,
     buffers: WriteBufferManager,
-    key: DataKey,
+    keys: KeyRing,
 }
 
 impl Rocks {
-    pub fn new(key: &DataKey, tuning: &RocksDb, budget: &Budget) -> Arc<Rocks> {
+    pub fn new(keys: &KeyRing, tuning: &RocksDb, budget: &Budget) -> Arc<Rocks> {
         let mut table = BlockBasedOptions::default();
         table.set_block_cache(&Cache::new_lru_cache(budget.block_cache));
         table.set_bloom_filter(10.0, false);
@@ -38,7 +39,7 @@ impl Rocks {
         let (mut options, buffers) =
             (Options::default(), WriteBufferManager::new_write_buffer_manager(budget.write_buffers, false));
         options.create_if_missing(true);
-        options.set_env(&encrypted_env(key.clone()));
+        options.set_env(&encrypted_env(keys.clone()));
         // RocksDB writes its LOG file outside the Env, in the clear, and quotes keys in it.
         options.set_info_logger(InfoLogger::new_callback_logger(LogLevel::Fatal, |_, _| {}));
         options.set_block_based_table_factory(&table);
@@ -46,6 +47,8 @@ impl Rocks {
         options.set_write_buffer_manager(&buffers);
         options.set_write_buffer_size(budget.write_buffers);
         options.set_compaction_readahead_size(256 << 10);
+        // So that it, too, is soon written again after a rotation. It quotes keys.
+        options.set_max_manifest_file_size(1);
         options.set_manifest_preallocation_size(64 << 10);
         options.set_max_file_opening_threads(1);
         options.set_target_file_size_base(tuning.target_file as u64);
@@ -58,7 +61,7 @@ impl Rocks {
         });
         options.set_level_zero_file_num_compaction_trigger(tuning.compaction_trigger.cast_signed());
         options.set_max_background_jobs(tuning.background_jobs.cast_signed());
-        Arc::new(Rocks { options, buffers, key: key.clone() })
+        Arc::new(Rocks { options, buffers, keys: keys.clone() })
     }
 
     /// No other process may be using `folder`.
@@ -134,6 +137,22 @@ impl Db for Open {
         Ok(())
     }
 
+    fn rewrite_one(&self) -> Result<bool, StateError> {
+        let keys = &self.folder.rocks.keys;
+        let is_old = |file: &rocksdb::LiveFile| {
+            let (mut start, path) =
+                ([0; FILE_HEADER_BYTES], self.db.path().join(file.name.trim_start_matches('/')));
+            File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+                && keys.key_of(&start).is_some_and(|(version, _)| version < keys.active().0)
+        };
+        let Some(file) = self.db.live_files()?.into_iter().find(is_old) else { return Ok(false) };
+        let mut options = CompactOptions::default();
+        options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
+        // The crate gives the empty key, which is the first, as no key.
+        self.db.compact_range_opt(file.start_key.as_ref(), file.end_key.as_ref(), &options);
+        Ok(self.db.live_files()?.iter().all(|other| other.name != file.name))
+    }
+
     fn snapshot(&self) -> Result<(Position, Box<dyn Snapshot>), StateError> {
         let scratch = self.folder.scratch()?;
         Checkpoint::new(&self.db)?.create_checkpoint(scratch.path().join(SNAPSHOT))?;
@@ -200,7 +219,7 @@ impl Snapshot for Links {
     }
 
     fn verify(&self, name: &str) -> Result<(), StateError> {
-        match table_is_whole(self.copy.folder.rocks.key.clone(), &self.folder().join(name)) {
+        match table_is_whole(self.copy.folder.rocks.keys.clone(), &self.folder().join(name)) {
             true => Ok(()),
             false => Err(StateError::RocksDb(format!("a wrong checksum in {name}"))),
         }

@@ -1,19 +1,20 @@
 //! A savepoint: one folder that needs no other file, and can be copied anywhere.
 //!
 //! Each shard writes its parts and then their index. Whoever finds all indexes writes the manifest,
-//! which repeats them. A folder without a manifest is not a savepoint.
+//! which repeats them, and copies the wrapped keys. A folder without a manifest is not a savepoint.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use culvert_keys::{DataKey, KeyService, WrappedKey};
+use culvert_keys::{KeyRing, KeyService};
 use culvert_plan::SAVEPOINTS;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::task::block_in_place;
 
+use crate::keys::KEYS;
 use crate::parts::{Index, PART_BYTES, Part, Parts};
 use crate::store::Envelope;
-use crate::{Lineage, Snapshot, StateError, Store};
+use crate::{KeyFolder, Lineage, Snapshot, StateError, Store, ring_of};
 
 const MANIFEST: &str = "manifest.json";
 const PARTS: &str = "parts/";
@@ -51,14 +52,14 @@ impl Cut {
         self.path(&format!("{INDEXES}/{step}.{shard}.json"))
     }
 
-    /// Returns the savepoint's size, if this shard has completed it.
+    /// Returns the savepoint's size and key versions, if this shard has completed it.
     pub(crate) async fn write_shard(
         &self,
         (store, lineage): (&Store, &Lineage),
         (step, shard): (&str, u32),
         snapshot: Box<dyn Snapshot>,
-    ) -> Result<Option<u64>, StateError> {
-        let parts = Parts { store, key: &lineage.key, folder: &self.path(PARTS) };
+    ) -> Result<Option<(u64, Vec<u32>)>, StateError> {
+        let parts = Parts { store, keys: &lineage.keys, folder: &self.path(PARTS) };
         // The empty key has the position, which means nothing in another log.
         let (mut index, mut next) = (Index::default(), Some(vec![0]));
         while let Some(from) = next.take() {
@@ -77,11 +78,15 @@ impl Cut {
         }
         drop(snapshot);
         let path = self.index_path(step, shard);
-        lineage.store(store, &path, &path, &ShardIndex { offsets: self.offsets.clone(), index }).await?;
+        lineage.store(store, &path, &ShardIndex { offsets: self.offsets.clone(), index }).await?;
         self.complete(store, lineage).await
     }
 
-    async fn complete(&self, store: &Store, lineage: &Lineage) -> Result<Option<u64>, StateError> {
+    async fn complete(
+        &self,
+        store: &Store,
+        lineage: &Lineage,
+    ) -> Result<Option<(u64, Vec<u32>)>, StateError> {
         let shards = lineage.epoch.shards;
         if store.files.list(&self.path(INDEXES)).await?.len() < self.steps.len() * shards as usize {
             return Ok(None);
@@ -99,8 +104,14 @@ impl Cut {
             }
             manifest.steps.entry(step.clone()).or_default().push(index);
         }
-        lineage.store(store, &self.path(MANIFEST), MANIFEST, &manifest).await?;
-        Ok(Some(manifest.steps.values().flatten().map(|index| index.bytes).sum()))
+        let ((version, key), indexes) = (lineage.keys.active(), || manifest.steps.values().flatten());
+        let versions = BTreeSet::from_iter(indexes().flat_map(|index| index.keys.clone()).chain([version]));
+        KeyFolder::of(store).copy(&versions, &self.path(KEYS)).await?;
+        store
+            .files
+            .put(&self.path(MANIFEST), Envelope::seal(&key, MANIFEST, &manifest).to_bytes(), true)
+            .await?;
+        Ok(Some((indexes().map(|index| index.bytes).sum(), Vec::from_iter(versions))))
     }
 }
 
@@ -117,20 +128,24 @@ impl SealedSavepoint {
         Ok(envelope.transpose()?.map(|envelope| SealedSavepoint { store, envelope }))
     }
 
-    pub fn key(&self) -> &WrappedKey {
-        &self.envelope.key
+    /// Those that it carries.
+    pub async fn keys(&self, services: &[KeyService]) -> Result<KeyRing, StateError> {
+        match self.envelope.own_key(services).await? {
+            Some(key) => Some(KeyRing::new(1, key)),
+            None => ring_of(&KeyFolder::of(&self.store).unwrap(0, services).await?),
+        }
+        .ok_or_else(|| StateError::damaged(KEYS, "it is missing"))
     }
 
-    pub async fn open(self, keys: &KeyService) -> Result<Savepoint, StateError> {
-        let key = keys.unwrap(&self.envelope.key).await?;
-        Ok(Savepoint { manifest: self.envelope.open(&key, MANIFEST)?, store: self.store, key })
+    pub fn open(&self, keys: KeyRing) -> Result<Savepoint, StateError> {
+        Ok(Savepoint { manifest: self.envelope.open(&keys, MANIFEST)?, store: self.store.clone(), keys })
     }
 }
 
 pub struct Savepoint {
     pub manifest: Manifest,
     store: Store,
-    key: DataKey,
+    keys: KeyRing,
 }
 
 impl Savepoint {
@@ -141,7 +156,7 @@ impl Savepoint {
         mut take: impl AsyncFnMut(Part) -> Result<(), E>,
     ) -> Result<(), E> {
         for name in &index.parts {
-            take(Parts { store: &self.store, key: &self.key, folder: PARTS }.read(name).await?).await?;
+            take(Parts { store: &self.store, keys: &self.keys, folder: PARTS }.read(name).await?).await?;
         }
         Ok(())
     }

@@ -49,7 +49,7 @@ impl<'a> Seeder<'a> {
             self.shards.iter_mut().enumerate().filter(|(_, (part, _))| part.bytes() >= bytes)
         {
             let folder = &folder(self.lineage, self.step, shard);
-            Parts { store: self.store, key: &self.lineage.key, folder }
+            Parts { store: self.store, keys: &self.lineage.keys, folder }
                 .write(std::mem::take(part), index)
                 .await?;
         }
@@ -60,7 +60,7 @@ impl<'a> Seeder<'a> {
         self.store_from(1).await?;
         for (shard, (_, index)) in self.shards.iter().enumerate() {
             let path = folder(self.lineage, self.step, shard) + INDEX;
-            self.lineage.store(self.store, &path, &path, index).await?;
+            self.lineage.store(self.store, &path, index).await?;
         }
         Ok(())
     }
@@ -76,7 +76,7 @@ pub(crate) async fn plant(
     let index: Index = lineage.load_file(store, &format!("{folder}{INDEX}")).await?;
     for name in &index.parts {
         let _leave = store.transfer().await;
-        let part = Parts { store, key: &lineage.key, folder }.read(name).await?;
+        let part = Parts { store, keys: &lineage.keys, folder }.read(name).await?;
         block_in_place(|| {
             db.write(&mut |changes| part.entries().for_each(|(key, value)| changes.put(key, value)))
         })?;

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::task::block_in_place;
@@ -31,6 +31,10 @@ pub struct ShardState {
     pub db: Box<dyn Db>,
     shard: u32,
     sent: Arc<Mutex<Sent>>,
+    /// The version of the key of the last record that was applied.
+    pub log_key: AtomicU32,
+    /// The oldest key that its checkpoints need. Zero is not known.
+    pub oldest_key: Arc<AtomicU32>,
     // After `db`, so that it is released after the database has closed.
     slot: OwnedMutexGuard<Slot>,
 }
@@ -109,7 +113,14 @@ impl Shards {
             seed::plant((&self.store, &self.lineage), (&self.step, shard), &*db).await?;
             tracing::info!(step = self.step, shard, "restored from a savepoint");
         }
-        Ok(ShardState { db, shard, sent: Arc::default(), slot })
+        Ok(ShardState {
+            db,
+            shard,
+            sent: Arc::default(),
+            log_key: AtomicU32::default(),
+            oldest_key: Arc::default(),
+            slot,
+        })
     }
 
     fn open(&self, shard: u32) -> Result<(Box<dyn Db>, Position), StateError> {
@@ -154,13 +165,13 @@ impl Shards {
         block_in_place(|| self.disk.wipe(shard))
     }
 
-    /// Adds a shard to a savepoint. Returns the savepoint's size, if that has completed it.
+    /// Adds a shard to a savepoint. Returns the savepoint's size and key versions, if that has completed it.
     pub async fn save(
         &self,
         cut: &Cut,
         shard: u32,
         snapshot: Box<dyn Snapshot>,
-    ) -> Result<Option<u64>, StateError> {
+    ) -> Result<Option<(u64, Vec<u32>)>, StateError> {
         cut.write_shard((&self.store, &self.lineage), (&self.step, shard), snapshot).await
     }
 
@@ -169,14 +180,26 @@ impl Shards {
     pub async fn checkpoint(&self, state: Arc<ShardState>) -> Result<Option<i64>, StateError> {
         let (position, snapshot) = block_in_place(|| state.db.snapshot())?;
         let (checkpoints, sent) = (self.checkpoints(state.shard), state.sent.clone());
+        let (log_key, oldest_key) = (state.log_key.load(Ordering::Relaxed), state.oldest_key.clone());
         drop(state);
-        checkpoints.upload(&*snapshot, position, &mut *sent.lock().await).await?;
+        checkpoints.upload(&*snapshot, (position, log_key), &mut *sent.lock().await).await?;
         tracing::debug!(
             step = self.step,
             shard = checkpoints.shard,
             offset = position.offset,
             "stored a checkpoint"
         );
-        Ok(checkpoints.prune(self.retain).await?.map(|oldest| oldest.offset))
+        let retained = checkpoints.prune(self.retain).await?;
+        Ok(retained
+            .inspect(|(_, key)| oldest_key.store(*key, Ordering::Relaxed))
+            .map(|(oldest, _)| oldest.offset))
+    }
+
+    /// Writes the files that are under an earlier key again, one at a time, so that it can be cancelled.
+    pub async fn rewrite(state: Arc<ShardState>) -> Result<(), StateError> {
+        while block_in_place(|| state.db.rewrite_one())? {
+            tokio::task::yield_now().await;
+        }
+        Ok(())
     }
 }

@@ -1,9 +1,9 @@
 //! A job's folder in object storage.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
 use bytes::Bytes;
-use culvert_keys::{DataKey, Purpose, WrappedKey};
+use culvert_keys::{DataKey, KeyRing, KeyService, OpenError, Purpose, WrappedKey};
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::StateError;
 
-const ENVELOPE_VERSION: u32 = 1;
+const ENVELOPE_VERSION: u32 = 2;
 const PARTS_AT_ONCE: usize = 2;
 
 pub type Reply<'a, T> = BoxFuture<'a, Result<T, StateError>>;
@@ -31,13 +31,16 @@ pub trait Backend: Send + Sync {
 
 #[derive(Clone)]
 pub struct Store {
-    pub(crate) files: Arc<dyn Backend>,
+    pub(crate) files: Arc<Files>,
     transfers: Arc<Semaphore>,
 }
 
 impl Store {
     pub fn new(files: impl Backend + 'static) -> Store {
-        Store { files: Arc::new(files), transfers: Arc::new(Semaphore::new(PARTS_AT_ONCE)) }
+        Store {
+            files: Arc::new(Files(RwLock::new(Arc::new(files)))),
+            transfers: Arc::new(Semaphore::new(PARTS_AT_ONCE)),
+        }
     }
 
     /// Leave to hold a part of a checkpoint in memory.
@@ -58,51 +61,94 @@ impl Store {
 
     /// Shows that files can be written, read, listed and deleted.
     pub async fn try_out(&self) -> Result<(), StateError> {
-        self.files.put("check/file", vec![1], false).await?;
-        self.require("check/file").await?;
-        self.delete_folder("check").await
+        let folder = format!("check/{}", hex::encode(culvert_keys::random::<8>()));
+        self.files.put(&format!("{folder}/file"), vec![1], true).await?;
+        self.require(&format!("{folder}/file")).await?;
+        self.delete_folder(&folder).await
     }
 
-    /// Writes `path` unless it exists, and says whether it did.
-    pub(crate) async fn create(&self, path: &str, envelope: &Envelope) -> Result<bool, StateError> {
-        self.files.put(path, serde_json::json!(envelope).to_string().into(), true).await
+    /// Goes on through another client of the same place, such as one with new credentials.
+    pub fn switch_to(&self, other: &Store) {
+        *self.files.0.write().unwrap_or_else(PoisonError::into_inner) = other.files.current();
     }
 }
 
-/// Sealed JSON, stored beside the wrapped key that opens it.
+/// A backend that all clones of a [`Store`] can be switched from at once.
+pub(crate) struct Files(RwLock<Arc<dyn Backend>>);
+
+impl Files {
+    fn current(&self) -> Arc<dyn Backend> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Option<Bytes>, StateError> {
+        self.current().get(path).await
+    }
+
+    pub async fn put(&self, path: &str, bytes: Vec<u8>, only_if_new: bool) -> Result<bool, StateError> {
+        self.current().put(path, bytes, only_if_new).await
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<(), StateError> {
+        self.current().delete(path).await
+    }
+
+    pub async fn list(&self, folder: &str) -> Result<Vec<String>, StateError> {
+        self.current().list(folder).await
+    }
+}
+
+/// Sealed JSON.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Envelope {
     version: u32,
-    pub key: WrappedKey,
+    /// Version 1 has a job's only key here. Since then keys are in a [`crate::KeyFolder`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<WrappedKey>,
     #[serde(with = "hex")]
-    sealed: Vec<u8>,
+    pub sealed: Vec<u8>,
 }
 
 impl Envelope {
-    pub fn seal(key: &DataKey, wrapped: &WrappedKey, path: &str, content: &impl Serialize) -> Envelope {
-        let json = serde_json::json!(content).to_string();
-        Envelope {
-            version: ENVELOPE_VERSION,
-            key: wrapped.clone(),
-            sealed: key.seal(Purpose::Storage, path, json.as_bytes()),
-        }
+    pub fn seal(key: &DataKey, place: &str, content: &impl Serialize) -> Envelope {
+        let sealed = key.seal(Purpose::Storage, place, serde_json::json!(content).to_string().as_bytes());
+        Envelope { version: ENVELOPE_VERSION, key: None, sealed }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        serde_json::json!(self).to_string().into()
     }
 
     pub fn parse(path: &str, bytes: &[u8]) -> Result<Envelope, StateError> {
         let json: serde_json::Value =
             serde_json::from_slice(bytes).map_err(|error| StateError::damaged(path, error))?;
-        match json["version"].as_u64() {
-            Some(version) if version > ENVELOPE_VERSION.into() => {
-                Err(StateError::damaged(path, format!("format version {version} needs a newer release")))
-            }
-            _ => serde_json::from_value(json).map_err(|error| StateError::damaged(path, error)),
+        if let Some(version) = json["version"].as_u64().filter(|version| *version > ENVELOPE_VERSION.into()) {
+            return Err(StateError::damaged(path, format!("format version {version} needs a newer release")));
         }
+        let envelope: Envelope =
+            serde_json::from_value(json).map_err(|error| StateError::damaged(path, error))?;
+        // The frame is not sealed, so it has only one spelling.
+        let is_as_written = envelope.to_bytes() == bytes
+            && envelope.version == if envelope.key.is_some() { 1 } else { ENVELOPE_VERSION };
+        is_as_written.then_some(envelope).ok_or_else(|| StateError::damaged(path, OpenError::NotAuthentic))
     }
 
-    pub fn open<T: DeserializeOwned>(&self, key: &DataKey, path: &str) -> Result<T, StateError> {
-        let json = key
-            .open(Purpose::Storage, path, &self.sealed)
-            .map_err(|error| StateError::damaged(path, error))?;
-        serde_json::from_slice(&json).map_err(|error| StateError::damaged(path, error))
+    pub fn open<T: DeserializeOwned>(&self, keys: &KeyRing, place: &str) -> Result<T, StateError> {
+        let json = keys
+            .open(Purpose::Storage, place, &self.sealed)
+            .map_err(|error| StateError::damaged(place, error))?;
+        serde_json::from_slice(&json).map_err(|error| StateError::damaged(place, error))
+    }
+
+    /// The key that it carries, if it is of version 1.
+    pub async fn own_key(&self, services: &[KeyService]) -> Result<Option<DataKey>, StateError> {
+        let (Some(wrapped), mut refusal) = (&self.key, None) else { return Ok(None) };
+        for service in services {
+            match service.unwrap(wrapped).await {
+                Ok(key) => return Ok(Some(key)),
+                Err(why) => drop(refusal.get_or_insert(why)),
+            }
+        }
+        refusal.map_or(Ok(None), |why| Err(why.into()))
     }
 }

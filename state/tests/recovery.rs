@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use culvert_crds::SecretRef;
-use culvert_keys::KeyService;
+use culvert_keys::{DataKey, KeyService};
 use culvert_plan::memory::{Budget, MIB};
 use culvert_plan::{JobName, MasterKey, RocksDb, SecretValues};
-use culvert_state::{Epoch, Lineage, Position, Rocks, ShardState, Shards, StateError, Store};
+use culvert_state::{
+    Epoch, KeyFolder, Lineage, Position, Rocks, ShardState, Shards, StateError, Store, ring_of,
+};
 use tempfile::TempDir;
 
 const ACCOUNT: &str = "acct-00012345";
@@ -45,10 +47,10 @@ impl Job {
         let keys = KeyService::new(&job, &MasterKey::Secret(secret), &secrets).await.unwrap();
         let store = Store::folder(&self.path("storage")).unwrap();
         // Every worker offers a key of its own, and all must end up with the first one's.
-        let lineage =
-            Lineage::new(Epoch::first(1, "shape".into()), keys.generate().await.unwrap(), &keys).await;
-        let lineage = lineage.unwrap().record(&store, &keys).await.unwrap();
-        let disk = Rocks::new(&lineage.key, &self.1, &BUDGET).disk(&self.path(disk)).unwrap();
+        KeyFolder::of(&store).create(1, &DataKey::generate(), 0, &keys).await.unwrap();
+        let keys = ring_of(&KeyFolder::of(&store).unwrap(0, &[keys]).await.unwrap()).unwrap();
+        let lineage = Lineage { epoch: Epoch::first(1, "shape".into()), keys }.record(&store).await.unwrap();
+        let disk = Rocks::new(&lineage.keys, &self.1, &BUDGET).disk(&self.path(disk)).unwrap();
         Shards::new(store, lineage, "step", disk, 3)
     }
 

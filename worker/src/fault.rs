@@ -27,12 +27,20 @@ impl Fault {
         Fault { reason, message: message.to_string(), lasting: true }
     }
 
+    pub fn with(&self, reword: impl FnOnce(&str) -> String) -> Fault {
+        Fault { message: reword(&self.message), ..*self }
+    }
+
     pub fn is_lasting(&self) -> bool {
         self.lasting
     }
 
     pub fn is_of_local_state(&self) -> bool {
         self.reason == LOCAL_STATE_FAILED
+    }
+
+    pub fn is(&self, reason: &str) -> bool {
+        self.reason == reason
     }
 
     pub fn is_replacement(&self) -> bool {

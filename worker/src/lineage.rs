@@ -1,9 +1,8 @@
-//! Finds a job's state in storage, or starts it.
+//! Whether stored state fits a job.
 
-use culvert_keys::{KeyService, WrappedKey};
 use culvert_plan::upgrade::stored_masking_change;
 use culvert_plan::{Plan, State};
-use culvert_state::{Epoch, Lineage};
+use culvert_state::Epoch;
 use serde_json::Value;
 
 use crate::fault::Fault;
@@ -47,13 +46,4 @@ impl<'a> Fit<'a> {
             ))
         })
     }
-}
-
-/// `key` is the operator's, or that of the epoch before. Without one, a new one is made.
-pub async fn new_lineage(epoch: Epoch, key: Option<WrappedKey>, keys: &KeyService) -> Result<Lineage, Fault> {
-    let key = match key {
-        Some(key) => key,
-        None => keys.generate().await?,
-    };
-    Ok(Lineage::new(epoch, key, keys).await?)
 }

@@ -3,15 +3,18 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use culvert_crds::SecretRef;
 use culvert_plan::protocol::{
-    CONFIG_DIR, CONFIG_FILE, CONFIG_VERSION, KEY_FILE, MATERIALS_DIR, Orders, SECRETS_DIR, STATE_DIR,
-    WorkerConfig,
+    CONFIG_DIR, CONFIG_FILE, CONFIG_VERSION, MATERIALS_DIR, Orders, SECRETS_DIR, STATE_DIR, WorkerConfig,
 };
 use culvert_plan::rules::{Materials, Rules, sources};
-use culvert_plan::{Plan, SecretError, SecretValues, check_job, digest, drop_nulls, read_strictly};
+use culvert_plan::{
+    MasterKey, Plan, SecretError, SecretValues, check_job, digest, drop_nulls, master_key, read_strictly,
+};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
+use crate::access::Access;
 use crate::fault::Fault;
 use crate::kafka::{Stop, WORKER_PART, Worker};
 use crate::status::{Board, Report};
@@ -63,46 +66,90 @@ impl Pod {
             let message = "a dictionary or tokenKey is not the one that the rules were accepted with; put it back, or mend the MaskingRule";
             Fault::lasting("RulesUnavailable", message)
         })?;
-        let key_path = self.root.join(CONFIG_DIR).join(KEY_FILE);
-        let offered_key = plan.state.as_ref().map(|_| read_json(&key_path)).transpose()?;
-        let mut secrets = SecretValues::default();
-        for secret in plan.secrets() {
-            let value = std::fs::read(self.root.join(SECRETS_DIR).join(&secret.name).join(&secret.key));
-            secrets.insert(
-                secret,
-                value.map_err(|error| SecretError::new(secret, format!("cannot be read: {error}")))?,
-            );
-        }
-
+        let (newest_access, access) = watch::channel(read_access(&config, &plan, &self.root)?);
+        let (newest_applied, applied) = watch::channel(applied(&config));
         let ((newest_program, program), (newest_orders, orders)) =
             (watch::channel(program), watch::channel(config.orders.clone()));
         let (newest_config, configs) = watch::channel(config.clone());
         let Pod { ordinal, board, stop, runtime, .. } = self;
         let worker = Worker {
             plan: &plan,
-            secrets: &secrets,
+            access,
+            applied,
             program,
             orders,
             opening: config.opening.as_ref(),
             memory_limit: None,
             ordinal: ordinal.unwrap_or(0),
-            offered_key,
             state_dir: &self.root.join(STATE_DIR),
             board,
             stop,
             runtime,
         };
         if ordinal.is_none() {
-            return worker.check();
+            return worker.check().into_iter().try_for_each(|(_, outcome)| outcome);
         }
         // Two tasks, as a large dictionary is slow to compile and a pause must not wait for it.
         let rules =
             RuleWatcher { configs, materials_dir, plan: plan.clone(), newest_program, board: board.clone() };
-        let watchers = [runtime.spawn(file.watch(newest_config, newest_orders)), runtime.spawn(rules.run())];
+        let secrets = watch_access(rules.configs.clone(), self.root.clone(), newest_access, newest_applied);
+        let watchers = [
+            runtime.spawn(file.watch(newest_config, newest_orders)),
+            runtime.spawn(rules.run()),
+            runtime.spawn(secrets),
+        ];
         let result = worker.run();
         watchers.iter().for_each(|watcher| watcher.abort());
         [RULES_PART, CONFIG_DIR].into_iter().for_each(|part| board.withdraw(part));
         result
+    }
+}
+
+fn applied(config: &WorkerConfig) -> serde_json::Value {
+    serde_json::json!({"spec": config.spec, "settings": config.settings})
+}
+
+/// `plan` is that of `config`.
+fn read_access(config: &WorkerConfig, plan: &Plan, root: &Path) -> Result<Access, Fault> {
+    let read =
+        |secret: &SecretRef| std::fs::read(root.join(SECRETS_DIR).join(&secret.name).join(&secret.key));
+    let (mut secrets, earlier_keys) =
+        (SecretValues::default(), Vec::from_iter(config.earlier_keys.iter().flat_map(master_key)));
+    for secret in plan.secrets() {
+        secrets.insert(
+            secret,
+            read(secret).map_err(|error| SecretError::new(secret, format!("cannot be read: {error}")))?,
+        );
+    }
+    for secret in earlier_keys.iter().flat_map(MasterKey::secrets) {
+        read(secret).into_iter().for_each(|value| secrets.insert(secret, value));
+    }
+    Ok(Access { earlier_keys, ..Access::new(plan, secrets) })
+}
+
+/// The kubelet swaps a mount's files together, but they are read one by one. So a change counts
+/// only once it has been read twice.
+async fn watch_access(
+    mut configs: watch::Receiver<WorkerConfig>,
+    root: PathBuf,
+    newest: watch::Sender<Access>,
+    newest_applied: watch::Sender<serde_json::Value>,
+) {
+    let (mut current, mut last) = (None, None);
+    configs.mark_changed();
+    loop {
+        if configs.has_changed().unwrap_or(false) {
+            let config = configs.borrow_and_update().clone();
+            newest_applied.send_replace(applied(&config));
+            current = check_job(&config.job, &config.spec).ok().map(|plan| (config, plan));
+        }
+        let access = current.as_ref().and_then(|(config, plan)| read_access(config, plan, &root).ok());
+        if let Some(access) =
+            std::mem::replace(&mut last, access).filter(|before| Some(before) == last.as_ref())
+        {
+            newest.send_replace(access);
+        }
+        tokio::time::sleep(5 * WATCH_INTERVAL).await;
     }
 }
 
@@ -233,7 +280,7 @@ fn compile(plan: &Plan, config: &WorkerConfig, folder: &Path) -> Result<Option<P
     let Some(materials) = materials(&config.rules, folder) else { return Ok(None) };
     let program =
         Program::compile(plan, &config.rules.specs, &materials, config.rules_generation).map_err(invalid)?;
-    with_trial(program, plan, config, folder).map(Some)
+    with_trial(Program { rules: config.rules.clone().into(), ..program }, plan, config, folder).map(Some)
 }
 
 /// A trial whose dictionaries have not arrived is left out for now.
@@ -246,10 +293,6 @@ fn with_trial(
     let materials = config.trial.as_ref().and_then(|trial| materials(&trial.rules, folder));
     program.try_out(plan, config.trial.as_ref().zip(materials.as_ref()), &config.rules).map_err(invalid)?;
     Ok(program)
-}
-
-fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, Fault> {
-    serde_json::from_slice(&std::fs::read(path).map_err(unusable(path))?).map_err(unusable(path))
 }
 
 fn invalid(cause: impl ToString) -> Fault {

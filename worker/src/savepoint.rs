@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use culvert_keys::KeyService;
-use culvert_plan::{JobName, MasterKey, Plan, SecretValues, State, digest, step_names};
+use culvert_keys::KeyRing;
+use culvert_plan::{JobName, MasterKey, Plan, State, digest, step_names};
 use culvert_state::{Cut, Lineage, Savepoint, SealedSavepoint, Seeder, StateError, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::access::Access;
 use crate::fault::Fault;
 use crate::stage::{Input, Surveyed};
 use crate::stateful::Resharder;
@@ -75,12 +76,14 @@ impl About {
     }
 }
 
-/// With the job's own key, or with `other_key`, which may be that of any job.
+/// With the job's own master key, or with `other_key`, which may be that of any job. `own_keys` open one
+/// of the job's own that has not been wrapped again since its master key changed.
 pub async fn open(
     url: &str,
-    (plan, state): (&Plan, &State),
+    state: &State,
     other_key: Option<&MasterKey>,
-    secrets: &SecretValues,
+    access: &Access,
+    own_keys: Option<&KeyRing>,
 ) -> Result<Savepoint, Fault> {
     let unusable =
         |cause: &dyn std::fmt::Display| Fault::lasting(UNUSABLE, format!("the savepoint {url}: {cause}"));
@@ -94,13 +97,18 @@ pub async fn open(
         ) => unusable(&"it was made under another master key; name that in state.restoreFrom.encryption"),
         error => unusable(&error),
     };
-    let store = Store::visit(&state.storage.at(url).map_err(|problem| unusable(&problem))?, secrets)?;
+    let store = Store::visit(&state.storage.at(url).map_err(|problem| unusable(&problem))?, &access.secrets)?;
     let sealed = SealedSavepoint::find(store).await.map_err(failed)?;
     let sealed =
         sealed.ok_or_else(|| unusable(&"there is none; check the URL, and that it was completed"))?;
-    let keys = KeyService::new(&plan.job, other_key.unwrap_or(&state.master_key), secrets).await?;
-    let keys = if other_key.is_some() { keys.as_owner_of(sealed.key()) } else { keys };
-    sealed.open(&keys).await.map_err(failed)
+    if let Some(savepoint) = own_keys.and_then(|keys| sealed.open(keys.clone()).ok()) {
+        return Ok(savepoint);
+    }
+    let services = match other_key {
+        Some(key) => vec![access.service(key).await?.for_any_job()],
+        None => access.services(&state.master_key).await?,
+    };
+    sealed.open(sealed.keys(&services).await.map_err(failed)?).map_err(failed)
 }
 
 /// Writes the seeds of all steps. One that the savepoint lacks starts empty.

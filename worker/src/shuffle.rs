@@ -1,6 +1,6 @@
 //! The records of the shuffle topic: a version byte and a [`Frame`], compressed, then sealed.
 
-use culvert_keys::{DataKey, Purpose};
+use culvert_keys::{KeyRing, Purpose};
 use culvert_plan::Plan;
 use culvert_state::Lineage;
 use serde::{Deserialize, Serialize};
@@ -73,7 +73,7 @@ pub struct Mark {
 
 #[derive(Clone)]
 pub struct Shuffle {
-    key: DataKey,
+    pub keys: KeyRing,
     /// What a frame is bound to, along with its shard.
     place: String,
 }
@@ -81,7 +81,7 @@ pub struct Shuffle {
 impl Shuffle {
     pub fn new(plan: &Plan, lineage: &Lineage, step: usize) -> Shuffle {
         Shuffle {
-            key: lineage.key.clone(),
+            keys: lineage.keys.clone(),
             place: format!("{}/{}/{}", plan.id, lineage.epoch.name, plan.stateful[step].name),
         }
     }
@@ -89,7 +89,7 @@ impl Shuffle {
     pub fn seal(&self, shard: usize, frame: &Frame) -> Vec<u8> {
         let plain = postcard::to_stdvec(frame).expect("plain data always encodes");
         let packed = [&[FRAME_VERSION], lz4_flex::block::compress_prepend_size(&plain).as_slice()].concat();
-        self.key.seal(Purpose::Shuffle, &format!("{}/{shard}", self.place), &packed)
+        self.keys.seal(Purpose::Shuffle, &format!("{}/{shard}", self.place), &packed)
     }
 
     pub fn open(&self, shard: usize, offset: i64, sealed: &[u8]) -> Result<Frame, Fault> {
@@ -99,7 +99,7 @@ impl Shuffle {
             );
             Fault::lasting("ShuffleDamaged", message)
         };
-        let packed = self.key.open(Purpose::Shuffle, &format!("{}/{shard}", self.place), sealed);
+        let packed = self.keys.open(Purpose::Shuffle, &format!("{}/{shard}", self.place), sealed);
         let packed = packed.map_err(|error| unreadable(&error))?;
         let Some((&FRAME_VERSION, compressed)) = packed.split_first() else {
             return Err(unreadable(&"it is from a newer release"));

@@ -8,9 +8,13 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
-use culvert_crds::WatermarkStatus;
-use culvert_plan::protocol::{Holding, READY_PATH, STATUS_PATH, SourceReport, Trouble, WorkerStatus};
+use culvert_crds::{AuditHead, WatermarkStatus};
+use culvert_plan::protocol::{
+    Holding, KeyReport, READY_PATH, STATUS_PATH, SourceReport, Trouble, WorkerStatus,
+};
 
+use crate::audit::Journal;
+use crate::fault::Fault;
 use crate::stage::Tally;
 
 /// A watermark that has stood still for this long is worth a line in the log.
@@ -27,6 +31,7 @@ pub struct Report {
     pub holding: Option<Holding>,
     pub restored: u32,
     pub busy_percent: u32,
+    pub oldest_keys: Vec<u32>,
 }
 
 /// The news of the worker as a whole.
@@ -37,6 +42,10 @@ pub struct Notes {
     pub on_trial: Option<String>,
     pub source: Option<SourceReport>,
     pub deleted: Vec<String>,
+    pub keys: Option<KeyReport>,
+    /// By what the keys are of.
+    pub wrapped_by: BTreeMap<&'static str, String>,
+    pub audit: Option<AuditHead>,
 }
 
 impl Report {
@@ -50,16 +59,21 @@ struct Parts {
     reports: BTreeMap<String, Report>,
     tally: Tally,
     notes: Notes,
+    warnings: BTreeMap<&'static str, Trouble>,
     /// When the watermark last changed, unless its standstill has been logged.
     moved: Option<Instant>,
 }
 
 #[derive(Clone, Default)]
-pub struct Board(Arc<Mutex<Parts>>);
+pub struct Board {
+    parts: Arc<Mutex<Parts>>,
+    /// It is here so that it outlasts a failed run.
+    pub journal: Journal,
+}
 
 impl Board {
     fn parts(&self) -> MutexGuard<'_, Parts> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.parts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Replaces the last report of `part`, and logs the troubles that are new in it.
@@ -92,6 +106,16 @@ impl Board {
         self.parts().tally.add(committed);
     }
 
+    /// Replaces or ends the warning of `part`, and logs one that is new.
+    pub fn warn(&self, part: &'static str, fault: Option<Fault>) {
+        let Some(warning) = fault.map(|fault| fault.trouble()) else {
+            return drop(self.parts().warnings.remove(part));
+        };
+        if self.parts().warnings.insert(part, warning.clone()).as_ref() != Some(&warning) {
+            tracing::warn!(part, reason = warning.reason, "{}", warning.message);
+        }
+    }
+
     pub fn note(&self, write: impl FnOnce(&mut Notes)) {
         write(&mut self.parts().notes);
     }
@@ -104,6 +128,11 @@ impl Board {
             config: parts.notes.config.clone(),
             is_released: parts.notes.is_released,
             on_trial: parts.notes.on_trial.clone(),
+            warnings: parts.warnings.values().cloned().collect(),
+            keys: parts.notes.keys.clone(),
+            oldest_keys: reports().flat_map(|report| report.oldest_keys.clone()).collect(),
+            wrapped_by: parts.notes.wrapped_by.values().cloned().collect(),
+            audit: parts.notes.audit.clone(),
             source: parts.notes.source,
             deleted: parts.notes.deleted.clone(),
             restored: reports().map(|report| report.restored).sum(),
@@ -114,7 +143,7 @@ impl Board {
                 at_rest: holdings().map(|it| it.at_rest).min().unwrap_or(0),
                 is_checkpointing: holdings().any(|it| it.is_checkpointing),
                 missed: holdings().map(|it| it.missed).max().unwrap_or(0),
-                saved: holdings().filter_map(|it| it.saved).max(),
+                saved: holdings().filter_map(|it| it.saved.clone()).max(),
                 failed: holdings().filter_map(|it| it.failed.clone()).max(),
             },
             rules_generation: reports().filter_map(|report| report.rules_generation).min().unwrap_or(0),

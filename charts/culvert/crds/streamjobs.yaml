@@ -48,6 +48,227 @@ spec:
           spec:
             description: Masks and aggregates Kafka topics, exactly once.
             properties:
+              audit:
+                description: >-
+                  A job with state has an audit log by default, in its storage and under its
+                  master key.
+                nullable: true
+                properties:
+                  encryption:
+                    description: "What wraps the job's data keys: exactly one of `awsKms`, `vault` and `secret`. There is no plaintext mode."
+                    nullable: true
+                    properties:
+                      awsKms:
+                        description: A symmetric key in AWS KMS.
+                        nullable: true
+                        properties:
+                          credentials:
+                            description: An access key. Without one, the pod's own AWS identity is used.
+                            nullable: true
+                            properties:
+                              accessKeyId:
+                                description: One value of a Secret in the same namespace.
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                type: object
+                              secretAccessKey:
+                                description: One value of a Secret in the same namespace.
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                type: object
+                            required:
+                            - accessKeyId
+                            - secretAccessKey
+                            type: object
+                          endpoint:
+                            nullable: true
+                            type: string
+                          keyId:
+                            description: The key's id, ARN or alias.
+                            type: string
+                          region:
+                            description: The default is the region in an ARN, and else comes from `AWS_REGION`.
+                            nullable: true
+                            type: string
+                        required:
+                        - keyId
+                        type: object
+                      rotateEvery:
+                        description: How old a data key gets before there is a new one. The default is `90d`.
+                        nullable: true
+                        type: string
+                        pattern: ^[0-9]+(ms|s|m|h|d)$
+                      secret:
+                        description: A master key of at least 32 random bytes.
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      vault:
+                        description: A key of the transit engine, of an AEAD type such as the default.
+                        nullable: true
+                        properties:
+                          address:
+                            type: string
+                          ca:
+                            description: PEM certificates to trust in place of the system's.
+                            nullable: true
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          key:
+                            type: string
+                          kubernetes:
+                            description: Logs in with a token of the pod's service account, whose audience is `vault`.
+                            nullable: true
+                            properties:
+                              mount:
+                                description: Where the auth method is. The default is `kubernetes`.
+                                nullable: true
+                                type: string
+                              role:
+                                type: string
+                            required:
+                            - role
+                            type: object
+                          mount:
+                            description: Where the engine is. The default is `transit`.
+                            nullable: true
+                            type: string
+                          namespace:
+                            nullable: true
+                            type: string
+                          token:
+                            description: One value of a Secret in the same namespace.
+                            nullable: true
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - address
+                        - key
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - rule: "(has(self.awsKms) ? 1 : 0) + (has(self.vault) ? 1 : 0) + (has(self.secret) ? 1 : 0) == 1"
+                      message: set exactly one of awsKms, vault, secret
+                  interval:
+                    description: How often each worker writes which offsets it has masked. The default is `1m`.
+                    nullable: true
+                    type: string
+                    pattern: ^[0-9]+(ms|s|m|h|d)$
+                  storage:
+                    description: Where checkpoints go.
+                    nullable: true
+                    properties:
+                      account:
+                        description: "For `az://`: the storage account."
+                        nullable: true
+                        type: string
+                      claimName:
+                        description: "For `file://` on a cluster: a PersistentVolumeClaim that all workers can mount."
+                        nullable: true
+                        type: string
+                      credentials:
+                        description: Without them, the pod's own cloud identity is used.
+                        nullable: true
+                        properties:
+                          accessKeyId:
+                            description: For `s3://`.
+                            nullable: true
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          accountKey:
+                            description: For `az://`.
+                            nullable: true
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          secretAccessKey:
+                            description: For `s3://`.
+                            nullable: true
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          serviceAccountKey:
+                            description: "For `gs://`: a service account's key file, which is JSON."
+                            nullable: true
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        type: object
+                      endpoint:
+                        description: The URL of a compatible service, in place of the cloud's own.
+                        nullable: true
+                        type: string
+                      region:
+                        description: For `s3://`. The default comes from `AWS_REGION`, and else is `us-east-1`.
+                        nullable: true
+                        type: string
+                      url:
+                        description: |-
+                          `s3://bucket/prefix`, `gs://bucket/prefix`, `az://container/prefix` or `file:///folder`.
+                          The job's files go under its id.
+                        type: string
+                    required:
+                    - url
+                    type: object
+                type: object
               id:
                 description: |-
                   Prefix of the job's consumer groups, transactional ids, internal topics and storage paths.
@@ -80,15 +301,119 @@ spec:
                     nullable: true
                     type: object
                   sasl:
+                    description: >-
+                      Exactly one of `password`, `jaasConfig`, `vault`, `awsSecretsManager` and
+                      `oauth`.
                     nullable: true
                     properties:
+                      awsSecretsManager:
+                        description: A secret whose value is JSON, with `username` and `password`.
+                        nullable: true
+                        properties:
+                          credentials:
+                            description: An access key. Without one, the pod's own AWS identity is used.
+                            nullable: true
+                            properties:
+                              accessKeyId:
+                                description: One value of a Secret in the same namespace.
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                type: object
+                              secretAccessKey:
+                                description: One value of a Secret in the same namespace.
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                type: object
+                            required:
+                            - accessKeyId
+                            - secretAccessKey
+                            type: object
+                          endpoint:
+                            nullable: true
+                            type: string
+                          region:
+                            description: The default is the region in an ARN, and else comes from `AWS_REGION`.
+                            nullable: true
+                            type: string
+                          secretId:
+                            description: Its name or ARN.
+                            type: string
+                        required:
+                        - secretId
+                        type: object
+                      jaasConfig:
+                        description: A `sasl.jaas.config` value, or a JAAS file with a `KafkaClient` section.
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
                       mechanism:
                         enum:
+                        - PLAIN
                         - SCRAM-SHA-256
                         - SCRAM-SHA-512
+                        - OAUTHBEARER
                         type: string
+                      oauth:
+                        description: For `OAUTHBEARER`.
+                        nullable: true
+                        properties:
+                          ca:
+                            description: PEM certificates to trust at the endpoint, in place of the system's.
+                            nullable: true
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          clientId:
+                            type: string
+                          clientSecret:
+                            description: One value of a Secret in the same namespace.
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          scope:
+                            nullable: true
+                            type: string
+                          tokenEndpoint:
+                            type: string
+                        required:
+                        - clientId
+                        - clientSecret
+                        - tokenEndpoint
+                        type: object
                       password:
                         description: One value of a Secret in the same namespace.
+                        nullable: true
                         properties:
                           key:
                             type: string
@@ -99,12 +424,68 @@ spec:
                         - name
                         type: object
                       username:
+                        description: With `password`.
+                        nullable: true
                         type: string
+                      vault:
+                        description: A secret of the KV engine, with `username` and `password`.
+                        nullable: true
+                        properties:
+                          address:
+                            type: string
+                          ca:
+                            description: PEM certificates to trust in place of the system's.
+                            nullable: true
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          kubernetes:
+                            description: Logs in with a token of the pod's service account, whose audience is `vault`.
+                            nullable: true
+                            properties:
+                              mount:
+                                description: Where the auth method is. The default is `kubernetes`.
+                                nullable: true
+                                type: string
+                              role:
+                                type: string
+                            required:
+                            - role
+                            type: object
+                          namespace:
+                            nullable: true
+                            type: string
+                          path:
+                            description: As the API has it, such as `secret/data/kafka` for version 2 of the engine.
+                            type: string
+                          token:
+                            description: One value of a Secret in the same namespace.
+                            nullable: true
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - address
+                        - path
+                        type: object
                     required:
                     - mechanism
-                    - password
-                    - username
                     type: object
+                    x-kubernetes-validations:
+                    - rule: "(has(self.password) ? 1 : 0) + (has(self.jaasConfig) ? 1 : 0) + (has(self.vault) ? 1 : 0) + (has(self.awsSecretsManager) ? 1 : 0) + (has(self.oauth) ? 1 : 0) == 1"
+                      message: set exactly one of password, jaasConfig, vault, awsSecretsManager, oauth
                   tls:
                     description: TLS is on by default, and host names are verified.
                     nullable: true
@@ -121,10 +502,94 @@ spec:
                         - key
                         - name
                         type: object
+                      certificate:
+                        description: "For mutual TLS: the client's PEM certificate, with its chain."
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
                       disabled:
                         description: Connects in plain text.
                         nullable: true
                         type: boolean
+                      keyPassword:
+                        description: Of an encrypted `privateKey`, or of the key in a JKS store if it has its own.
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      keyStore:
+                        description: "In place of those two: JKS or PKCS#12."
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      keyStorePassword:
+                        description: One value of a Secret in the same namespace.
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      privateKey:
+                        description: One value of a Secret in the same namespace.
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      trustStore:
+                        description: "In place of `ca`: JKS or PKCS#12."
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      trustStorePassword:
+                        description: One value of a Secret in the same namespace.
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
                     type: object
                 required:
                 - bootstrapServers
@@ -906,7 +1371,7 @@ spec:
                         type: integer
                     type: object
                   encryption:
-                    description: "What wraps the job's data key: exactly one of these fields. There is no plaintext mode."
+                    description: "What wraps the job's data keys: exactly one of `awsKms`, `vault` and `secret`. There is no plaintext mode."
                     properties:
                       awsKms:
                         description: A symmetric key in AWS KMS.
@@ -955,6 +1420,11 @@ spec:
                         required:
                         - keyId
                         type: object
+                      rotateEvery:
+                        description: How old a data key gets before there is a new one. The default is `90d`.
+                        nullable: true
+                        type: string
+                        pattern: ^[0-9]+(ms|s|m|h|d)$
                       secret:
                         description: A master key of at least 32 random bytes.
                         nullable: true
@@ -967,10 +1437,66 @@ spec:
                         - key
                         - name
                         type: object
+                      vault:
+                        description: A key of the transit engine, of an AEAD type such as the default.
+                        nullable: true
+                        properties:
+                          address:
+                            type: string
+                          ca:
+                            description: PEM certificates to trust in place of the system's.
+                            nullable: true
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          key:
+                            type: string
+                          kubernetes:
+                            description: Logs in with a token of the pod's service account, whose audience is `vault`.
+                            nullable: true
+                            properties:
+                              mount:
+                                description: Where the auth method is. The default is `kubernetes`.
+                                nullable: true
+                                type: string
+                              role:
+                                type: string
+                            required:
+                            - role
+                            type: object
+                          mount:
+                            description: Where the engine is. The default is `transit`.
+                            nullable: true
+                            type: string
+                          namespace:
+                            nullable: true
+                            type: string
+                          token:
+                            description: One value of a Secret in the same namespace.
+                            nullable: true
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - address
+                        - key
+                        type: object
                     type: object
                     x-kubernetes-validations:
-                    - rule: "(has(self.awsKms) ? 1 : 0) + (has(self.secret) ? 1 : 0) == 1"
-                      message: set exactly one of awsKms, secret
+                    - rule: "(has(self.awsKms) ? 1 : 0) + (has(self.vault) ? 1 : 0) + (has(self.secret) ? 1 : 0) == 1"
+                      message: set exactly one of awsKms, vault, secret
                   restoreFrom:
                     description: >-
                       Replaces the job's state and offsets with those of a savepoint, once for each
@@ -1028,6 +1554,10 @@ spec:
                             required:
                             - keyId
                             type: object
+                          rotateEvery:
+                            description: How old a data key gets before there is a new one. The default is `90d`.
+                            nullable: true
+                            type: string
                           secret:
                             description: A master key of at least 32 random bytes.
                             nullable: true
@@ -1040,10 +1570,66 @@ spec:
                             - key
                             - name
                             type: object
+                          vault:
+                            description: A key of the transit engine, of an AEAD type such as the default.
+                            nullable: true
+                            properties:
+                              address:
+                                type: string
+                              ca:
+                                description: PEM certificates to trust in place of the system's.
+                                nullable: true
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                type: object
+                              key:
+                                type: string
+                              kubernetes:
+                                description: Logs in with a token of the pod's service account, whose audience is `vault`.
+                                nullable: true
+                                properties:
+                                  mount:
+                                    description: Where the auth method is. The default is `kubernetes`.
+                                    nullable: true
+                                    type: string
+                                  role:
+                                    type: string
+                                required:
+                                - role
+                                type: object
+                              mount:
+                                description: Where the engine is. The default is `transit`.
+                                nullable: true
+                                type: string
+                              namespace:
+                                nullable: true
+                                type: string
+                              token:
+                                description: One value of a Secret in the same namespace.
+                                nullable: true
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                type: object
+                            required:
+                            - address
+                            - key
+                            type: object
                         type: object
                         x-kubernetes-validations:
-                        - rule: "(has(self.awsKms) ? 1 : 0) + (has(self.secret) ? 1 : 0) == 1"
-                          message: set exactly one of awsKms, secret
+                        - rule: "(has(self.awsKms) ? 1 : 0) + (has(self.vault) ? 1 : 0) + (has(self.secret) ? 1 : 0) == 1"
+                          message: set exactly one of awsKms, vault, secret
                       savepoint:
                         description: A Savepoint in the same namespace.
                         nullable: true
@@ -1555,6 +2141,20 @@ spec:
                 items:
                   type: string
                 type: array
+              audit:
+                description: The last entry of an audit log. With it, a log that was cut short is noticed.
+                nullable: true
+                properties:
+                  hash:
+                    type: string
+                  sequence:
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - hash
+                - sequence
+                type: object
               canary:
                 description: An edit of the rules, tried on live records.
                 nullable: true
@@ -1617,7 +2217,7 @@ spec:
                 type: object
               conditions:
                 default: []
-                description: "`Ready`, `Reconciling`, `Stalled` and `RulesMatch`. Their messages say what to do."
+                description: "`Ready`, `Reconciling`, `Stalled`, `RulesMatch` and `Protected`. Their messages say what to do."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1742,6 +2342,51 @@ spec:
                 - purpose
                 - since
                 type: object
+              keys:
+                description: A job's data keys are numbered from 1, and none is ever deleted.
+                nullable: true
+                properties:
+                  active:
+                    default: 0
+                    description: The version that all is written under, and when it was made.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  created:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  next:
+                    description: One that is on its way to all workers.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  request:
+                    description: The last value of the annotation `culvert.dev/rotate-key` that was acted on.
+                    nullable: true
+                    type: string
+                  savepoints:
+                    default: []
+                    description: Those that the job's Savepoints need.
+                    items:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    type: array
+                  state:
+                    default: []
+                    description: Those that the state in storage and in the shuffle topics may still need.
+                    items:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    type: array
+                type: object
               lastSavepoint:
                 description: The last one that was completed.
                 nullable: true
@@ -1749,6 +2394,13 @@ spec:
                   error:
                     nullable: true
                     type: string
+                  keyVersions:
+                    default: []
+                    items:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    type: array
                   name:
                     type: string
                   sizeBytes:
@@ -1787,6 +2439,15 @@ spec:
                   - generation
                   - name
                   type: object
+                type: array
+              masterKeys:
+                default: []
+                description: >-
+                  The master keys that the job needs, as the spec named them. An earlier one can
+                  be revoked once it is gone from here.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               observedGeneration:
                 default: 0
@@ -1991,6 +2652,13 @@ spec:
                   error:
                     nullable: true
                     type: string
+                  keyVersions:
+                    default: []
+                    items:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    type: array
                   name:
                     type: string
                   sizeBytes:

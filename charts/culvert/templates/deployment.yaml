@@ -1,5 +1,5 @@
 {{- $workers := merge (dict) .Values.workers (dict "image" (include "culvert.image" .)) }}
-{{- $settings := dict "workers" $workers "allowedKmsEndpoints" .Values.allowedKmsEndpoints "watchNamespace" (.Values.watchNamespace | default nil) }}
+{{- $settings := dict "workers" $workers "watchNamespace" (.Values.watchNamespace | default nil) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

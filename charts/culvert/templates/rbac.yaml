@@ -5,7 +5,6 @@ metadata:
   name: {{ include "culvert.name" . }}
   namespace: {{ .Release.Namespace }}
   labels: {{- include "culvert.labels" . | nindent 4 }}
-  annotations: {{ toJson .Values.operator.serviceAccountAnnotations }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $role }}
@@ -42,10 +41,10 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, create, patch]
-  # It checks the Secrets that jobs name, and stores wrapped keys. It cannot list or change any.
+  # It checks the Secrets that jobs name. It cannot list, create or change any.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, create]
+    verbs: [get]
   # It annotates workers to hand them news, deletes those of an old revision, and runs check pods.
   - apiGroups: [""]
     resources: [pods]

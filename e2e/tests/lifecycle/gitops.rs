@@ -12,7 +12,7 @@ fn a_synced_job_has_no_diff_and_causes_no_writes_beside_a_broken_one() {
     let mut broken = job.manifest.only("StreamJob");
     (broken.0[0]["metadata"]["name"], broken.spec_mut()["pod"]) =
         (json!("broken"), json!({"labels": {"not a name": "x"}}));
-    let manifest = Manifest([job.manifest.0.clone(), savepoints::savepoint("first", "Delete").0].concat());
+    let manifest = Manifest([job.manifest.0.clone(), savepoint("first", "Delete").0].concat());
     job.cluster.apply(&Manifest([broken.0, manifest.0.clone()].concat()));
     job.cluster.wait_for_reason("savepoint/first", "Completed");
     job.cluster.wait_for_reason("streamjob/broken", "ApplyFailed");
@@ -59,7 +59,7 @@ fn a_bad_spec_is_rejected_on_apply() {
         ),
         ("spend", "StreamJob", "", "parallelism", json!({"min": 3, "max": 2}), "min must not exceed max"),
         ("spend", "StreamJob", "/state", "restoreFrom", both, "exactly one of savepoint, url"),
-        ("spend", "StreamJob", "/state", "encryption", json!({}), "exactly one of awsKms, secret"),
+        ("spend", "StreamJob", "/state", "encryption", json!({}), "exactly one of awsKms, vault, secret"),
         ("payments", "MaskingRule", "", "rules", json!([]), "nothing would be masked"),
         ("payments", "MaskingRule", "/rules/1", "detect", json!(["Email"]), "at most one of detect"),
         ("payments", "MaskingRule", "/rules/0/action", "remove", json!({}), "exactly one of replace"),
@@ -68,7 +68,7 @@ fn a_bad_spec_is_rejected_on_apply() {
         manifest.spec_of(kind).pointer_mut(parent).unwrap()[field] = value;
         assert!(refusal(&manifest).contains(message), "{message}: {}", refusal(&manifest));
     }
-    let mut savepoint = savepoints::savepoint("fixed", "Retain");
+    let mut savepoint = savepoint("fixed", "Retain");
     cluster.apply(&savepoint);
     savepoint.spec_of("Savepoint")["job"] = json!("another");
     assert!(refusal(&savepoint).contains("job is immutable"));

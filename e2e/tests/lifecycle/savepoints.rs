@@ -6,21 +6,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-pub fn savepoint(name: &str, policy: &str) -> Manifest {
-    let spec = json!({"job": "spend", "deletionPolicy": policy});
-    Manifest(vec![
-        json!({"apiVersion": "culvert.dev/v1alpha1", "kind": "Savepoint", "metadata": {"name": name}, "spec": spec}),
-    ])
-}
-
 impl Running {
-    fn take(&self, name: &str, policy: &str) -> String {
-        let resource = format!("savepoint/{name}");
-        self.cluster.apply(&savepoint(name, policy));
-        self.cluster.wait_for_reason(&resource, "Completed");
-        self.cluster.get(&resource)["status"]["url"].as_str().unwrap().to_owned()
-    }
-
     /// Those that have files in storage.
     fn savepoint_folders(&self) -> BTreeSet<String> {
         let folder =
@@ -33,7 +19,7 @@ impl Running {
 fn a_savepoint_restores_into_a_new_job_after_the_old_one_and_its_topics_are_gone() {
     let _turn = beside_others();
     let (job, feeder) = Running::start("old-home", 2);
-    let url = job.take("moving", "Retain");
+    let url = job.cluster.take_savepoint("moving", "Retain");
     job.ledger.wait_for_results();
     job.cluster.kubectl(&["delete", "savepoint/moving"]).unwrap();
     job.delete();
@@ -105,7 +91,7 @@ fn savepoints_are_scheduled_expired_deleted_and_restored_by_name() {
     let mut rows = |count: usize| Vec::from_iter(sink.wait_for(count).texts().into_iter().map(str::to_owned));
     job.ledger.send(&job.broker, 1..2);
     rows(1);
-    job.take("one", "Retain");
+    job.cluster.take_savepoint("one", "Retain");
     job.ledger.send(&job.broker, 2..3);
     rows(2);
     job.attempt("SavepointMissing", |spec| spec["state"]["restoreFrom"] = json!({"savepoint": "none-such"}));

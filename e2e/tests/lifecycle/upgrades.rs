@@ -30,15 +30,10 @@ fn an_upgrade_keeps_state_and_one_that_cannot_work_leaves_the_job_running() {
     });
     assert!(message.contains("uthentication"), "{message}");
     // It may look at the topics, and write to none.
-    job.broker.allow(
-        "spend",
-        "prefixed",
-        "topic",
-        &["upgrades-".into(), format!("{}.", job.id)],
-        &["Read", "DescribeConfigs"],
-    );
+    let topics = format!("--topic=upgrades- --topic={}. --resource-pattern-type=prefixed", job.id);
+    job.broker.allow(&["spend"], &format!("{topics} --operation=Read --operation=DescribeConfigs"));
     let message = job.attempt("CheckFailed", |spec| spec["kafka"] = login.spec()["kafka"].clone());
-    assert!(message.contains("Write the topic `upgrades-"), "{message}");
+    assert!(message.contains("lacks Write on the topic `upgrades-"), "{message}");
     let message = job.attempt("IncompatibleChange", |spec| {
         spec["steps"][2]["aggregate"]["window"]["tumbling"]["size"] = json!("1h")
     });
@@ -124,7 +119,7 @@ fn the_operator_can_be_killed_upgraded_or_absent() {
     Operator::install(&["watchNamespace=killed", "workers.pod.labels.release=next"]);
     wait_for("the old replicas to go", || holds(Operator::pods().len() == 2, Operator::pods()));
     outside.apply(&Manifest::example("payments").only("MaskingRule"));
-    job.cluster.apply(&savepoints::savepoint("watched", "Retain"));
+    job.cluster.apply(&savepoint("watched", "Retain"));
     job.cluster.wait_for_reason("savepoint/watched", "Completed");
     assert_eq!(outside.get("maskingrule/payments-pii")["status"]["observedGeneration"], -1);
     assert!(kubectl(&["get", "clusterrole/culvert-operator"]).is_err());

@@ -5,16 +5,17 @@ use std::collections::BTreeSet;
 use culvert_crds::StreamJobSpec;
 use culvert_plan::protocol::{MOUNT_ROOT, Trouble};
 use culvert_plan::rules::{Rules, Source, check_masks, sources};
-use culvert_plan::{JobName, MasterKey, Plan, Problem, RestoreSource, Storage, check_job, digest, read_spec};
+use culvert_plan::{JobName, Plan, Problem, RestoreSource, Storage, check_job, digest, read_spec};
 
 use super::Job;
-use super::observe::{Key, Observed};
-use crate::settings::Settings;
+use super::observe::Observed;
 
 pub struct Checked {
     /// Without what can change while the same pods run.
     pub spec: StreamJobSpec,
     pub plan: Plan,
+    /// What was taken out.
+    pub settings: serde_json::Value,
 }
 
 /// A spec that has all that it needs.
@@ -31,46 +32,69 @@ pub fn materials(rules: &Rules) -> BTreeSet<Source> {
 }
 
 /// The offline checks, and those that only a cluster needs.
-pub fn check(name: &JobName, spec: &serde_json::Value, settings: &Settings) -> Result<Checked, Trouble> {
+pub fn check(name: &JobName, spec: &serde_json::Value) -> Result<Checked, Trouble> {
     let checked = read_spec(spec).and_then(|mut spec| {
         let plan = check_job(name, &spec)?;
         plan.check_for_kafka()?;
-        (spec.parallelism, spec.suspend, spec.upgrade) = (None, None, None);
-        spec.state.iter_mut().for_each(|state| state.savepoints = None);
-        cluster_problem(&plan, settings).map_or(Ok(Checked { spec, plan }), Err)
+        let savepoints = spec.state.as_mut().and_then(|state| state.savepoints.take());
+        let (parallelism, suspend, upgrade) = (spec.parallelism.take(), spec.suspend.take(), spec.upgrade.take());
+        let settings = serde_json::json!({"parallelism": parallelism, "suspend": suspend, "upgrade": upgrade, "savepoints": savepoints});
+        cluster_problem(&plan).map_or(Ok(Checked { spec, plan, settings }), Err)
     });
     checked.map_err(|problem| Trouble::new("InvalidSpec", problem))
 }
 
-fn cluster_problem(plan: &Plan, settings: &Settings) -> Option<Problem> {
-    let state = plan.state.as_ref()?;
-    match (&state.storage, &state.master_key) {
-        (Storage::Folder { claim_name: None, .. }, _) => Some(Problem::new(
-            "spec.state.storage.claimName",
-            "file:// needs a volume that all workers share",
-        )),
-        (Storage::Folder { path, .. }, _) if path.starts_with(MOUNT_ROOT) => {
-            Some(Problem::new("spec.state.storage.url", format!("{MOUNT_ROOT} holds the worker's own files")))
+fn cluster_problem(plan: &Plan) -> Option<Problem> {
+    let (state, audit) = (plan.state.as_ref(), plan.audit.as_ref());
+    let storages = state
+        .map(|it| ("spec.state.storage", &it.storage))
+        .into_iter()
+        .chain(audit.map(|it| ("spec.audit.storage", &it.storage)));
+    for (field, storage) in storages {
+        match storage {
+            Storage::Folder { claim_name: None, .. } => {
+                return Some(
+                    Problem::new("claimName", "file:// needs a volume that all workers share").under(field),
+                );
+            }
+            Storage::Folder { path, .. } if path.starts_with(MOUNT_ROOT) => {
+                return Some(
+                    Problem::new("url", format!("{MOUNT_ROOT} holds the worker's own files")).under(field),
+                );
+            }
+            _ => {}
         }
-        (Storage::Folder { path, .. }, _)
-            if state.restore.as_ref().is_some_and(|restore| match &restore.from {
-                RestoreSource::Url(url) => !matches!(state.storage.at(url), Ok(Storage::Folder { path: inner, .. }) if inner.starts_with(path)),
-                RestoreSource::Savepoint(_) => false,
-            }) =>
-        {
-            Some(Problem::new("spec.state.restoreFrom.url", "must lie under state.storage.url, as workers mount nothing else"))
-        }
-        // Requests signed by the operator could be replayed by whoever runs the endpoint.
-        (_, MasterKey::AwsKms(kms))
-            if kms.credentials.is_none()
-                && kms.endpoint.as_ref().is_some_and(|url| !settings.allowed_kms_endpoints.contains(url)) =>
-        {
-            let message =
-                "needs `credentials` of the job's own, or an entry in the chart's allowedKmsEndpoints";
-            Some(Problem::new("spec.state.encryption.awsKms.endpoint", message))
-        }
-        _ => None,
     }
+    let (storage @ Storage::Folder { path, .. }, RestoreSource::Url(url)) =
+        (&state?.storage, &plan.restore()?.from)
+    else {
+        return None;
+    };
+    let is_inside =
+        matches!(storage.at(url), Ok(Storage::Folder { path: inner, .. }) if inner.starts_with(path));
+    (!is_inside).then(|| {
+        Problem::new(
+            "spec.state.restoreFrom.url",
+            "must lie under state.storage.url, as workers mount nothing else",
+        )
+    })
+}
+
+/// Master keys change under running pods, as long as those have the mounts for it.
+fn revision_digest(Checked { spec, plan, .. }: &Checked, rules: &Rules) -> String {
+    let mut spec = serde_json::json!(spec);
+    ["/state/encryption", "/audit/encryption"]
+        .into_iter()
+        .for_each(|field| drop(spec.pointer_mut(field).map(serde_json::Value::take)));
+    digest(&(spec, plan.secrets(), plan.needs_pod_token(), Vec::from_iter(rules.materials.keys())))
+}
+
+/// Whether two ids would share a topic, a group or a transactional id.
+pub fn ids_clash(one: &str, other: &str) -> bool {
+    let extends = |long: &str, short: &str| {
+        long.strip_prefix(short).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    };
+    extends(one, other) || extends(other, one)
 }
 
 pub fn admit<'a>(job: &'a Job, seen: &Observed) -> Result<Desired<'a>, Trouble> {
@@ -103,12 +127,13 @@ pub fn admit<'a>(job: &'a Job, seen: &Observed) -> Result<Desired<'a>, Trouble> 
             format!("the {object} is not this job's; remove it, or rename the job"),
         ));
     }
-    match &seen.key {
-        Key::Failed(cause) => Err(Trouble::new("KeyUnavailable", cause)),
-        _ => Ok(Desired {
-            checked,
-            digest: digest(&(&checked.spec, Vec::from_iter(newest.materials.keys()))),
-            newest,
-        }),
+    if seen.is_id_taken {
+        // The other job may be another tenant's, so it is not named.
+        let message = format!(
+            "another StreamJob has the id `{}`, or one that differs only after a dot; apply this one with another spec.id",
+            plan.id
+        );
+        return Err(Trouble::new("IdTaken", message));
     }
+    Ok(Desired { checked, digest: revision_digest(checked, &newest), newest })
 }

@@ -17,7 +17,7 @@ pub async fn apply(cluster: &Cluster, namespace: &str, actions: &[Action]) -> ku
     let api = |kind: Kind| cluster.api(&kind.resource(), namespace);
     for action in actions {
         match action {
-            Action::Apply(object) if matches!(object.kind, Kind::Secret | Kind::Pod) => {
+            Action::Apply(object) if object.kind == Kind::Pod => {
                 let body = serde_json::from_value(object.body.clone()).map_err(kube::Error::SerdeError)?;
                 unless(&[409], api(object.kind).create(&PostParams::default(), &body).await)?;
             }

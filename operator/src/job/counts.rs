@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use culvert_crds::{RecordCounts, RuleStatus, StreamJobStatus};
+use culvert_crds::{AuditHead, RecordCounts, RuleStatus, StreamJobStatus};
 use culvert_plan::protocol::{Counts, RuleCounts, Trouble};
 
 use super::decide::Pass;
@@ -69,10 +69,21 @@ impl Pass<'_> {
         Some(StreamJobStatus {
             rules: rules.map(sum).collect(),
             records: records(seen),
+            audit: self
+                .reports()
+                .filter_map(|worker| worker.audit.clone())
+                .chain(self.status.audit.clone())
+                .filter(is_plausible)
+                .max(),
             watermark: seen.pods.iter().find_map(|pod| pod.status.as_ref()?.watermark.clone()),
             ..self.status.clone()
         })
     }
+}
+
+/// A job chooses its workers' image, so their answers are bounded.
+fn is_plausible(head: &AuditHead) -> bool {
+    head.sequence < 1 << 40 && head.hash.len() == 64
 }
 
 /// What is worth a write, however long the job has been settled.

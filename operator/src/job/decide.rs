@@ -68,9 +68,11 @@ pub fn decide(job: &Job, seen: &Observed, defaults: &WorkerDefaults, now: Timest
     pass.take_savepoints();
     pass.release_stray_pauses();
     pass.scale();
+    pass.follow_keys();
     let is_delivered = pass.render(desired.as_ref().ok(), &rollout, refusal.is_some());
     let look_again = pass.judge_health(refusal, is_delivered);
     pass.count();
+    pass.judge_protection();
     Decision { status: pass.status, actions: pass.actions, look_again }
 }
 

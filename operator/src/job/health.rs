@@ -36,7 +36,11 @@ impl Pass<'_> {
             // A touch can come before the kubelet has heard of the change.
             _ if self.actions.iter().any(|action| matches!(action, Action::Apply(_))) => 3 * WHILE_PAUSED,
             (Some(_), _) | (_, Health::Reconciling) => Duration::from_secs(1),
-            _ if !self.actions.is_empty() => Duration::from_secs(1),
+            _ if !self.actions.is_empty()
+                || self.status.keys.as_ref().is_some_and(|keys| keys.next.is_some()) =>
+            {
+                Duration::from_secs(1)
+            }
             (_, Health::Stalled) => Duration::from_secs(if phase == Phase::Suspended { 30 } else { 5 }),
             _ if phase == Phase::Suspended => Duration::from_secs(600),
             _ => Duration::from_secs(
@@ -93,6 +97,16 @@ impl Pass<'_> {
                     "{ready} of {wanted} workers are ready; if this lasts, see the events of the StatefulSet `{name}` and its pods"
                 );
                 on_its_way(Phase::Starting, "WorkersStarting", &message)
+            }
+            _ if self.job.checked.as_ref().is_ok_and(|it| !self.earlier_keys(&it.spec).is_empty()) => {
+                match self.warning() {
+                    Some(why) => stalled(Phase::Degraded, why, ". The job still needs the master key before"),
+                    None => on_its_way(
+                        Phase::Running,
+                        "Rewrapping",
+                        "the data keys are being wrapped under the new master key",
+                    ),
+                }
             }
             (_, Some((CanaryPhase::HeldBack, message))) => stalled(
                 Phase::Degraded,

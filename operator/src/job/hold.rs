@@ -79,7 +79,8 @@ impl Pass<'_> {
             self.status.hold.take_if(|_| all_rest || age >= TRY_FOR.min(timeout))?;
             return Some(if workers.iter().any(rests) { Ending::Paused } else { Ending::NotPaused });
         };
-        let saved = workers.iter().find_map(|worker| worker.saved.filter(|(id, _)| *id == hold.id));
+        let saved =
+            workers.iter().find_map(|worker| worker.saved.clone().filter(|saved| saved.hold == hold.id));
         let failure =
             workers.iter().find_map(|worker| worker.failed.clone().filter(|(id, _)| *id == hold.id));
         let is_stuck = match hold.purpose {
@@ -95,13 +96,16 @@ impl Pass<'_> {
             time: hold.since.clone(),
             url: None,
             size_bytes: None,
+            key_versions: Vec::new(),
             error: None,
         };
         let ending = match (saved.zip(running), failure) {
-            (Some(((_, bytes), root)), _)
+            (Some((saved, root)), _)
                 if all_rest || hold.purpose == HoldPurpose::Savepoint || age >= timeout =>
             {
-                (outcome.url, outcome.size_bytes) = (Some(format!("{root}{folder}")), bytes.try_into().ok());
+                (outcome.url, outcome.size_bytes) =
+                    (Some(format!("{root}{folder}")), saved.bytes.try_into().ok());
+                outcome.key_versions = saved.key_versions;
                 self.status.last_savepoint = Some(outcome.clone());
                 Ending::Saved(format!("{root}{folder}"))
             }

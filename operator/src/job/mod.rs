@@ -6,6 +6,7 @@ mod counts;
 mod decide;
 mod health;
 mod hold;
+mod keys;
 mod observe;
 mod render;
 mod rollout;
@@ -34,7 +35,6 @@ use kube::runtime::{WatchStreamExt, watcher};
 use crate::cluster::{Cluster, status_of, untyped};
 use crate::control::{cached, log_failure, never_fails};
 use crate::objects::{JOB_LABEL, Owner};
-use crate::settings::Settings;
 
 /// A StreamJob, as far as the offline checks can take it.
 struct Job {
@@ -43,20 +43,17 @@ struct Job {
     checked: Result<admit::Checked, culvert_plan::protocol::Trouble>,
     /// It holds even if the rest of the spec is wrong.
     suspends: bool,
+    /// The value of [`keys::ROTATE_ANNOTATION`].
+    rotation: Option<String>,
     status: StreamJobStatus,
 }
 
 impl Job {
-    fn new(
-        owner: Owner,
-        generation: i64,
-        spec: &serde_json::Value,
-        status: StreamJobStatus,
-        settings: &Settings,
-    ) -> Job {
+    fn new(owner: Owner, generation: i64, spec: &serde_json::Value, status: StreamJobStatus) -> Job {
         Job {
-            checked: admit::check(&owner.job, spec, settings),
+            checked: admit::check(&owner.job, spec),
             suspends: spec["suspend"] == true,
+            rotation: None,
             owner,
             generation,
             status,
@@ -96,9 +93,10 @@ pub fn start(
                 .filter_map(|job| job_named(&job.name_any(), job.namespace())),
         )
     };
+    let stores = (jobs.clone(), savepoints);
     let pass = move |job: Arc<DynamicObject>, cluster: Arc<Cluster>| {
-        let savepoints = savepoints.clone();
-        async move { cluster.retries.around(&job, reconcile(&job, &cluster, &savepoints)).await }
+        let stores = stores.clone();
+        async move { cluster.retries.around(&job, reconcile(&job, &cluster, &stores)).await }
     };
     let controller = Controller::for_stream_with(
         changes.predicate_filter(spec_of, Default::default()),
@@ -118,7 +116,7 @@ pub fn start(
 async fn reconcile(
     object: &DynamicObject,
     cluster: &Cluster,
-    savepoints: &Store<Savepoint>,
+    (jobs, savepoints): &(Store<DynamicObject>, Store<Savepoint>),
 ) -> kube::Result<Action> {
     if object.metadata.deletion_timestamp.is_some() {
         return Ok(Action::await_change());
@@ -130,14 +128,10 @@ async fn reconcile(
         let name = JobName { namespace: object.namespace().unwrap_or_default(), name: object.name_any() };
         let (owner, generation) =
             (Owner { job: name, uid: object.uid().unwrap_or_default() }, object.metadata.generation);
-        let job = Job::new(
-            owner,
-            generation.unwrap_or_default(),
-            &object.data["spec"],
-            status_of(object),
-            &cluster.settings,
-        );
-        let (seen, _turn) = observe::observe(cluster, &job, savepoints, turn).await?;
+        let job = Job::new(owner, generation.unwrap_or_default(), &object.data["spec"], status_of(object));
+        let job = Job { rotation: object.annotations().get(keys::ROTATE_ANNOTATION).cloned(), ..job };
+        let (mut seen, _turn) = observe::observe(cluster, &job, savepoints, turn).await?;
+        seen.is_id_taken = observe::is_id_taken(object, &jobs.state());
         let decision = decide::decide(&job, &seen, &cluster.settings.workers, Timestamp::now());
         if decision.status != job.status || !decision.actions.is_empty() {
             // Also when it has not changed: it fails if the job was read stale, and then nothing is done.

@@ -5,10 +5,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use culvert_crds::{MaskingRule, Savepoint};
-use culvert_keys::{KeyService, WrappedKey};
 use culvert_plan::protocol::{CONFIG_FILE, STATUS_PATH, STATUS_PORT, Trouble, WorkerConfig, WorkerStatus};
 use culvert_plan::rules::Source;
-use culvert_plan::{Plan, SecretValues, check_job};
+use culvert_plan::{JobName, Plan, SecretValues, check_job};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DynamicObject, ListParams};
@@ -19,7 +18,7 @@ use serde_json::Value;
 use tokio::sync::SemaphorePermit;
 
 use super::Job;
-use super::admit::admit;
+use super::admit::ids_clash;
 use crate::acceptance::{self, Accepted};
 use crate::cluster::{Cluster, untyped};
 use crate::objects::{APPLIED_ANNOTATION, JOB_LABEL, Kind, REVISION_LABEL, WORKLOAD_FILE, Workload};
@@ -33,7 +32,9 @@ pub struct Observed {
     pub rules: BTreeMap<String, Result<Accepted, Trouble>>,
     pub secrets: SecretValues,
     pub missing_secrets: BTreeSet<String>,
-    pub key: Key,
+    /// Of the Secrets that the spec names.
+    pub secret_versions: Vec<String>,
+    pub is_id_taken: bool,
     /// The digest that each of the job's objects was last applied with.
     pub applied: BTreeMap<(Kind, String), String>,
     /// An object of someone else's that has the name of one of the job's.
@@ -65,16 +66,6 @@ pub struct SeenSet {
 }
 
 #[derive(Clone, Default)]
-pub enum Key {
-    /// There is one already, or the job has no use for one yet.
-    #[default]
-    NotNeeded,
-    /// It means nothing until it is stored.
-    Generated(WrappedKey),
-    Failed(String),
-}
-
-#[derive(Clone, Default)]
 pub struct SeenPod {
     pub name: String,
     pub uid: String,
@@ -97,7 +88,7 @@ impl SeenPod {
     }
 }
 
-/// It gives its turn up while it waits for anyone but Kubernetes.
+/// It gives its turn up while it waits for workers.
 pub async fn observe<'a>(
     cluster: &'a Cluster,
     job: &Job,
@@ -119,30 +110,18 @@ pub async fn observe<'a>(
         }
     }
     for wanted in plan.iter().flat_map(|plan| plan.secrets()) {
-        let Some(mut values) = cluster.values(namespace, &Source::Secret(wanted.clone())).await? else {
+        let Some((mut values, version)) = cluster.values(namespace, &Source::Secret(wanted.clone())).await?
+        else {
             seen.missing_secrets.insert(wanted.name.clone());
             continue;
         };
+        seen.secret_versions.push(version);
         if let Some(value) = values.remove(&wanted.key) {
             seen.secrets.insert(wanted, value);
         }
     }
-    let master_key = plan.and_then(|plan| plan.state.as_ref()).map(|state| &state.master_key).filter(|key| {
-        // A job that has run cannot change its master key.
-        let running =
-            job.status.revision.as_ref().and_then(|it| seen.revisions.get(&it.name)?.plan.state.as_ref());
-        let is_refused =
-            job.status.has_run && running.is_some_and(|state| state.master_key.identity() != key.identity());
-        let is_there = seen.applied.contains_key(&(Kind::Secret, owner.key_name(key)));
-        !is_there && !is_refused && !job.suspends && admit(job, &seen).is_ok()
-    });
-    if master_key.is_some() || !pods.is_empty() {
+    if !pods.is_empty() {
         drop(turn);
-        if let Some(master_key) = master_key {
-            let key =
-                async { KeyService::new(&owner.job, master_key, &seen.secrets).await?.generate().await };
-            seen.key = key.await.map_or_else(|error| Key::Failed(error.to_string()), Key::Generated);
-        }
         seen.pods = join_all(pods.iter().map(|pod| look_at(cluster, pod))).await;
         seen.check_pod = seen.pods.extract_if(.., |pod| pod.name == owner.check_name()).next();
         turn = cluster.turn().await;
@@ -150,16 +129,35 @@ pub async fn observe<'a>(
     Ok((seen, turn))
 }
 
+/// Of jobs whose ids clash, one that has run keeps its id, and else the oldest.
+pub fn is_id_taken(job: &DynamicObject, all: &[Arc<DynamicObject>]) -> bool {
+    let id = |job: &DynamicObject| {
+        JobName { namespace: job.namespace().unwrap_or_default(), name: job.name_any() }
+            .id(job.data["spec"]["id"].as_str())
+    };
+    let rank = |job: &DynamicObject| {
+        (
+            job.data["status"]["hasRun"] != true,
+            job.data["status"]["revision"].is_null(),
+            job.creation_timestamp(),
+            job.uid(),
+        )
+    };
+    let (own_id, own_rank) = (id(job), rank(job));
+    // Two default ids never clash.
+    let has_own_id = |job: &DynamicObject| job.data["spec"]["id"].is_string();
+    let others = all
+        .iter()
+        .filter(|other| other.metadata.uid != job.metadata.uid && (has_own_id(job) || has_own_id(other)));
+    others.into_iter().any(|other| ids_clash(&own_id, &id(other)) && rank(other) < own_rank)
+}
+
 impl Observed {
     /// These reads are live. Returns the job's pods.
     async fn read_objects(&mut self, cluster: &Cluster, job: &Job) -> kube::Result<Vec<Pod>> {
         let (owner, namespace) = (&job.owner, &job.owner.job.namespace);
-        let master_key =
-            job.checked.iter().flat_map(|checked| &checked.plan.state).map(|state| &state.master_key);
-        let named =
-            [Kind::Service, Kind::StatefulSet, Kind::PodDisruptionBudget].map(|kind| (kind, owner.name()));
         for (kind, name) in
-            Vec::from_iter(named.into_iter().chain(master_key.map(|key| (Kind::Secret, owner.key_name(key)))))
+            [Kind::Service, Kind::StatefulSet, Kind::PodDisruptionBudget].map(|kind| (kind, owner.name()))
         {
             match cluster.api(&kind.resource(), namespace).get_opt(&name).await? {
                 Some(object) if object.labels().get(JOB_LABEL) == Some(&owner.job.name) => {
@@ -198,7 +196,7 @@ impl Observed {
                     revision: text(&spec["template"]["metadata"]["labels"][REVISION_LABEL]),
                 });
             }
-            Kind::Secret | Kind::Service | Kind::PodDisruptionBudget | Kind::Pod => {}
+            Kind::Service | Kind::PodDisruptionBudget | Kind::Pod => {}
         }
     }
 

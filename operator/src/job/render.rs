@@ -7,9 +7,9 @@ use culvert_plan::rules::Rules;
 
 use super::admit::{Desired, materials};
 use super::decide::{Action, Pass};
-use super::observe::{Key, Stored};
+use super::observe::Stored;
 use super::rollout::{Rollout, generations};
-use crate::objects::{self, Kind, Object, Workload};
+use crate::objects::{self, Kind, Mounts, Object, Workload};
 
 impl Pass<'_> {
     /// Returns whether the workers have all that their ConfigMap says. The order of the actions is
@@ -22,8 +22,15 @@ impl Pass<'_> {
         self.status.workers =
             if is_stopped || self.status.revision.is_none() { 0 } else { self.status.scaling.workers };
         let (delete, later) = (self.delete_savepoints(is_refused), std::mem::take(&mut self.actions));
-        let orders =
-            Orders { waits: false, hold: self.hold_order(), released: self.status.released_hold, delete };
+        let (keys, audit) = (self.key_orders(), self.status.audit.clone());
+        let orders = Orders {
+            waits: false,
+            hold: self.hold_order(),
+            released: self.status.released_hold,
+            delete,
+            keys,
+            audit,
+        };
         let running = self.status.revision.clone().and_then(|revision| {
             let mut next = self.stored_or_new(&revision, desired, rollout)?;
             let rules = rollout.rules_within(&next);
@@ -40,17 +47,14 @@ impl Pass<'_> {
         }
         let target = upgrade.and_then(|upgrade| {
             let next = self.stored_or_new(&upgrade.to, desired, rollout)?;
-            let (rules, orders) =
-                (rollout.rules_for(&next.plan), Orders { waits: true, ..Orders::default() });
+            let (rules, orders) = (
+                rollout.rules_for(&next.plan),
+                Orders { waits: true, keys, audit: self.status.audit.clone(), ..Orders::default() },
+            );
             let (target, has_arrived) = self.publish(&upgrade.to, next, rules, orders);
             is_delivered &= has_arrived;
             Some(target)
         });
-        if let (Key::Generated(key), Some(state)) =
-            (&seen.key, self.plan().and_then(|plan| plan.state.as_ref()))
-        {
-            self.actions.insert(0, Action::Apply(objects::key_secret(owner, &state.master_key, key)));
-        }
         if seen.foreign.is_none() {
             self.ensure(objects::service(owner), false);
             self.run_workers(
@@ -78,13 +82,20 @@ impl Pass<'_> {
         desired: Option<&Desired>,
         rollout: &Rollout,
     ) -> Option<Stored> {
-        if let Some(stored) = self.seen.revisions.get(&revision.name) {
-            return Some(stored.clone());
+        let desired = desired.filter(|desired| desired.digest == revision.digest);
+        if let Some(mut stored) = self.seen.revisions.get(&revision.name).cloned() {
+            if let Some(Desired { checked, .. }) = desired {
+                (stored.config.spec, stored.plan) = (checked.spec.clone(), checked.plan.clone());
+            }
+            return Some(stored);
         }
-        let Desired { checked, newest, .. } = desired.filter(|desired| desired.digest == revision.digest)?;
+        let Desired { checked, newest, .. } = desired?;
         let (job, rules) = (self.job.owner.job.clone(), rollout.rules_for(&checked.plan));
         // Both those in use and those that a canary is to try.
-        let mounts = &materials(&rules) | &materials(newest);
+        let mounts = Mounts {
+            materials: &materials(&rules) | &materials(newest),
+            earlier_keys: self.earlier_master_keys(&checked.spec),
+        };
         let workload = Workload::new(
             (&self.job.owner, revision),
             (&checked.spec, &checked.plan),
@@ -100,6 +111,9 @@ impl Pass<'_> {
             version: CONFIG_VERSION,
             job,
             spec,
+            earlier_keys: Vec::new(),
+            secrets_version: String::new(),
+            settings: Default::default(),
             opening: None,
             rules,
             rules_generation,
@@ -121,6 +135,15 @@ impl Pass<'_> {
         config.rules_generation +=
             i64::from((&rules.specs, &rules.materials) != (&config.rules.specs, &config.rules.materials));
         (config.rules, config.orders, config.opening) = (rules, orders, revision.opening.clone());
+        (config.earlier_keys, config.secrets_version) =
+            (self.earlier_keys(&config.spec), digest(&self.seen.secret_versions));
+        // Another place has another log.
+        if self.running().is_some_and(|running| running.plan.audit_place() != next.plan.audit_place()) {
+            config.orders.audit = None;
+        }
+        if let Ok(checked) = &self.job.checked {
+            config.settings = checked.settings.clone();
+        }
         let is_edited = self.seen.revisions.get(&revision.name).is_none_or(|stored| stored.config != *config);
         self.ensure(objects::config_map(&self.job.owner, &revision.name, config, &next.workload), is_edited);
         let (digest, mut is_delivered) = (digest(config), true);

@@ -123,7 +123,7 @@ impl<'a> Pass<'a> {
 
     /// The outcome stays in the job's status until its Savepoint is seen to have it.
     fn record_outcome(&mut self) {
-        let Some(SavepointOutcome { name, uid, time, url, size_bytes, error }) =
+        let Some(SavepointOutcome { name, uid, time, url, size_bytes, key_versions, error }) =
             self.status.unrecorded_savepoint.clone()
         else {
             return;
@@ -147,7 +147,10 @@ impl<'a> Pass<'a> {
                         status(savepoint, SavepointPhase::Failed, Health::Stalled, &why, self.now)
                     }
                 };
-                self.report(savepoint, SavepointStatus { time: Some(time), url, size_bytes, ..ended });
+                self.report(
+                    savepoint,
+                    SavepointStatus { time: Some(time), url, size_bytes, key_versions, ..ended },
+                );
             }
             _ => self.status.unrecorded_savepoint = None,
         }

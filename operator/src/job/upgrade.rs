@@ -248,6 +248,9 @@ impl Pass<'_> {
             },
             UpgradePhase::Restoring if self.is_restored(&name, plan) => {
                 // The point of no return.
+                self.status.audit.take_if(|_| plan.audit_place() != running.plan.audit_place());
+                // The keys of a job without state are those of its audit log.
+                self.status.keys.take_if(|_| plan.state.is_none() || running.plan.state.is_none());
                 (self.status.revision, self.status.upgrade, self.status.suspension) =
                     (Some(upgrade.to), None, None);
                 self.release();

@@ -3,16 +3,15 @@
 mod workload;
 
 use culvert_crds::API_VERSION;
-use culvert_keys::WrappedKey;
-use culvert_plan::protocol::{CONFIG_FILE, KEY_FILE, STATUS_PORT, WorkerConfig};
-use culvert_plan::{JobName, MasterKey, digest};
+use culvert_plan::protocol::{CONFIG_FILE, STATUS_PORT, WorkerConfig};
+use culvert_plan::{JobName, digest};
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::ApiResource;
 use serde_json::{Value, json};
 
-pub use workload::{Workload, check_pod, stateful_set};
+pub use workload::{Mounts, Workload, check_pod, stateful_set};
 
 use crate::cluster::untyped;
 
@@ -29,7 +28,6 @@ pub const APPLIED_ANNOTATION: &str = "culvert.dev/applied";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
-    Secret,
     ConfigMap,
     Service,
     StatefulSet,
@@ -40,7 +38,6 @@ pub enum Kind {
 impl Kind {
     pub fn resource(self) -> ApiResource {
         match self {
-            Kind::Secret => untyped::<Secret>(),
             Kind::ConfigMap => untyped::<ConfigMap>(),
             Kind::Service => untyped::<Service>(),
             Kind::StatefulSet => untyped::<StatefulSet>(),
@@ -76,11 +73,6 @@ impl Owner {
 
     pub fn check_name(&self) -> String {
         format!("{}-check", self.name())
-    }
-
-    /// It depends on the master key, so that the operator never needs to change a Secret.
-    pub fn key_name(&self, master_key: &MasterKey) -> String {
-        format!("{}-key-{}", self.name(), &digest(&master_key.identity())[..8])
     }
 
     fn selector(&self) -> Value {
@@ -129,11 +121,6 @@ pub fn config_map(owner: &Owner, revision: &str, config: &WorkerConfig, workload
 pub fn disruption_budget(owner: &Owner) -> Object {
     let spec = json!({"selector": {"matchLabels": owner.selector()}, "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"});
     owner.object(Kind::PodDisruptionBudget, owner.name(), json!({"spec": spec}))
-}
-
-pub fn key_secret(owner: &Owner, master_key: &MasterKey, key: &WrappedKey) -> Object {
-    let body = json!({"immutable": true, "stringData": {KEY_FILE: json!(key).to_string()}});
-    owner.object(Kind::Secret, owner.key_name(master_key), body)
 }
 
 pub fn service(owner: &Owner) -> Object {

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use culvert_crds::{PodSettings, Revision, StreamJobSpec};
 use culvert_plan::protocol::{
-    CONFIG_DIR, MATERIALS_DIR, MOUNT_ROOT, READY_PATH, SECRETS_DIR, STATE_DIR, STATUS_PORT,
+    CONFIG_DIR, MATERIALS_DIR, MOUNT_ROOT, READY_PATH, SECRETS_DIR, STATE_DIR, STATUS_PORT, TOKEN_FILE,
+    VAULT_DIR,
 };
 use culvert_plan::rules::Source;
-use culvert_plan::{Plan, Storage, digest};
+use culvert_plan::{MasterKey, Plan, Storage, digest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -26,15 +27,21 @@ pub struct Workload {
     pub materials: BTreeSet<String>,
 }
 
+/// What pods need beyond their spec.
+pub struct Mounts {
+    pub materials: BTreeSet<Source>,
+    pub earlier_keys: Vec<MasterKey>,
+}
+
 impl Workload {
     pub fn new(
         (owner, revision): (&Owner, &Revision),
         (spec, plan): (&StreamJobSpec, &Plan),
-        materials: &BTreeSet<Source>,
+        mounts: &Mounts,
         defaults: &WorkerDefaults,
     ) -> Workload {
-        let spec = set_spec((owner, revision), (spec, plan), materials, defaults);
-        Workload { spec, materials: materials.iter().map(Source::path).collect() }
+        let spec = set_spec((owner, revision), (spec, plan), mounts, defaults);
+        Workload { spec, materials: mounts.materials.iter().map(Source::path).collect() }
     }
 
     pub fn claim(&self) -> Option<&str> {
@@ -69,7 +76,7 @@ pub fn check_pod(owner: &Owner, workload: &Workload) -> Object {
 fn set_spec(
     (owner, revision): (&Owner, &Revision),
     (spec, plan): (&StreamJobSpec, &Plan),
-    materials: &BTreeSet<Source>,
+    mounted: &Mounts,
     defaults: &WorkerDefaults,
 ) -> Value {
     let pod = merged(&defaults.pod, spec.pod.clone().unwrap_or_default());
@@ -81,7 +88,7 @@ fn set_spec(
         pod.env.iter().flatten().filter(|it| it.name != ORDINAL_VARIABLE).map(|it| json!(it)).collect();
     let ordinal = json!({"fieldRef": {"fieldPath": "metadata.labels['apps.kubernetes.io/pod-index']"}});
     env.push(json!({"name": ORDINAL_VARIABLE, "valueFrom": ordinal}));
-    let (volumes, mounts) = volumes(owner, &revision.name, plan, materials);
+    let (volumes, mounts) = volumes(owner, &revision.name, plan, mounted);
     let container = json!({
         "name": "worker",
         "image": revision.image,
@@ -172,7 +179,7 @@ fn volumes(
     owner: &Owner,
     revision: &str,
     plan: &Plan,
-    materials: &BTreeSet<Source>,
+    Mounts { materials, earlier_keys }: &Mounts,
 ) -> (Vec<Value>, Vec<Value>) {
     let (mut volumes, mut mounts) = (Vec::new(), Vec::new());
     let mut mount = |name: &str, path: Value, mut source: Value| {
@@ -183,20 +190,34 @@ fn volumes(
     let own = |folder: &str| json!(format!("{MOUNT_ROOT}/{folder}"));
     let projected = |sources: Vec<Value>| json!({"projected": {"defaultMode": 0o440, "sources": sources}});
 
-    let mut config = vec![json!({"configMap": {"name": owner.config_name(revision)}})];
-    if let Some(state) = plan.state.as_ref() {
-        config.push(json!({"secret": {"name": owner.key_name(&state.master_key)}}));
-        if state.volume.is_none() {
-            mount(STATE_DIR, own(STATE_DIR), json!({"emptyDir": {}}));
-        }
-        if let Storage::Folder { path, claim_name } = &state.storage {
-            mount("storage", json!(path), json!({"persistentVolumeClaim": {"claimName": claim_name}}));
-        }
+    mount(
+        CONFIG_DIR,
+        own(CONFIG_DIR),
+        projected(vec![json!({"configMap": {"name": owner.config_name(revision)}})]),
+    );
+    if plan.state.as_ref().is_some_and(|state| state.volume.is_none()) {
+        mount(STATE_DIR, own(STATE_DIR), json!({"emptyDir": {}}));
     }
-    mount(CONFIG_DIR, own(CONFIG_DIR), projected(config));
-    // Only the values that the job names, and not the rest of their Secrets.
-    let secrets = plan.secrets().into_iter().map(|secret| {
-        json!({"secret": {"name": secret.name, "items": [{"key": secret.key, "path": format!("{}/{}", secret.name, secret.key)}]}})
+    let folders = plan.storages().filter_map(|it| {
+        if let Storage::Folder { path, claim_name } = it { Some((path, claim_name)) } else { None }
+    });
+    for (index, (path, claim_name)) in BTreeMap::from_iter(folders).into_iter().enumerate() {
+        mount(
+            &format!("storage-{index}"),
+            json!(path),
+            json!({"persistentVolumeClaim": {"claimName": claim_name}}),
+        );
+    }
+    if plan.needs_pod_token() || earlier_keys.iter().any(MasterKey::needs_pod_token) {
+        // With an audience of its own, so that no Vault can use it on the API server.
+        let token = json!({"serviceAccountToken": {"audience": "vault", "expirationSeconds": 3600, "path": TOKEN_FILE}});
+        mount(VAULT_DIR, own(VAULT_DIR), projected(vec![token]));
+    }
+    // Only the values that the job names, and not the rest of their Secrets. Those of an earlier master key may go.
+    let (needed, earlier) = (plan.secrets(), earlier_keys.iter().flat_map(MasterKey::secrets).collect());
+    let secrets = needed.union(&earlier).map(|secret| {
+        let items = json!([{"key": secret.key, "path": format!("{}/{}", secret.name, secret.key)}]);
+        json!({"secret": {"name": secret.name, "optional": !needed.contains(secret), "items": items}})
     });
     let secrets: Vec<_> = secrets.collect();
     if !secrets.is_empty() {

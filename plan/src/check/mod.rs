@@ -3,6 +3,7 @@
 mod kafka;
 pub(crate) mod names;
 mod properties;
+mod services;
 mod state;
 mod stateful;
 mod steps;
@@ -13,6 +14,8 @@ use std::collections::BTreeSet;
 use culvert_crds::{self as crds, StreamJobSpec};
 use culvert_masking::Format;
 use culvert_masking::csv::Csv;
+
+pub use services::master_key;
 
 use crate::duration;
 use crate::memory::{self, Budget};
@@ -27,7 +30,7 @@ pub fn check_job(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
 }
 
 fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
-    let id = spec.id.clone().unwrap_or_else(|| format!("culvert.{}.{}", job.namespace, job.name));
+    let id = job.id(spec.id.as_deref());
     names::id(&id)?;
     kafka::check(&spec.kafka).map_err(|problem| problem.under("kafka"))?;
     let workers =
@@ -81,6 +84,7 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
         stateless,
         stateful,
         state,
+        audit: state::audit(spec).map_err(|problem| problem.under("audit"))?,
         sink_topic: spec.sink.topic.clone(),
         dead_letter_topic: spec.sink.dead_letter_topic.clone(),
         commit_interval,

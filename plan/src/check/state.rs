@@ -1,4 +1,4 @@
-//! Checks `spec.state`.
+//! Checks `spec.state` and `spec.audit`.
 
 use std::time::Duration;
 
@@ -7,10 +7,11 @@ use culvert_crds::{self as crds, AwsCredentials, CompactionStyle};
 use url::Url;
 
 use super::names;
+use super::services::{endpoint, master_key, plain_url, rotate_every};
 use crate::duration::{self, LONGEST};
 use crate::memory::{self, MIB};
 use crate::problem::{Problem, count, ensure};
-use crate::{Checkpointing, Cloud, MasterKey, Restore, RestoreSource, RocksDb, Schedule, State, Storage};
+use crate::{Audit, Checkpointing, Cloud, Restore, RestoreSource, RocksDb, Schedule, State, Storage};
 
 pub(super) fn check(state: &crds::State) -> Result<State, Problem> {
     let volume_size =
@@ -25,6 +26,7 @@ pub(super) fn check(state: &crds::State) -> Result<State, Problem> {
         savepoint_schedule: savepoints.schedule.as_deref().map(schedule).transpose()?,
         savepoints_retained: count("savepoints.retain", savepoints.retain.unwrap_or(3), 1..=1000)? as usize,
         storage,
+        rotate_every: rotate_every(&state.encryption)?,
         master_key: master_key(&state.encryption).map_err(|problem| problem.under("encryption"))?,
         checkpoints: checkpoints(state.checkpoint.clone().unwrap_or_default())
             .map_err(|it| it.under("checkpoint"))?,
@@ -33,6 +35,22 @@ pub(super) fn check(state: &crds::State) -> Result<State, Problem> {
         rocksdb: rocksdb(state.rocksdb.clone().unwrap_or_default())
             .map_err(|problem| problem.under("rocksdb"))?,
     })
+}
+
+pub(super) fn audit(spec: &crds::StreamJobSpec) -> Result<Option<Audit>, Problem> {
+    let (given, state) = (spec.audit.clone().unwrap_or_default(), spec.state.as_ref());
+    let place = given.storage.as_ref().or(state.map(|it| &it.storage));
+    let Some((place, encryption)) = place.zip(given.encryption.as_ref().or(state.map(|it| &it.encryption)))
+    else {
+        return ensure(spec.audit.is_none(), "", "a job without state needs `storage` and `encryption` here")
+            .map(|()| None);
+    };
+    Ok(Some(Audit {
+        storage: storage(place).map_err(|problem| problem.under("storage"))?,
+        master_key: master_key(encryption).map_err(|problem| problem.under("encryption"))?,
+        rotate_every: rotate_every(encryption)?,
+        interval: duration::setting("interval", given.interval.as_deref().unwrap_or("1m"), ["1s", "1d"])?,
+    }))
 }
 
 fn schedule(text: &str) -> Result<Schedule, Problem> {
@@ -57,6 +75,8 @@ fn restore(from: &crds::RestoreFrom, storage: &Storage) -> Result<Restore, Probl
         }
         _ => return Err(Problem::new("", "set exactly one of `savepoint` and `url`")),
     };
+    let rotates = from.encryption.as_ref().is_some_and(|it| it.rotate_every.is_some());
+    ensure(!rotates, "encryption.rotateEvery", "has no use, as this key is only read with")?;
     let master_key = from.encryption.as_ref().map(master_key).transpose();
     Ok(Restore { from: source, master_key: master_key.map_err(|problem| problem.under("encryption"))? })
 }
@@ -161,7 +181,7 @@ fn storage(storage: &crds::Storage) -> Result<Storage, Problem> {
             Cloud::S3 { region: storage.region.clone(), credentials: id.zip(secret).map(pair) }
         }
     };
-    endpoint("endpoint", &storage.endpoint)?;
+    endpoint("endpoint", storage.endpoint.as_deref())?;
     bucket(&url, cloud, &storage.endpoint)
 }
 
@@ -187,35 +207,4 @@ fn folder(url: &Url, claim_name: &Option<String>) -> Result<Storage, Problem> {
     let path =
         path.ok_or(Problem::new("url", "name a folder by its whole path, as in `file:///var/lib/culvert`"))?;
     Ok(Storage::Folder { path, claim_name: claim_name.clone() })
-}
-
-fn master_key(encryption: &crds::Encryption) -> Result<MasterKey, Problem> {
-    match (&encryption.aws_kms, &encryption.secret) {
-        (Some(kms), None) => {
-            ensure(!kms.key_id.is_empty(), "awsKms.keyId", "must not be empty")?;
-            endpoint("awsKms.endpoint", &kms.endpoint)?;
-            Ok(MasterKey::AwsKms(kms.clone()))
-        }
-        (None, Some(secret)) => Ok(MasterKey::Secret(secret.clone())),
-        _ => Err(Problem::new("", "set exactly one of `awsKms` and `secret`")),
-    }
-}
-
-fn endpoint(field: &str, url: &Option<String>) -> Result<(), Problem> {
-    url.iter().try_for_each(|url| plain_url(field, url, &["https", "http"]).map(drop))
-}
-
-/// URLs appear in logs and status, so they may not carry credentials.
-fn plain_url(field: &str, text: &str, schemes: &[&str]) -> Result<Url, Problem> {
-    let url = Url::parse(text).ok().filter(|url| schemes.contains(&url.scheme()) && text.contains("://"));
-    let url = url.ok_or(Problem::new(
-        field,
-        format!("must be a URL that starts with {}://", schemes.join(":// or ")),
-    ))?;
-    let plain = url.username().is_empty()
-        && url.password().is_none()
-        && url.query().is_none()
-        && url.fragment().is_none();
-    ensure(plain, field, "must hold no user, password, query or fragment")?;
-    Ok(url)
 }

@@ -17,7 +17,7 @@ pub struct Resource<T> {
     pub(super) kind: String,
     pub name: String,
     /// `kubectl` fills in a missing namespace, so a missing one here matches any.
-    pub(super) namespace: Option<String>,
+    pub namespace: Option<String>,
     pub content: T,
 }
 

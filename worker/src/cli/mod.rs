@@ -1,5 +1,8 @@
 //! The command line.
 
+mod audit;
+mod check;
+mod deployed;
 mod diff;
 mod draft;
 mod manifests;
@@ -55,6 +58,10 @@ enum Command {
     Scan(scan::Scan),
     /// Decrypts values that the action `encrypt` wrote, one on each line of standard input
     Reveal(rules::Reveal),
+    /// Tries the network, login, ACLs, topics, key service and storage of a job, and names the cause of each failure
+    Check(check::Check),
+    /// Verifies and prints a job's audit log
+    Audit(audit::Audit),
     /// Looks at savepoints
     #[command(subcommand)]
     Savepoint(savepoint::Command),
@@ -97,6 +104,8 @@ pub fn main() -> ExitCode {
         Command::Test { files } => rules::test(&files),
         Command::Scan(scan) => scan.run(),
         Command::Reveal(reveal) => reveal.run(),
+        Command::Check(check) => check.run(),
+        Command::Audit(audit) => audit.run(),
         Command::Savepoint(command) => command.run(),
         Command::Worker { ordinal } => worker(ordinal),
     };

@@ -7,9 +7,12 @@ use culvert_masking::Format;
 use culvert_plan::manifest::{Manifests, RuleResource};
 use culvert_plan::rules::{DEFAULT_DOMAIN, RuleSet, Source};
 
-use super::{Failure, diff, manifests};
+use super::deployed::Deployed;
+use super::{Failure, audit, diff, manifests, process};
+use crate::audit::Event;
 use crate::fault::Fault;
 use crate::file::{LineFile, Records};
+use culvert_masking::Cipher;
 
 pub(super) fn absent(rule: &RuleResource, source: &Source) -> Failure {
     let (kind, name) = (source.kind(), &source.reference().name);
@@ -73,11 +76,14 @@ pub(super) struct Reveal {
     /// Also tries this domain, for values of a rule that has since been changed
     #[arg(long)]
     domain: Option<String>,
+    /// The use is recorded in the audit log of each job in the files that runs one of the rules
+    #[command(flatten)]
+    deployed: Deployed,
 }
 
 impl Reveal {
     pub fn run(&self) -> Result<(), Failure> {
-        let (manifests, mut ciphers) = (manifests::load(&self.files)?, Vec::new());
+        let (mut manifests, mut ciphers, mut names) = (manifests::load(&self.files)?, Vec::new(), Vec::new());
         for rule in &manifests.rules {
             let keyed = rule.content.rules.iter().filter_map(|rule| rule.action.as_ref()?.encrypt.as_ref());
             let domains: Vec<_> = keyed
@@ -87,6 +93,7 @@ impl Reveal {
             if let Some(source) =
                 rule.content.token_key.clone().map(Source::Secret).filter(|_| !domains.is_empty())
             {
+                names.push(rule.name.clone());
                 // Its dictionaries are not needed for this.
                 manifests.value(rule, &source)?.ok_or_else(|| absent(rule, &source))?;
                 let materials = manifests.materials(&[rule])?.or_stand_ins(&rule.content);
@@ -99,6 +106,32 @@ impl Reveal {
         if ciphers.is_empty() {
             return Err(Failure::wrong("no MaskingRule in the files has the action `encrypt`"));
         }
+        let (runtime, mut logs, mut count) = (process::runtime()?, Vec::new(), 0);
+        for mut job in std::mem::take(&mut manifests.jobs) {
+            let plan = self.deployed.plan(&mut job)?;
+            let is_meant = self.deployed.job.as_ref().is_none_or(|name| *name == job.name);
+            if is_meant
+                && plan.audit.is_some()
+                && plan.rule_names().iter().any(|used| names.iter().any(|name| name == used))
+            {
+                logs.push(audit::open(&manifests, &job, &plan, &runtime)?);
+            }
+        }
+        let mut record = |values| {
+            let event = Event::Reveal {
+                user: std::env::var("USER").unwrap_or_default(),
+                masking_rules: names.clone(),
+                values,
+            };
+            logs.iter_mut()
+                .try_for_each(|log| runtime.block_on(log.append(&[event.stamped("reveal".into())])))
+        };
+        record(None)?;
+        let outcome = self.decrypt(&ciphers, &mut count);
+        outcome.and(record(Some(count)).map_err(Failure::from))
+    }
+
+    fn decrypt(&self, ciphers: &[Cipher], count: &mut u64) -> Result<(), Failure> {
         let mut values = Records::open(manifests::input(&self.input, false)?, Format::Json)?;
         let mut output = LineFile::create(None)?;
         while values.advance()? {
@@ -114,6 +147,7 @@ impl Reveal {
                     })
                     .into());
             };
+            *count += 1;
             output.write(plain.as_bytes())?;
             output.flush()?;
         }

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args};
-use culvert_crds::{Opening, OpeningCause};
+use culvert_crds::{Opening, OpeningCause, StreamJobSpec};
 use culvert_plan::manifest::specs;
 use culvert_plan::protocol::{Counts, Orders, RuleCounts};
 use culvert_plan::{Plan, RestoreSource, SecretValues, Step};
@@ -14,6 +14,7 @@ use tokio::sync::watch;
 
 use super::manifests::all_secrets;
 use super::{Failure, manifests, process, rules};
+use crate::access::Access;
 use crate::file::{self, FileRun, OutputPaths};
 use crate::kafka::{Stop, Worker};
 use crate::status::Board;
@@ -91,7 +92,11 @@ impl Run {
             }
             None => {
                 plan.check_for_kafka().map_err(|problem| job.problem(problem))?;
-                self.on_kafka(&plan, program, &all_secrets(&manifests, &job, &plan, plan.secrets())?)?
+                self.on_kafka(
+                    (&job.content, &plan),
+                    program,
+                    &all_secrets(&manifests, &job, &plan, plan.secrets())?,
+                )?
             }
         };
         summarise(counts, &rules);
@@ -151,7 +156,7 @@ impl Run {
 
     fn on_kafka(
         &self,
-        plan: &Plan,
+        (spec, plan): (&StreamJobSpec, &Plan),
         program: Program,
         secrets: &SecretValues,
     ) -> Result<(Counts, Vec<RuleCounts>), Failure> {
@@ -160,21 +165,17 @@ impl Run {
         let _lock = local_dir::lock(state_dir)?;
         let (runtime, board, stop) = (process::runtime()?, Board::default(), Stop::default());
         process::stop_on_signal(&runtime, stop.clone())?;
-        let opening = plan.restore().map(|restore| Opening {
-            request: format!("restore {}", restore.value()),
-            cause: OpeningCause::Restore,
-            savepoint: if let RestoreSource::Url(url) = &restore.from { Some(url.clone()) } else { None },
-        });
+        let opening = opening(plan);
         let worker = Worker {
             // No operator would ever end a pause.
             orders: watch::channel(Orders { released: i64::MAX, ..Orders::default() }).1,
             opening: opening.as_ref(),
             plan,
-            secrets,
+            access: watch::channel(Access::new(plan, secrets.clone())).1,
+            applied: watch::channel(serde_json::json!({"spec": spec})).1,
             program: watch::channel(program).1,
             memory_limit: self.memory,
             ordinal: self.worker.unwrap_or(0),
-            offered_key: None,
             state_dir,
             board: &board,
             stop: &stop,
@@ -184,6 +185,14 @@ impl Run {
         let status = board.status();
         Ok((status.counts, status.rules))
     }
+}
+
+pub(super) fn opening(plan: &Plan) -> Option<Opening> {
+    plan.restore().map(|restore| Opening {
+        request: format!("restore {}", restore.value()),
+        cause: OpeningCause::Restore,
+        savepoint: if let RestoreSource::Url(url) = &restore.from { Some(url.clone()) } else { None },
+    })
 }
 
 fn summarise(Counts { read, written, invalid, late }: Counts, rules: &[RuleCounts]) {

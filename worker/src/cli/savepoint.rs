@@ -9,6 +9,7 @@ use culvert_state::{Index, Savepoint, StateError};
 use serde_json::{Value, json};
 
 use super::{Failure, manifests, process};
+use crate::access::Access;
 use crate::fault::Fault;
 use crate::savepoint::{self, About, Source};
 
@@ -44,9 +45,9 @@ impl Command {
         let other_key = plan.restore().and_then(|restore| restore.master_key.as_ref());
         let keys = Vec::from_iter([&state.master_key].into_iter().chain(other_key));
         let needed = keys.iter().flat_map(|key| key.secrets()).chain(state.storage.secrets());
-        let secrets = manifests::all_secrets(&manifests, &job, &plan, needed)?;
+        let access = Access::new(&plan, manifests::all_secrets(&manifests, &job, &plan, needed)?);
         let description = process::runtime()?.block_on(async {
-            let open = |key| savepoint::open(url, (&plan, state), Some(key), &secrets);
+            let open = |key| savepoint::open(url, state, Some(key), &access, None);
             let savepoint = match (open(&state.master_key).await, other_key) {
                 (Err(_), Some(key)) => open(key).await,
                 (opened, _) => opened,

@@ -7,7 +7,6 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use culvert_keys::KeyService;
 use culvert_plan::memory::Budget;
 use culvert_plan::{Plan, SecretValues, State};
 use culvert_state::{
@@ -15,8 +14,9 @@ use culvert_state::{
 };
 use tempfile::TempDir;
 
+use crate::access::Access;
 use crate::fault::Fault;
-use crate::lineage::{Fit, new_lineage};
+use crate::lineage::Fit;
 use crate::local_dir;
 use crate::steps::Program;
 
@@ -52,15 +52,15 @@ impl FileState {
             Some((folder, secrets)) => {
                 let store = Store::folder(folder)?;
                 let lock = local_dir::lock(folder)?;
-                let keys = KeyService::new(&plan.job, &settings.master_key, secrets).await?;
+                let keys = Access::new(plan, secrets.clone())
+                    .state_keys(&store, &settings.master_key, true)
+                    .await?
+                    .ring;
                 let fit = Fit::new(plan, program, true);
                 let lineage = match History::read(&store).await?.current {
                     Some(number) => Lineage::load(&store, number, &keys).await?,
                     None => {
-                        new_lineage(Epoch::first(1, fit.shape.clone()), None, &keys)
-                            .await?
-                            .record(&store, &keys)
-                            .await?
+                        Lineage { epoch: Epoch::first(1, fit.shape.clone()), keys }.record(&store).await?
                     }
                 };
                 fit.check(settings, &lineage.epoch)?;
@@ -68,7 +68,7 @@ impl FileState {
             }
         };
         let local = local_dir::temporary()?;
-        let disk = Rocks::new(&lineage.key, &settings.rocksdb, budget).disk(local.path())?;
+        let disk = Rocks::new(&lineage.keys, &settings.rocksdb, budget).disk(local.path())?;
         let shards = Shards::new(store, lineage, ALL_STEPS, disk, settings.checkpoints.retain);
         let newest =
             shards.newest_checkpoint(0).await?.or(is_new.then(Default::default)).ok_or_else(damaged)?;

@@ -1,32 +1,151 @@
-//! Proves a revision while the one before it runs. It joins no group and commits nothing.
+//! Tries all that a job needs, for `culvert check` and before an upgrade. It joins no group and commits
+//! nothing. It creates the job's positions topic, as only a topic that exists shows what is allowed on it.
 
-use culvert_state::Store;
+use culvert_keys::DataKey;
+use culvert_plan::acls::{Acl, Operation, Resource, acls};
+use culvert_plan::{MasterKey, State, Storage};
+use culvert_state::{AuditLog, Store};
+use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::producer::{BaseProducer, Producer};
+use rdkafka::{Offset, TopicPartitionList};
 
-use super::native::Right;
+use super::client::{ACCESS_DENIED, Connection, Diagnosis, TIMEOUT};
 use super::opening::Found;
-use super::transactions::{Destinations, Transactions};
-use super::{Job, Worker, group_name, positions, topics};
+use super::topics::{Admin, Internal};
+use super::{Job, Worker, group_name, positions};
 use crate::fault::Fault;
+use crate::login::diagnose;
+
+/// What was tried, and how it went.
+pub type Finding = (String, Result<(), Fault>);
 
 impl Worker<'_> {
-    pub fn check(&self) -> Result<(), Fault> {
-        let (job, plan) = (Job::connect(self)?, self.plan);
-        let sources = &job.setups[0].topics;
-        let Destinations { sink, late, dead_letter, .. } = &job.destinations;
-        sources.iter().try_for_each(|topic| job.admin.require_right(topic, Right::Read))?;
-        let outputs = late.iter().chain([dead_letter]).flatten().chain([sink]);
-        outputs.into_iter().try_for_each(|topic| job.admin.require_right(topic, Right::Write))?;
-        let partitions = topics::list(sources, topics::inputs(sources.iter().map(|topic| topic.partitions)));
-        for group in plan.stateful.iter().map(|step| group_name(plan, &step.name)).chain([plan.id.clone()]) {
-            job.connection.offsets_of(&group, partitions.clone(), false)?;
+    pub fn check(&self) -> Vec<Finding> {
+        let (plan, access, mut findings) = (self.plan, self.access(), Vec::new());
+        match self.connect() {
+            Err(fault) => findings.push(("the connection and login".to_owned(), Err(fault))),
+            Ok((connection, admin)) => {
+                findings.push(("the connection and login".to_owned(), Ok(())));
+                let login = connection.login().0;
+                findings.extend(
+                    admin
+                        .brokers
+                        .iter()
+                        .map(|broker| (format!("the broker {broker}"), diagnose(broker, &login))),
+                );
+                for acl in acls(plan) {
+                    let place = format!(
+                        "the {} `{}{}`",
+                        kind(acl.resource),
+                        acl.name,
+                        if acl.is_prefix { "*" } else { "" }
+                    );
+                    findings.push((place.clone(), self.check_acl(&acl, &place, &connection, &admin)));
+                }
+            }
         }
-        // No stage's id ends in a word, so this fences nobody.
-        Transactions::start(&job, 0, &format!("{}.check", plan.id))?;
-        let Some(state) = &plan.state else { return Ok(()) };
-        let store = Store::open(&state.storage, self.secrets, &plan.id)?;
-        self.runtime.block_on(store.try_out())?;
-        match job.find_lineage(state, &store)? {
-            Found::ToOpen(draft) => job.origin(&draft, state).map(drop),
+        let (state, audit) = (plan.state.as_ref(), plan.audit.as_ref());
+        let places = state
+            .map(|it| ("state", &it.storage, &it.master_key))
+            .into_iter()
+            .chain(audit.map(|it| ("audit", &it.storage, &it.master_key)));
+        for (of, storage, master_key) in places {
+            findings.push((format!("the {of} storage"), self.check_storage(storage)));
+            findings.push((format!("the {of} master key"), self.check_key(master_key)));
+        }
+        if findings.iter().all(|(_, outcome)| outcome.is_ok()) {
+            findings.extend(state.map(|state| ("the stored state".to_owned(), self.check_state(state))));
+            let audit_keys = |audit: &culvert_plan::Audit| {
+                let keys =
+                    AuditLog::new(Store::open(&audit.storage, &access.secrets, &plan.id)?, &plan.id).keys();
+                self.runtime.block_on(async {
+                    Ok(keys.unwrap(0, &access.services(&audit.master_key).await?).await.map(drop)?)
+                })
+            };
+            findings.extend(audit.map(|audit| ("the audit log's keys".to_owned(), audit_keys(audit))));
+        }
+        findings
+    }
+
+    fn check_acl(&self, acl: &Acl, place: &str, connection: &Connection, admin: &Admin) -> Result<(), Fault> {
+        let lacking = match self.lacking(acl, connection, admin) {
+            Err(fault) if fault.is(ACCESS_DENIED) => acl.operations.clone(),
+            other => other?,
+        };
+        let names = Vec::from_iter(lacking.iter().map(|operation| format!("{operation:?}"))).join(", ");
+        let remedy = Acl { operations: lacking, ..acl.clone() }.arguments().join(" ");
+        if names.is_empty() {
+            Ok(())
+        } else {
+            Err(Fault::lasting(
+                ACCESS_DENIED,
+                format!("the job lacks {names} on {place}; grant the ACLs {remedy}"),
+            ))
+        }
+    }
+
+    /// A refusal is an error where it shows that all are lacking.
+    fn lacking(&self, acl: &Acl, connection: &Connection, admin: &Admin) -> Result<Vec<Operation>, Fault> {
+        let (plan, mut nowhere) = (self.plan, TopicPartitionList::new());
+        let among = |denied: Vec<Operation>| {
+            Vec::from_iter(acl.operations.iter().copied().filter(|it| denied.contains(it)))
+        };
+        match acl.resource {
+            Resource::Topic if acl.is_prefix => {
+                let name = format!("{}.positions", plan.id);
+                match admin.find(&name)?.map_or_else(|| admin.create(&name, Internal::Positions), Ok) {
+                    Err(fault) if fault.is(ACCESS_DENIED) => Ok(vec![Operation::Create]),
+                    topic => Ok(among(topic?.denied)),
+                }
+            }
+            Resource::Topic => Ok(among(admin.require(&acl.name)?.denied)),
+            Resource::Group => {
+                let group =
+                    if acl.is_prefix { group_name(plan, &plan.stateful[0].name) } else { acl.name.clone() };
+                let consumer = connection.visitor(&group, &[("isolation.level", "read_uncommitted")])?;
+                // The broker asks the group's ACL first, and then stores nothing for a partition that does not exist.
+                nowhere.add_partition_offset(&plan.topics[0], i32::MAX, Offset::Offset(0)).ok();
+                let outcome = match acl.operations[..] {
+                    [Operation::Read] => consumer.commit(&nowhere, CommitMode::Sync),
+                    _ => consumer.committed_offsets(nowhere, TIMEOUT).map(drop),
+                };
+                let is_refused = outcome.is_err_and(|error| {
+                    super::client::code(&error)
+                        == Some(rdkafka::error::RDKafkaErrorCode::GroupAuthorizationFailed)
+                });
+                Ok(if is_refused { acl.operations.clone() } else { Vec::new() })
+            }
+            Resource::TransactionalId => {
+                // No stage's id has brackets, so this fences nobody.
+                let producer = connection
+                    .config(&[("transactional.id", &format!("{}(check)", acl.name))])
+                    .create::<BaseProducer>();
+                let started = producer.and_then(|producer| {
+                    (connection.sign_in(producer.client()), producer.init_transactions(TIMEOUT)).1
+                });
+                started
+                    .map(|()| Vec::new())
+                    .map_err(|error| Diagnosis::default().fault("start transactions", &error))
+            }
+        }
+    }
+
+    fn check_storage(&self, storage: &Storage) -> Result<(), Fault> {
+        Ok(self.runtime.block_on(Store::open(storage, &self.access().secrets, &self.plan.id)?.try_out())?)
+    }
+
+    fn check_key(&self, master_key: &MasterKey) -> Result<(), Fault> {
+        self.runtime.block_on(async {
+            Ok(self.access().service(master_key).await?.wrap(&DataKey::generate()).await.map(drop)?)
+        })
+    }
+
+    fn check_state(&self, state: &State) -> Result<(), Fault> {
+        let (job, access) = (Job::connect(self)?, self.access());
+        let store = Store::open(&state.storage, &access.secrets, &self.plan.id)?;
+        let keys = self.runtime.block_on(access.state_keys(&store, &state.master_key, false))?.ring;
+        match job.find_lineage(state, &store, &keys)? {
+            Found::ToOpen(draft) => job.origin(&draft, state, &keys).map(drop),
             Found::Epoch(_)
                 if positions::recorded(&job.connection, &job.destinations.positions)?.started.is_empty() =>
             {
@@ -35,5 +154,13 @@ impl Worker<'_> {
             }
             Found::Epoch(_) | Found::Nothing => Ok(()),
         }
+    }
+}
+
+fn kind(resource: Resource) -> &'static str {
+    match resource {
+        Resource::Topic => "topic",
+        Resource::Group => "group",
+        Resource::TransactionalId => "transactional id",
     }
 }

@@ -9,6 +9,7 @@ use culvert_state::{History, Lineage, Store};
 
 use super::Job;
 use super::scout::Scout;
+use crate::audit::Event;
 use crate::fault::Fault;
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
@@ -44,14 +45,20 @@ impl Job<'_> {
 
     /// The operator never connects to Kafka, so it learns of partitions and lag from here.
     pub(super) fn watch_source(&self) {
-        let scouts = self.setups.iter().map(|setup| Scout::new(&self.connection, setup));
-        let Ok(scouts) = scouts.collect::<Result<Vec<_>, _>>() else { return };
+        let (mut scouts, mut login) = (Vec::new(), None);
         // Offsets move only at commits.
         let span = BACKLOG + 2 * self.worker.plan.commit_interval;
         let (mut report, mut earlier) = (self.source_report(), VecDeque::<(Instant, Vec<Reading>)>::new());
         while !self.is_stopping() {
             self.worker.board.note(|notes| notes.source = Some(report));
             self.ended.sleep(LOOK_EVERY);
+            if login != Some(self.connection.login().1) {
+                login = Some(self.connection.login().1);
+                scouts = self.setups.iter().flat_map(|setup| Scout::new(&self.connection, setup)).collect();
+            }
+            if scouts.len() < self.setups.len() {
+                continue;
+            }
             let Ok(stages) = scouts.iter().map(Reading::of).collect::<Result<Vec<_>, _>>() else { continue };
             (report.partitions, report.lag) = (stages[0].partitions, stages[0].lag.unsigned_abs());
             if let Some((_, then)) =
@@ -74,12 +81,15 @@ impl Job<'_> {
                     if !deleted.contains(folder) {
                         self.worker.runtime.block_on(store.delete_savepoint(folder))?;
                         tracing::info!(folder, "deleted a savepoint");
+                        self.record(&Event::SavepointDeleted {
+                            url: state.storage.savepoints_url(&self.worker.plan.id) + folder,
+                        });
                         deleted.push(folder.clone());
                     }
                 }
                 self.worker.board.note(|notes| notes.deleted.clone_from(&deleted));
                 if !has_retired && *self.is_active() {
-                    self.retire_epochs(state, store, lineage.epoch.number)?;
+                    self.retire_epochs(store, lineage)?;
                     has_retired = true;
                 }
                 Ok::<_, Fault>(())
@@ -91,11 +101,12 @@ impl Job<'_> {
     }
 
     /// Their shuffle topics have no retention, so nothing else would ever delete them.
-    fn retire_epochs(&self, state: &State, store: &Store, current: u32) -> Result<(), Fault> {
+    fn retire_epochs(&self, store: &Store, Lineage { epoch, keys }: &Lineage) -> Result<(), Fault> {
         let runtime = self.worker.runtime;
-        for number in runtime.block_on(History::read(store))?.recorded.into_iter().filter(|it| *it < current)
+        for number in
+            runtime.block_on(History::read(store))?.recorded.into_iter().filter(|it| *it < epoch.number)
         {
-            let lineage = self.load(state, store, number)?;
+            let lineage = runtime.block_on(Lineage::load(store, number, keys))?;
             for step in culvert_plan::step_names(&lineage.epoch.shape) {
                 self.admin.delete(&super::log_name(self.worker.plan, step, number))?;
             }

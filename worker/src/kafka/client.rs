@@ -1,20 +1,26 @@
 //! What every Kafka client of a job shares: its settings, and how its errors are told.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::Duration;
 
-use culvert_crds::SaslMechanism;
-use culvert_plan::{Plan, SecretValues};
+use culvert_plan::Plan;
+use rdkafka::client::Client;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
+use super::native;
 use crate::fault::Fault;
+use crate::login::{Login, diagnose, refusal};
 
 /// How long a request to the broker may take before it counts as failed.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(super) const ACCESS_DENIED: &str = "KafkaAccessDenied";
+/// Where nothing more is known.
+pub(super) const KAFKA_FAILED: &str = "KafkaFailed";
 
 /// About what the library keeps for a record, beyond its bytes.
 pub(super) const RECORD_OVERHEAD_BYTES: usize = 300;
@@ -22,26 +28,21 @@ pub(super) const RECORD_OVERHEAD_BYTES: usize = 300;
 /// It holds the password, so it has no `Debug`.
 pub(super) struct Connection {
     config: ClientConfig,
+    /// With a count of how often it has been replaced. Clients keep the one that they were made with.
+    login: RwLock<(Arc<Login>, u64)>,
     /// The job's own settings.
     properties: BTreeMap<String, String>,
+    servers: Vec<String>,
     pub job_id: String,
 }
 
 impl Connection {
-    pub fn new(plan: &Plan, secrets: &SecretValues) -> Result<Connection, Fault> {
+    pub fn new(plan: &Plan, login: Login) -> Connection {
         let Plan { kafka, id: job_id, .. } = plan;
-        let tls = kafka.tls.clone().unwrap_or_default();
-        let protocol = match (kafka.sasl.is_some(), tls.disabled == Some(true)) {
-            (true, false) => "SASL_SSL",
-            (false, false) => "SSL",
-            (true, true) => "SASL_PLAINTEXT",
-            (false, true) => "PLAINTEXT",
-        };
         let mut config = ClientConfig::new();
         config
             .set("bootstrap.servers", kafka.bootstrap_servers.join(","))
             .set("client.id", job_id)
-            .set("security.protocol", protocol)
             .set("ssl.endpoint.identification.algorithm", "https")
             .set("allow.auto.create.topics", "false")
             .set("topic.metadata.refresh.interval.ms", "15000")
@@ -49,24 +50,44 @@ impl Connection {
             .set("socket.nagle.disable", "true")
             .set("enable.metrics.push", "false")
             .set_log_level(RDKafkaLogLevel::Warning);
-        if let Some(ca) = &tls.ca {
-            config.set("ssl.ca.pem", secrets.certificates(ca)?);
+        let (login, servers) = (RwLock::new((login.into(), 0)), kafka.bootstrap_servers.clone());
+        Connection {
+            config,
+            login,
+            properties: plan.kafka_properties.clone(),
+            servers,
+            job_id: job_id.clone(),
         }
-        if let Some(sasl) = &kafka.sasl {
-            let mechanism = match sasl.mechanism {
-                SaslMechanism::ScramSha256 => "SCRAM-SHA-256",
-                SaslMechanism::ScramSha512 => "SCRAM-SHA-512",
-            };
-            config.set("sasl.mechanism", mechanism).set("sasl.username", &sasl.username);
-            config.set("sasl.password", secrets.text(&sasl.password)?);
+    }
+
+    pub fn login(&self) -> (Arc<Login>, u64) {
+        self.login.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn switch_to(&self, other: &Connection) {
+        let mut own = self.login.write().unwrap_or_else(PoisonError::into_inner);
+        *own = (other.login().0, own.1 + 1);
+    }
+
+    /// Every new client needs this: a token is not among its settings.
+    pub fn sign_in(&self, client: &Client<impl ClientContext>) {
+        self.login().0.token.iter().for_each(|(token, expiry)| native::set_token(client, token, *expiry));
+    }
+
+    /// What is wrong on the way to the brokers, unless one of them can be reached.
+    pub fn diagnose(&self) -> Option<Fault> {
+        let (login, mut first) = (self.login().0, None);
+        for server in &self.servers {
+            first = first.or(Some(diagnose(server, &login).err()?));
         }
-        Ok(Connection { config, properties: plan.kafka_properties.clone(), job_id: job_id.clone() })
+        first
     }
 
     /// The job's `kafka.properties` override `settings`, but have none that a guarantee rests on.
     pub fn config(&self, settings: &[(&str, &str)]) -> ClientConfig {
         let mut config = self.config.clone();
         config.extend(settings.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+        config.extend(self.login().0.settings.iter().map(|(name, value)| (name.to_string(), value.clone())));
         config.extend(self.properties.clone());
         config
     }
@@ -88,18 +109,17 @@ impl Connection {
     /// A consumer that does not join its group.
     pub fn visitor(&self, group: &str, settings: &[(&str, &str)]) -> Result<BaseConsumer<Diagnosis>, Fault> {
         let consumer = self.reader_config(group, settings).create_with_context(Diagnosis::default());
-        consumer.map_err(|error| Diagnosis::default().fault("make a consumer", &error))
+        consumer
+            .inspect(|it: &BaseConsumer<_>| self.sign_in(it.client()))
+            .map_err(|error| Diagnosis::default().fault("make a consumer", &error))
     }
 
-    /// With `is_stable`, it waits for the group's open transactions.
     pub fn offsets_of(
         &self,
         group: &str,
         partitions: TopicPartitionList,
-        is_stable: bool,
     ) -> Result<TopicPartitionList, Fault> {
-        let consumer =
-            self.visitor(group, if is_stable { &[] } else { &[("isolation.level", "read_uncommitted")] })?;
+        let consumer = self.visitor(group, &[])?;
         committed(&consumer, partitions, TIMEOUT).map_err(|error| {
             consumer.context().fault(&format!("fetch the offsets of the group `{group}`"), &error)
         })
@@ -113,7 +133,11 @@ pub(super) struct Diagnosis(Mutex<Option<String>>);
 
 impl Diagnosis {
     pub fn note(&self, cause: String) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(cause);
+        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        // The broker hangs up after a refusal, and that says less.
+        if refusal(&cause).is_some() || last.as_deref().and_then(refusal).is_none() {
+            *last = Some(cause);
+        }
     }
 
     pub fn fault(&self, action: &str, error: &KafkaError) -> Fault {
@@ -126,10 +150,14 @@ impl Diagnosis {
                 | Code::GroupAuthorizationFailed
                 | Code::TransactionalIdAuthorizationFailed
                 | Code::ClusterAuthorizationFailed,
-            ) => {
-                Fault::lasting("KafkaAccessDenied", format!("{message}; grant the ACLs in docs/streamjob.md"))
-            }
-            _ => Fault::passing("KafkaFailed", message),
+            ) => Fault::lasting(
+                ACCESS_DENIED,
+                format!("{message}; grant the ACLs that `culvert check --acls` prints"),
+            ),
+            _ => match refusal(&message) {
+                Some((reason, remedy)) => Fault::passing(reason, format!("{message}; {remedy}")),
+                None => Fault::passing(KAFKA_FAILED, message),
+            },
         }
     }
 }

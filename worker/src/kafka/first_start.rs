@@ -96,7 +96,7 @@ impl Job<'_> {
         ends: &BTreeMap<Input, i64>,
     ) -> Result<BTreeMap<Input, i64>, Fault> {
         let all = &self.setups[0].topics;
-        let stored = self.connection.offsets_of(group, topics::list(all, firsts.keys().copied()), true)?;
+        let stored = self.connection.offsets_of(group, topics::list(all, firsts.keys().copied()))?;
         let stored = topics::offsets(all, &stored);
         let start = |(&input, &first): (&Input, &i64)| {
             let problem = match stored.get(&input) {

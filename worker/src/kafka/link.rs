@@ -1,6 +1,7 @@
 //! A stage's link to the broker, for one stay in its consumer group.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer;
@@ -13,6 +14,7 @@ use super::scout::Scout;
 use super::start::Starter;
 use super::transactions::Transactions;
 use super::{Job, StageSetup, native, offsets, positions, topics};
+use crate::audit::Trail;
 use crate::clock::Now;
 use crate::fault::{Fault, REPLACED};
 use crate::stage::{Bookmark, HaltState, Input, Link, Overview, Rebalance, Record, Start, Survey};
@@ -36,6 +38,9 @@ pub(super) struct KafkaLink<'a> {
     all_scouts: Vec<Scout<'a>>,
     /// The inputs that have their bookmark in `<id>.positions`.
     parked: BTreeSet<Input>,
+    /// After a failure they may be ahead of what is committed, and must be cleared.
+    pub trails: BTreeMap<Input, Trail>,
+    masked: Option<(Arc<str>, BTreeMap<Input, [u64; 2]>)>,
     /// The time spent waiting for records, and in commits, until it is taken.
     pub waited: Duration,
     pub committing: Duration,
@@ -63,6 +68,8 @@ impl<'a> KafkaLink<'a> {
             seeking: BTreeMap::new(),
             all_scouts: Vec::new(),
             parked: BTreeSet::new(),
+            trails: BTreeMap::new(),
+            masked: None,
             waited: Duration::ZERO,
             committing: Duration::ZERO,
         })
@@ -152,6 +159,7 @@ impl<'a> Link for KafkaLink<'a> {
     fn answer_rebalance(&mut self) -> Result<(), Fault> {
         if let Some(Rebalance::Revoked(inputs) | Rebalance::Lost(inputs)) = self.rebalance() {
             self.reading.retain(|input, _| !inputs.contains(input));
+            self.trails.retain(|input, _| !inputs.contains(input));
             self.seeking.clear();
         }
         self.membership.answer_rebalance().inspect_err(|_| self.is_spent = true)
@@ -162,10 +170,16 @@ impl<'a> Link for KafkaLink<'a> {
         inputs: &[Input],
         out: Option<&mut Transactions>,
     ) -> Result<Vec<(Input, Start)>, Fault> {
-        let starts = self.starter().starts(inputs, out)?;
-        self.parked
-            .extend(starts.iter().filter(|(_, start)| is_parked(&start.bookmark)).map(|(input, _)| input));
-        Ok(starts)
+        let note = |(input, start, trail): (Input, Start, Trail)| {
+            self.parked.extend(is_parked(&start.bookmark).then_some(input));
+            self.trails.insert(input, trail);
+            (input, start)
+        };
+        Ok(Starter { job: self.job, setup: self.setup, membership: &self.membership }
+            .starts(inputs, out)?
+            .into_iter()
+            .map(note)
+            .collect())
     }
 
     fn pause(&mut self, input: Input) -> Result<(), Fault> {
@@ -230,17 +244,31 @@ impl<'a> Link for KafkaLink<'a> {
         self.all_scouts.iter().map(|scout| Ok(scout.look()?.1)).collect()
     }
 
+    fn note_masked(&mut self, rules: Arc<str>, carried: BTreeMap<Input, [u64; 2]>) {
+        self.masked = self.job.audit_store.as_ref().map(|_| (rules, carried));
+    }
+
     fn has_output(&self, out: &Transactions) -> bool {
         out.is_open()
     }
 
     fn commit(&mut self, bookmarks: &[(Input, Bookmark)], out: &mut Transactions) -> Result<(), Fault> {
         let (mut list, started) = (TopicPartitionList::new(), Instant::now());
+        let ((rules, carried), now) = (self.masked.take().unwrap_or_default(), Now::read().millis);
         for (input, bookmark) in bookmarks {
+            let spans = self.trails.get_mut(input).map(|trail| {
+                trail.extend(bookmark.offset, &rules, carried.get(input).copied().unwrap_or_default(), now);
+                trail.spans.clone()
+            });
             let topic = &self.setup.topics[input.topic];
             let mut entry = list.add_partition(&topic.name, input.partition);
             self.membership.checked("commit offsets", entry.set_offset(Offset::Offset(bookmark.offset)))?;
-            let metadata = offsets::metadata(*bookmark, &topic.id, self.setup.epoch.as_deref());
+            let metadata = offsets::metadata(
+                *bookmark,
+                &topic.id,
+                self.setup.epoch.as_deref(),
+                spans.unwrap_or_default(),
+            );
             entry.set_metadata(&metadata);
             let parked = is_parked(bookmark).then_some(metadata);
             if self.parked.remove(input) || parked.is_some() {

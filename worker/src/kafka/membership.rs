@@ -114,6 +114,7 @@ impl<'a> Membership<'a> {
         let consumer = config.create_with_context(Context::default());
         let consumer = consumer.map_err(|error| Diagnosis::default().fault(&action, &error))?;
         let membership = Membership { consumer, group, topics };
+        connection.sign_in(membership.consumer.client());
         let names: Vec<_> = topics.iter().map(|topic| topic.name.as_str()).collect();
         membership.checked(&action, membership.consumer.subscribe(&names))?;
         Ok(membership)
@@ -172,8 +173,8 @@ impl<'a> Membership<'a> {
         Some(assigned.sum::<Option<u32>>()? >= self.topics.iter().map(|topic| topic.partitions).sum())
     }
 
-    /// A static member that only closes keeps its partitions until its session ends.
-    pub fn leave(self) {
+    /// A static member that only closes keeps its partitions until its session ends, which suits one that `is_back_soon`.
+    pub fn leave(self, is_back_soon: bool) {
         let consumer = self.consumer;
         let (done, finished) = mpsc::channel();
         std::thread::spawn(move || {
@@ -181,10 +182,12 @@ impl<'a> Membership<'a> {
             for rebalance in std::mem::take(&mut *consumer.context().waiting()) {
                 answer(&consumer, rebalance).ok();
             }
-            consumer.unsubscribe();
-            let until = Instant::now() + Duration::from_millis(300);
-            while Instant::now() < until {
-                consumer.poll(Duration::from_millis(20));
+            if !is_back_soon {
+                consumer.unsubscribe();
+                let until = Instant::now() + Duration::from_millis(300);
+                while Instant::now() < until {
+                    consumer.poll(Duration::from_millis(20));
+                }
             }
             drop(consumer);
             done.send(()).ok();

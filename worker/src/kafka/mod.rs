@@ -1,9 +1,11 @@
 //! Runs a job against Kafka: one thread, one consumer group and one transactional producer for
 //! each stage.
 
+mod auditor;
 mod check;
 mod chores;
 mod client;
+mod credentials;
 mod first_start;
 mod link;
 mod membership;
@@ -11,6 +13,7 @@ mod native;
 mod offsets;
 mod opening;
 mod positions;
+mod rotation;
 mod scout;
 mod session;
 mod start;
@@ -24,10 +27,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use culvert_crds::Opening;
-use culvert_keys::WrappedKey;
 use culvert_plan::memory::Budget;
 use culvert_plan::protocol::Orders;
-use culvert_plan::{Plan, SecretValues, State};
+use culvert_plan::{Plan, State};
 use culvert_state::{Lineage, Rocks, Shards, Store};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -38,6 +40,8 @@ use session::Session;
 use topics::{Admin, Internal, Topic};
 use transactions::Destinations;
 
+use crate::access::Access;
+use crate::audit::Event;
 use crate::fault::Fault;
 use crate::lineage::Fit;
 use crate::savepoint::{About, Place};
@@ -72,7 +76,9 @@ impl Stop {
 /// One worker of a job.
 pub struct Worker<'a> {
     pub plan: &'a Plan,
-    pub secrets: &'a SecretValues,
+    pub access: watch::Receiver<Access>,
+    /// The spec, for the audit log.
+    pub applied: watch::Receiver<serde_json::Value>,
     pub program: watch::Receiver<Program>,
     pub orders: watch::Receiver<Orders>,
     pub opening: Option<&'a Opening>,
@@ -80,7 +86,6 @@ pub struct Worker<'a> {
     pub memory_limit: Option<usize>,
     /// Unique among the job's workers, and the same after a restart.
     pub ordinal: u32,
-    pub offered_key: Option<WrappedKey>,
     pub state_dir: &'a Path,
     pub board: &'a Board,
     pub stop: &'a Stop,
@@ -112,6 +117,7 @@ struct Job<'a> {
     destinations: Destinations,
     setups: Vec<StageSetup>,
     stored: Option<(Store, Lineage)>,
+    audit_store: Option<Store>,
     is_active: Mutex<bool>,
     /// A stage has ended, so the others should too.
     ended: Stop,
@@ -132,14 +138,22 @@ fn log_name(plan: &Plan, step: &str, epoch: u32) -> String {
 }
 
 impl Worker<'_> {
+    fn access(&self) -> Access {
+        self.access.borrow().clone()
+    }
+
     /// Runs until asked to stop. It returns a fault that keeps it from starting or that lasts,
     /// and rides out the rest.
     pub fn run(&self) -> Result<(), Fault> {
+        let (access, mut keeping, mut opened) = (self.access(), Vec::new(), None);
         let mut job = Job::connect(self)?;
-        let mut keeping = Vec::new();
         if let Some(state) = &self.plan.state {
-            let store = Store::open(&state.storage, self.secrets, &self.plan.id)?;
-            let Some(lineage) = job.lineage(state, &store)? else { return Ok(()) };
+            let store = Store::open(&state.storage, &access.secrets, &self.plan.id)?;
+            let keys = &opened
+                .insert(self.runtime.block_on(access.state_keys(&store, &state.master_key, true))?)
+                .ring;
+            keys.activate(self.orders.borrow().keys.active);
+            let Some(lineage) = job.lineage(state, &store, keys)? else { return Ok(()) };
             keeping = job.add_stateful_stages(state, store, lineage)?;
         }
         let about = Arc::new(About::new(
@@ -153,7 +167,7 @@ impl Worker<'_> {
         );
         let stages = Blueprint { plan: self.plan, program: &self.program, shards, limits }.stages(keeping);
         job.setups.iter().for_each(|setup| self.board.report(&setup.group, Report::default()));
-        let job = &job;
+        let (job, done) = (&job, &Stop::default());
         std::thread::scope(|threads| {
             threads.spawn(|| {
                 job.ended.sleep(PROBATION);
@@ -161,6 +175,13 @@ impl Worker<'_> {
                     self.board.withdraw(WORKER_PART);
                 }
             });
+            threads.spawn(|| job.keep_credentials(access.secrets));
+            if let Some(((store, lineage), opened)) = job.stored.as_ref().zip(opened.as_ref()) {
+                threads.spawn(move || job.keep_state_keys(store, lineage, opened));
+            }
+            if let Some(store) = &job.audit_store {
+                threads.spawn(move || job.keep_audit_log(store, done));
+            }
             if self.ordinal == 0 {
                 threads.spawn(|| job.watch_source());
                 if let Some((state, (store, lineage))) = self.plan.state.as_ref().zip(job.stored.as_ref()) {
@@ -172,7 +193,10 @@ impl Worker<'_> {
                     Driver::new((index, stage), about.clone(), self.plan.commit_interval, limits.backlog);
                 threads.spawn(move || job.run_stage(index, driver))
             }));
-            running.into_iter().filter_map(|thread| thread.join().ok()).fold(Ok(()), Result::and)
+            let outcome =
+                running.into_iter().filter_map(|thread| thread.join().ok()).fold(Ok(()), Result::and);
+            done.request();
+            outcome
         })
     }
 }
@@ -180,9 +204,7 @@ impl Worker<'_> {
 impl<'a> Job<'a> {
     fn connect(worker: &'a Worker<'a>) -> Result<Job<'a>, Fault> {
         let plan = worker.plan;
-        let (budget, connection) =
-            (memory::budget(plan, worker.memory_limit)?, Connection::new(plan, worker.secrets)?);
-        let admin = Admin::connect(&connection, worker.runtime)?;
+        let (budget, (connection, admin)) = (memory::budget(plan, worker.memory_limit)?, worker.connect()?);
         let topics = plan.topics.iter().map(|name| admin.require(name)).collect::<Result<_, _>>()?;
         let optional = |name: Option<&str>| name.map(|name| admin.require(name)).transpose();
         let destinations = Destinations {
@@ -201,6 +223,8 @@ impl<'a> Job<'a> {
             kept_headers: plan.kept_headers(),
             shards: None,
         };
+        let audit_store =
+            plan.audit.as_ref().map(|audit| Store::open(&audit.storage, &worker.access().secrets, &plan.id));
         Ok(Job {
             worker,
             fit: Fit::new(plan, &worker.program.borrow(), false),
@@ -210,6 +234,7 @@ impl<'a> Job<'a> {
             destinations,
             setups: vec![source],
             stored: None,
+            audit_store: audit_store.transpose()?,
             is_active: Mutex::default(),
             ended: Stop::default(),
         })
@@ -223,7 +248,7 @@ impl<'a> Job<'a> {
     ) -> Result<Vec<Keeping>, Fault> {
         let Worker { plan, state_dir, runtime, .. } = *self.worker;
         let (epoch, rocks, runtime) =
-            (&lineage.epoch, Rocks::new(&lineage.key, &state.rocksdb, &self.budget), runtime.clone());
+            (&lineage.epoch, Rocks::new(&lineage.keys, &state.rocksdb, &self.budget), runtime.clone());
         let (spawn, mut keeping): (Spawn, _) = (Arc::new(move |work| drop(runtime.spawn(work))), Vec::new());
         let source = &mut self.setups[0];
         (source.epoch, source.restored) = (Some(epoch.name.clone()), Origin::starts(epoch, &plan.topics));
@@ -268,7 +293,14 @@ impl<'a> Job<'a> {
         if let Some((store, lineage)) =
             self.stored.as_ref().filter(|(_, it)| !*is_active && !it.epoch.is_first_start())
         {
-            self.worker.runtime.block_on(lineage.activate(store))?;
+            let is_news = self.worker.runtime.block_on(lineage.activate(store))?;
+            if let Some(opening) = self.worker.opening.filter(|_| is_news) {
+                self.record(&Event::Epoch {
+                    name: lineage.epoch.name.clone(),
+                    cause: opening.cause,
+                    savepoint: opening.savepoint.clone(),
+                });
+            }
             local_dir::remove_epochs_before(self.worker.state_dir, lineage.epoch.number);
         }
         if !std::mem::replace(&mut *is_active, true) {

@@ -7,6 +7,7 @@ use std::ffi::{CStr, CString};
 use std::ptr;
 use std::time::Duration;
 
+use culvert_plan::acls::Operation;
 use rdkafka::ClientContext;
 use rdkafka::bindings as rd;
 use rdkafka::client::Client;
@@ -32,17 +33,36 @@ pub(super) fn introduce(client: &Client<impl ClientContext>, topic: &str, partit
     };
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Right {
-    Read,
-    Write,
+/// A token that the library refuses shows as a failed login.
+pub(super) fn set_token(client: &Client<impl ClientContext>, token: &str, expiry_millis: i64) {
+    let (Ok(token), mut error) = (CString::new(token), [0; 256]) else { return };
+    // SAFETY: the client and both strings outlive the call, which copies them and writes at most the buffer's length.
+    unsafe {
+        let (client, principal) = (client.native_ptr(), c"culvert".as_ptr());
+        if rd::rd_kafka_oauthbearer_set_token(
+            client,
+            token.as_ptr(),
+            expiry_millis,
+            principal,
+            ptr::null_mut(),
+            0,
+            error.as_mut_ptr(),
+            error.len(),
+        ) != NO_ERROR
+        {
+            rd::rd_kafka_oauthbearer_set_token_failure(
+                client,
+                c"the token has expired, or is not a token".as_ptr(),
+            );
+        }
+    }
 }
 
 pub(super) struct Description {
     /// What tells a topic from an earlier one of its name.
     pub id: String,
     /// Those that this client lacks, if the broker has said.
-    pub denied: Vec<Right>,
+    pub denied: Vec<Operation>,
 }
 
 /// `None` if the broker did not say in time.
@@ -51,7 +71,7 @@ pub(super) fn describe(
     topic: &str,
     timeout: Duration,
 ) -> Option<Description> {
-    use rd::rd_kafka_AclOperation_t::{RD_KAFKA_ACL_OPERATION_READ, RD_KAFKA_ACL_OPERATION_WRITE};
+    use rd::rd_kafka_AclOperation_t as Acl;
     let topic = CString::new(topic).ok()?;
     // SAFETY: the client outlives the queue, and the request copies the names and options. Each
     // object made here is destroyed once, and the event only after all has been copied out of it.
@@ -80,8 +100,10 @@ pub(super) fn describe(
                     !granted.is_null() && !std::slice::from_raw_parts(granted, count).contains(&operation)
                 };
                 let rights = [
-                    (Right::Read, RD_KAFKA_ACL_OPERATION_READ),
-                    (Right::Write, RD_KAFKA_ACL_OPERATION_WRITE),
+                    (Operation::Read, Acl::RD_KAFKA_ACL_OPERATION_READ),
+                    (Operation::Write, Acl::RD_KAFKA_ACL_OPERATION_WRITE),
+                    (Operation::Delete, Acl::RD_KAFKA_ACL_OPERATION_DELETE),
+                    (Operation::DescribeConfigs, Acl::RD_KAFKA_ACL_OPERATION_DESCRIBE_CONFIGS),
                 ];
                 description = (!id.is_null()).then(|| Description {
                     id: CStr::from_ptr(id).to_string_lossy().into_owned(),

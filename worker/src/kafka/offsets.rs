@@ -3,6 +3,7 @@
 use culvert_state::{Epoch, Position};
 use serde::{Deserialize, Serialize};
 
+use crate::audit::Span;
 use crate::stage::{Bookmark, Halt};
 
 const VERSION: u32 = 1;
@@ -22,6 +23,8 @@ struct Metadata {
     applied: Option<Position>,
     #[serde(skip_serializing_if = "Option::is_none")]
     halt: Option<Halt>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    trail: Vec<Span>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,11 +39,11 @@ pub(super) enum Unusable {
     OtherTopic,
 }
 
-pub(super) fn metadata(bookmark: Bookmark, topic_id: &str, epoch: Option<&str>) -> String {
+pub(super) fn metadata(bookmark: Bookmark, topic_id: &str, epoch: Option<&str>, trail: Vec<Span>) -> String {
     let Bookmark { watermark, idle, applied, halt, .. } = bookmark;
     let applied = Some(applied).filter(|applied| *applied != Position::default());
     let (topic_id, epoch) = (topic_id.to_owned(), epoch.map(str::to_owned));
-    serde_json::json!(Metadata { version: VERSION, topic_id, epoch, watermark, idle, applied, halt })
+    serde_json::json!(Metadata { version: VERSION, topic_id, epoch, watermark, idle, applied, halt, trail })
         .to_string()
 }
 
@@ -75,6 +78,10 @@ pub(super) fn bookmark(
     })
 }
 
+pub(super) fn trail(metadata: &str) -> Vec<Span> {
+    serde_json::from_str::<Metadata>(metadata).map(|stored| stored.trail).unwrap_or_default()
+}
+
 /// Whether it was committed in an epoch before `epoch`, or without state. A job that has just lost
 /// its last stateful step has no epoch, and follows any.
 pub(super) fn is_earlier(metadata: &str, epoch: Option<&str>) -> bool {
@@ -96,7 +103,7 @@ mod tests {
             applied: Position { offset: 6, fired: 3 },
             halt: None,
         };
-        assert_eq!(metadata(saved, "t", Some("1-aa")), stored);
+        assert_eq!(metadata(saved, "t", Some("1-aa"), Vec::new()), stored);
         assert_eq!(bookmark(7, stored, "t", Some("1-aa"), true), Ok(saved));
         assert_eq!(bookmark(7, stored, "t", Some("1-bb"), true), Err(Unusable::OtherEpoch));
         assert_eq!(bookmark(7, stored, "t", None, false), Err(Unusable::OtherEpoch));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use culvert_crds::{Opening, OpeningCause};
-use culvert_keys::KeyService;
+use culvert_keys::KeyRing;
 use culvert_plan::{Plan, State};
 use culvert_state::{Epoch, History, Lineage, Savepoint, Store};
 use rdkafka::Offset;
@@ -14,7 +14,6 @@ use serde::{Deserialize, Serialize};
 use super::positions::{self, Recorded};
 use super::{Job, Worker};
 use crate::fault::Fault;
-use crate::lineage::new_lineage;
 use crate::savepoint::{self, About, Place, Source, UNUSABLE};
 use crate::stage::Input;
 
@@ -64,19 +63,22 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub(super) fn lineage(&self, state: &State, store: &Store) -> Result<Option<Lineage>, Fault> {
-        let Worker { runtime, offered_key, ordinal, .. } = self.worker;
+    pub(super) fn lineage(
+        &self,
+        state: &State,
+        store: &Store,
+        keys: &KeyRing,
+    ) -> Result<Option<Lineage>, Fault> {
+        let Worker { runtime, ordinal, .. } = self.worker;
         while !self.is_stopping() {
             let seen = runtime.block_on(History::read(store))?.recorded;
-            match self.find_lineage(state, store)? {
+            match self.find_lineage(state, store, keys)? {
                 Found::Epoch(lineage) => return Ok(Some(lineage)),
                 Found::Nothing => {
-                    let (epoch, keys) =
-                        (Epoch::first(self.shards(state, None), self.fit.shape.clone()), self.keys(state)?);
-                    let lineage = runtime.block_on(new_lineage(epoch, offered_key.clone(), &keys))?;
-                    runtime.block_on(lineage.record(store, &keys))?;
+                    let epoch = Epoch::first(self.shards(state, None), self.fit.shape.clone());
+                    runtime.block_on(Lineage { epoch, keys: keys.clone() }.record(store))?;
                 }
-                Found::ToOpen(draft) if *ordinal == 0 => self.open(draft, state, store)?,
+                Found::ToOpen(draft) if *ordinal == 0 => self.open(draft, state, store, keys)?,
                 Found::ToOpen(_) => {
                     tracing::info!("waiting for worker 0 to open the new epoch");
                     while !self.is_stopping() && runtime.block_on(History::read(store))?.recorded == seen {
@@ -88,27 +90,24 @@ impl<'a> Job<'a> {
         Ok(None)
     }
 
-    fn keys(&self, state: &State) -> Result<KeyService, Fault> {
-        let Worker { plan, secrets, runtime, .. } = self.worker;
-        Ok(runtime.block_on(KeyService::new(&plan.job, &state.master_key, secrets))?)
-    }
-
-    pub(super) fn load(&self, state: &State, store: &Store, number: u32) -> Result<Lineage, Fault> {
-        Ok(self.worker.runtime.block_on(Lineage::load(store, number, &self.keys(state)?))?)
-    }
-
     fn shards(&self, state: &State, earlier: Option<u32>) -> u32 {
         let partitions = self.setups[0].topics.iter().map(|topic| topic.partitions).max();
         state.shards.or(earlier).or(partitions).unwrap_or(1)
     }
 
     /// It changes nothing.
-    pub(super) fn find_lineage(&self, state: &State, store: &Store) -> Result<Found<'a>, Fault> {
+    pub(super) fn find_lineage(
+        &self,
+        state: &State,
+        store: &Store,
+        keys: &KeyRing,
+    ) -> Result<Found<'a>, Fault> {
         let Worker { plan, runtime, opening, .. } = *self.worker;
         // Read before storage is: a worker records positions only after it has stored the epoch.
         let Recorded { started, .. } = positions::recorded(&self.connection, &self.destinations.positions)?;
         let history = runtime.block_on(History::read(store))?;
-        let current = history.current.map(|number| self.load(state, store, number)).transpose()?;
+        let load = |number| Ok::<_, Fault>(runtime.block_on(Lineage::load(store, number, keys))?);
+        let current = history.current.map(load).transpose()?;
         let fitting =
             |lineage: Lineage| self.fit.check(state, &lineage.epoch).map(|()| Found::Epoch(lineage));
         let as_it_is = || match current.clone() {
@@ -118,9 +117,7 @@ impl<'a> Job<'a> {
         };
         let Some(opening) = opening else { return as_it_is() };
         let later = history.recorded.iter().filter(|number| Some(**number) > history.current);
-        for lineage in
-            current.clone().map(Ok).into_iter().chain(later.map(|number| self.load(state, store, *number)))
-        {
+        for lineage in current.clone().map(Ok).into_iter().chain(later.map(|number| load(*number))) {
             let lineage = lineage?;
             if lineage.epoch.cause == opening.request {
                 return fitting(lineage);
@@ -148,8 +145,9 @@ impl<'a> Job<'a> {
         &self,
         draft: &Draft,
         state: &State,
+        keys: &KeyRing,
     ) -> Result<Option<(Savepoint, Vec<Source>)>, Fault> {
-        let Worker { plan, secrets, runtime, .. } = *self.worker;
+        let Worker { plan, runtime, .. } = *self.worker;
         let restore = plan.restore().filter(|_| draft.opening.cause == OpeningCause::Restore);
         let url = match (&draft.opening.savepoint, restore) {
             (Some(url), _) => url,
@@ -163,7 +161,8 @@ impl<'a> Job<'a> {
             }
         };
         let other_key = restore.and_then(|restore| restore.master_key.as_ref());
-        let savepoint = runtime.block_on(savepoint::open(url, (plan, state), other_key, secrets))?;
+        let savepoint =
+            runtime.block_on(savepoint::open(url, state, other_key, &self.worker.access(), Some(keys)))?;
         let about = About::of(&savepoint)?;
         let unusable = |cause: String| {
             Fault::lasting(UNUSABLE, format!("the savepoint {url} does not fit this job: {cause}"))
@@ -217,15 +216,15 @@ impl<'a> Job<'a> {
         Ok(sources)
     }
 
-    fn open(&self, draft: Draft, state: &State, store: &Store) -> Result<(), Fault> {
-        let Worker { plan, runtime, offered_key, .. } = self.worker;
+    fn open(&self, draft: Draft, state: &State, store: &Store, keys: &KeyRing) -> Result<(), Fault> {
+        let Worker { plan, runtime, .. } = self.worker;
         if draft.opening.cause == OpeningCause::Upgrade && draft.opening.savepoint.is_none() {
             return Err(Fault::passing(
                 "SavepointMissing",
                 "the upgrade's savepoint has not reached this pod's files yet",
             ));
         }
-        let (savepoint, starts) = self.origin(&draft, state)?.unzip();
+        let (savepoint, starts) = self.origin(&draft, state, keys)?.unzip();
         let Draft { opening, number, current } = draft;
         let saved_shards =
             savepoint.as_ref().and_then(|it| it.manifest.steps.values().next()).map(|it| it.len() as u32);
@@ -240,13 +239,12 @@ impl<'a> Job<'a> {
             ..Epoch::new(number, &opening.request, shards, self.fit.shape.clone())
         };
         tracing::info!(epoch = epoch.name, shards, cause = ?opening.cause, "opening a new epoch");
-        let (keys, key) = (self.keys(state)?, current.and_then(|it| it.wrapped).or(offered_key.clone()));
         runtime.block_on(async {
-            let lineage = new_lineage(epoch, key, &keys).await?;
+            let lineage = Lineage { epoch, keys: keys.clone() };
             if let Some(savepoint) = &savepoint {
                 savepoint::seed(savepoint, plan, &lineage, store).await?;
             }
-            Ok(lineage.record(store, &keys).await.map(drop)?)
+            Ok(lineage.record(store).await.map(drop)?)
         })
     }
 }

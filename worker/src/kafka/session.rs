@@ -2,9 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use super::Job;
+use culvert_plan::protocol::{RuleCounts, Saved};
+
+use super::client::KAFKA_FAILED;
 use super::link::KafkaLink;
 use super::transactions::Transactions;
+use super::{Job, Worker};
+use crate::audit::{Event, Masked, Trail};
 use crate::fault::Fault;
 use crate::stage::Driver;
 use crate::status::Report;
@@ -25,6 +29,13 @@ pub(super) struct Session<'a> {
     failures: u32,
     /// When the share of its time that went into records was last worked out, and what it was.
     busy: (Instant, u32),
+    /// The count of the login that its clients were made with.
+    login: u64,
+    /// When the trails were last handed to the audit log and, until it has them, their ticket.
+    audited: (Instant, Option<u64>),
+    matches: Vec<RuleCounts>,
+    /// The last hold whose savepoint it has recorded.
+    saved: i64,
 }
 
 impl<'a> Session<'a> {
@@ -33,6 +44,10 @@ impl<'a> Session<'a> {
         let group = &job.setups[stage].group;
         let id = format!("{group}.{}", job.worker.ordinal);
         let mut session = Session {
+            login: job.connection.login().1,
+            audited: (Instant::now(), None),
+            matches: Vec::new(),
+            saved: driver.holding().saved.map_or(0, |saved| saved.hold),
             link: KafkaLink::join(job, stage, &id)?,
             job,
             group,
@@ -50,16 +65,21 @@ impl<'a> Session<'a> {
                 result
             });
             session.count();
+            if result.is_ok() {
+                session.hand_over_trails();
+            }
+            session.link.trails.clear();
             session.link.is_spent |= !session.driver.forget(&mut session.link);
             result = result.or_else(|fault| session.ride_out(fault));
         }
         session.driver.leave();
-        session.link.membership.leave();
+        let is_renewing = result.is_ok() && !session.link.is_spent && !job.is_stopping();
+        session.link.membership.leave(is_renewing);
         result
     }
 
     fn goes_on(&self) -> bool {
-        !self.link.is_spent && !self.job.is_stopping()
+        !self.link.is_spent && !self.job.is_stopping() && self.login == self.job.connection.login().1
     }
 
     fn ride_out(&mut self, fault: Fault) -> Result<(), Fault> {
@@ -71,6 +91,8 @@ impl<'a> Session<'a> {
         if self.failures == 1 {
             tracing::info!("recovering: {fault}");
         } else {
+            let fault =
+                fault.is(KAFKA_FAILED).then(|| self.job.connection.diagnose()).flatten().unwrap_or(fault);
             let rules_generation = Some(self.driver.stage.rules_generation());
             self.job
                 .worker
@@ -92,6 +114,7 @@ impl<'a> Session<'a> {
             next_report = Instant::now() + REPORT_INTERVAL;
             self.count();
             self.measure();
+            self.audit();
             if started.elapsed() > 2 * LONGEST_BACKOFF {
                 self.failures = 0;
             }
@@ -129,7 +152,46 @@ impl<'a> Session<'a> {
         }
     }
 
+    fn audit(&mut self) {
+        let Worker { plan, board, .. } = self.job.worker;
+        if self.audited.1.take_if(|ticket| board.journal.has_written(*ticket)).is_some() {
+            self.link.trails.values_mut().for_each(Trail::forget_handed);
+        }
+        if self.audited.1.is_none()
+            && plan.audit.as_ref().is_some_and(|audit| self.audited.0.elapsed() >= audit.interval)
+        {
+            self.hand_over_trails();
+        }
+        let folder = self.driver.orders().hold.as_ref().and_then(|hold| hold.savepoint.as_ref());
+        if let (Some(Saved { hold, bytes, key_versions }), Some(folder), Some(state)) =
+            (self.driver.holding().saved, folder, &plan.state)
+            && std::mem::replace(&mut self.saved, hold) != hold
+        {
+            self.job.record(&Event::Savepoint {
+                url: state.storage.savepoints_url(&plan.id) + folder,
+                bytes,
+                key_versions,
+            });
+        }
+    }
+
+    fn hand_over_trails(&mut self) {
+        let KafkaLink { trails, membership, .. } = &mut self.link;
+        let spans = Vec::from_iter(trails.iter_mut().flat_map(|(input, trail)| {
+            let masked = |span| Masked {
+                topic: membership.topic(*input).to_owned(),
+                partition: input.partition,
+                span,
+            };
+            Vec::from_iter(trail.hand_over().into_iter().map(masked))
+        }));
+        let event =
+            (!spans.is_empty()).then(|| Event::Masked { spans, matches: std::mem::take(&mut self.matches) });
+        self.audited = (Instant::now(), event.and_then(|event| self.job.record(&event)));
+    }
+
     fn count(&mut self) {
+        self.driver.tally.rules.iter().for_each(|counts| counts.clone().add_to(&mut self.matches));
         self.job.worker.board.count(std::mem::take(&mut self.driver.tally));
     }
 
@@ -142,6 +204,7 @@ impl<'a> Session<'a> {
             holding: Some(self.driver.holding()),
             restored: if self.driver.orders().waits { self.driver.restored as u32 } else { 0 },
             busy_percent: self.busy.1,
+            oldest_keys: self.driver.stage.oldest_keys(),
         };
         self.job.worker.board.report(self.group, report);
     }

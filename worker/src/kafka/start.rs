@@ -12,6 +12,7 @@ use super::offsets::Unusable;
 use super::positions::Recorded;
 use super::transactions::Transactions;
 use super::{Job, StageSetup, offsets, positions, topics};
+use crate::audit::Trail;
 use crate::fault::Fault;
 use crate::stage::{Bookmark, Input, Start};
 
@@ -32,7 +33,7 @@ impl Starter<'_> {
         &self,
         inputs: &[Input],
         mut out: Option<&mut Transactions>,
-    ) -> Result<Vec<(Input, Start)>, Fault> {
+    ) -> Result<Vec<(Input, Start, Trail)>, Fault> {
         // Before the bookmarks: a log is trimmed only behind what is committed.
         let firsts = self.offsets_at(inputs, Offset::Beginning)?;
         let (first, stored) = (|input| firsts.get(&input).copied().unwrap_or(0), self.committed(inputs)?);
@@ -49,7 +50,10 @@ impl Starter<'_> {
             let value = positions::value(self.setup, bookmarks[&input].offset, None);
             out.iter_mut().try_for_each(|out| out.record_position(&self.key(input), &value))?;
         }
-        let start = |(input, bookmark)| (input, Start { bookmark, first_offset: first(input) });
+        let start = |(input, bookmark): (Input, Bookmark)| {
+            let spans = stored.get(&input).map(|(_, metadata)| offsets::trail(metadata)).unwrap_or_default();
+            (input, Start { bookmark, first_offset: first(input) }, Trail::new(spans, bookmark.offset))
+        };
         Ok(bookmarks.into_iter().map(start).collect())
     }
 

@@ -1,8 +1,10 @@
 //! Looks topics up, and makes or verifies a job's internal ones.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
+use culvert_plan::acls::Operation;
 use rdkafka::admin::{
     AdminClient, AdminOptions, ConfigResource, NewTopic, ResourceSpecifier, TopicReplication,
 };
@@ -12,8 +14,8 @@ use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::runtime::Handle;
 
-use super::client::{Connection, Diagnosis, TIMEOUT};
-use super::native::{self, Description, Right};
+use super::client::{Connection, Diagnosis, KAFKA_FAILED, TIMEOUT};
+use super::native::{self, Description};
 use crate::fault::Fault;
 use crate::stage::Input;
 
@@ -26,7 +28,7 @@ pub(super) struct Topic {
     pub partitions: u32,
     /// It changes when the topic is deleted and made again.
     pub id: String,
-    denied: Vec<Right>,
+    pub denied: Vec<Operation>,
 }
 
 pub(super) fn input(topics: &[Topic], name: &str, partition: i32) -> Option<Input> {
@@ -85,7 +87,9 @@ impl Internal {
 }
 
 pub(super) struct Admin {
-    client: AdminClient<Diagnosis>,
+    client: RwLock<Arc<AdminClient<Diagnosis>>>,
+    /// As they advertised themselves when it connected.
+    pub brokers: Vec<String>,
     runtime: Handle,
 }
 
@@ -96,33 +100,54 @@ fn options() -> AdminOptions {
 impl Admin {
     pub fn connect(connection: &Connection, runtime: &Handle) -> Result<Admin, Fault> {
         let unusable =
-            |error| Fault::lasting("KafkaFailed", format!("Kafka: the settings were refused: {error}"));
+            |error| Fault::lasting(KAFKA_FAILED, format!("Kafka: the settings were refused: {error}"));
         // Only a consumer hands over the errors that say why no broker answers.
         let probe: BaseConsumer<Diagnosis> =
             connection.config(&[]).create_with_context(Diagnosis::default()).map_err(unusable)?;
-        let positions = format!("{}.positions", connection.job_id);
-        if let Err(error) = probe.fetch_metadata(Some(&positions), TIMEOUT) {
-            let until = Instant::now() + Duration::from_millis(200);
-            while Instant::now() < until {
-                probe.poll(Duration::from_millis(20));
-            }
-            return Err(probe.context().fault("connect", &error));
-        }
-        let client = connection.config(&[]).create_with_context(Diagnosis::default()).map_err(unusable)?;
-        Ok(Admin { client, runtime: runtime.clone() })
+        connection.sign_in(probe.client());
+        let look = |timeout| {
+            let metadata = probe
+                .fetch_metadata(Some(&format!("{}.positions", connection.job_id)), timeout)
+                .map_err(|error| {
+                (0..10).for_each(|_| drop(probe.poll(Duration::from_millis(20))));
+                probe.context().fault("connect", &error)
+            })?;
+            Ok(Vec::from_iter(
+                metadata.brokers().iter().map(|broker| format!("{}:{}", broker.host(), broker.port())),
+            ))
+        };
+        let brokers = look(TIMEOUT / 5).or_else(|fault: Fault| match fault.is(KAFKA_FAILED) {
+            true => connection.diagnose().map_or_else(|| look(TIMEOUT), Err),
+            false => Err(fault),
+        })?;
+        let client: AdminClient<_> =
+            connection.config(&[]).create_with_context(Diagnosis::default()).map_err(unusable)?;
+        connection.sign_in(client.inner());
+        Ok(Admin { client: RwLock::new(client.into()), runtime: runtime.clone(), brokers })
+    }
+
+    fn client(&self) -> Arc<AdminClient<Diagnosis>> {
+        self.client.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn switch_to(&self, other: &Admin) {
+        let _dropped_after_the_lock = std::mem::replace(
+            &mut *self.client.write().unwrap_or_else(PoisonError::into_inner),
+            other.client(),
+        );
     }
 
     fn fault(&self, action: String, error: &KafkaError) -> Fault {
-        self.client.inner().context().fault(&action, error)
+        self.client().inner().context().fault(&action, error)
     }
 
-    fn find(&self, name: &str) -> Result<Option<Topic>, Fault> {
+    pub fn find(&self, name: &str) -> Result<Option<Topic>, Fault> {
         let failed = |error| self.fault(format!("look up the topic `{name}`"), &error);
-        let metadata = self.client.inner().fetch_metadata(Some(name), TIMEOUT).map_err(failed)?;
+        let metadata = self.client().inner().fetch_metadata(Some(name), TIMEOUT).map_err(failed)?;
         let Some(topic) = metadata.topics().first() else { return Ok(None) };
         match topic.error().map(Code::from) {
             None => {
-                let described = native::describe(self.client.inner(), name, TIMEOUT);
+                let described = native::describe(self.client().inner(), name, TIMEOUT);
                 let Description { id, denied } =
                     described.ok_or_else(|| failed(KafkaError::MetadataFetch(Code::OperationTimedOut)))?;
                 Ok(Some(Topic {
@@ -143,19 +168,9 @@ impl Admin {
         })
     }
 
-    pub fn require_right(&self, topic: &Topic, right: Right) -> Result<(), Fault> {
-        let refusal = || {
-            self.fault(
-                format!("{right:?} the topic `{}`", topic.name),
-                &KafkaError::AdminOp(Code::TopicAuthorizationFailed),
-            )
-        };
-        if topic.denied.contains(&right) { Err(refusal()) } else { Ok(()) }
-    }
-
     pub fn delete(&self, name: &str) -> Result<(), Fault> {
         let failed = |error| self.fault(format!("delete the topic `{name}`"), &error);
-        match self.runtime.block_on(self.client.delete_topics(&[name], &options())).map_err(failed)?.pop() {
+        match self.runtime.block_on(self.client().delete_topics(&[name], &options())).map_err(failed)?.pop() {
             Some(Err((_, code))) if code != Code::UnknownTopicOrPartition => {
                 Err(failed(KafkaError::AdminOp(code)))
             }
@@ -186,7 +201,7 @@ impl Admin {
     fn settings(&self, name: &str) -> Result<ConfigResource, Fault> {
         let failed = |error| self.fault(format!("read the settings of the topic `{name}`"), &error);
         let resources = [ResourceSpecifier::Topic(name)];
-        let described = self.runtime.block_on(self.client.describe_configs(&resources, &options()));
+        let described = self.runtime.block_on(self.client().describe_configs(&resources, &options()));
         match described.map_err(failed)?.pop() {
             Some(Ok(settings)) if !settings.entries.is_empty() => Ok(settings),
             Some(Err(code)) => Err(failed(KafkaError::AdminOp(code))),
@@ -203,10 +218,11 @@ impl Admin {
     }
 
     pub fn was_replaced(&self, topic: &Topic) -> bool {
-        native::describe(self.client.inner(), &topic.name, TIMEOUT / 10).is_some_and(|now| now.id != topic.id)
+        native::describe(self.client().inner(), &topic.name, TIMEOUT / 10)
+            .is_some_and(|now| now.id != topic.id)
     }
 
-    fn create(&self, name: &str, kind: Internal) -> Result<Topic, Fault> {
+    pub fn create(&self, name: &str, kind: Internal) -> Result<Topic, Fault> {
         let failed = |error| self.fault(format!("create the topic `{name}`"), &error);
         // -1 is the broker's default replication factor.
         let mut topic = NewTopic::new(name, kind.partitions().cast_signed(), TopicReplication::Fixed(-1));
@@ -215,7 +231,7 @@ impl Admin {
             topic.config.push(("max.message.bytes", WHOLE_RECORD_BYTES));
         }
         for result in
-            self.runtime.block_on(self.client.create_topics([&topic], &options())).map_err(failed)?
+            self.runtime.block_on(self.client().create_topics([&topic], &options())).map_err(failed)?
         {
             match result {
                 Ok(_) | Err((_, Code::TopicAlreadyExists)) => {}
@@ -239,7 +255,7 @@ impl Admin {
         if offsets.add_partition_offset(topic, partition, Offset::Offset(before)).is_err() {
             return;
         }
-        let (deleted, topic) = (self.client.delete_records(&offsets, &options()), topic.to_owned());
+        let (deleted, topic) = (self.client().delete_records(&offsets, &options()), topic.to_owned());
         self.runtime.spawn(async move {
             let outcome = deleted.await.and_then(|list| list.elements().iter().try_for_each(|entry| entry.error()));
             if let Err(error) = outcome {

@@ -119,6 +119,7 @@ impl<'a> Transactions<'a> {
             most_queued: job.budget.unsent,
             open: false,
         };
+        job.connection.sign_in(transactions.producer.client());
         transactions.checked(
             &format!("start transactions as `{id}`"),
             transactions.producer.init_transactions(TIMEOUT),

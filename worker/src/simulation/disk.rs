@@ -138,6 +138,10 @@ impl Db for Open {
         Ok(())
     }
 
+    fn rewrite_one(&self) -> Result<bool, StateError> {
+        Ok(false)
+    }
+
     fn snapshot(&self) -> Result<(Position, Box<dyn Snapshot>), StateError> {
         self.disk.may_fail(100)?;
         Ok((

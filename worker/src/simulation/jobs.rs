@@ -1,12 +1,10 @@
 //! The jobs that are simulated.
 
-use culvert_keys::KeyService;
 use culvert_plan::rules::{Materials, RuleSpecs};
-use culvert_plan::{JobName, Plan, SecretValues, check_job, read_spec};
-use culvert_state::{Epoch, Lineage};
+use culvert_plan::{JobName, Plan, check_job, read_spec};
+use culvert_state::Lineage;
 use serde_json::{Value, json};
 
-use crate::lineage::new_lineage;
 use crate::shuffle::Shuffle;
 use crate::steps::Program;
 
@@ -86,26 +84,18 @@ impl Job {
             },
         });
         let name = JobName { namespace: "simulation".to_owned(), name: "job".to_owned() };
-        let check = |spec: &Value| check_job(&name, &read_spec(spec).unwrap()).unwrap();
-        let lineage = match ops {
-            [Op::OnTime] => {
-                spec["state"].take();
-                Lineage::throwaway()
-            }
-            [Op::Running] => {
-                spec["source"]["eventTime"].take();
-                start_lineage(&check(&spec))
-            }
+        match ops {
+            [Op::OnTime] => drop(spec["state"].take()),
+            [Op::Running] => drop(spec["source"]["eventTime"].take()),
             _ => {
                 let time = &mut spec["source"]["eventTime"];
                 time["idleAfter"] = json!(if traffic == Traffic::Stragglers { "1h" } else { "3s" });
                 time["closeWhenIdle"] = json!(traffic == Traffic::Lulls { closes_when_idle: true });
-                start_lineage(&check(&spec))
             }
-        };
-        let plan = check(&spec);
+        }
+        let plan = check_job(&name, &read_spec(&spec).unwrap()).unwrap();
         let program = Program::compile(&plan, &RuleSpecs::new(), &Materials::default(), 1).unwrap();
-        Job { ops, traffic, plan, program, lineage }
+        Job { ops, traffic, plan, program, lineage: Lineage::throwaway() }
     }
 }
 
@@ -127,19 +117,4 @@ fn step(op: Op, index: usize) -> Value {
     let compute = json!({"n": "count(*)", "v": "sum(v)", "most": "max(v)", "kinds": "count(DISTINCT v)"});
     let late = window.as_ref().map(|_| json!({"topic": "late"}));
     json!({"aggregate": {"name": name, "groupBy": ["k"], "compute": compute, "window": window, "late": late}})
-}
-
-pub fn secrets(plan: &Plan) -> SecretValues {
-    let mut secrets = SecretValues::default();
-    plan.secrets().into_iter().for_each(|secret| secrets.insert(secret, vec![1; 32]));
-    secrets
-}
-
-fn start_lineage(plan: &Plan) -> Lineage {
-    let lineage = async {
-        let keys =
-            KeyService::new(&plan.job, &plan.state.as_ref().unwrap().master_key, &secrets(plan)).await?;
-        new_lineage(Epoch::first(1, plan.state_shape()), None, &keys).await
-    };
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(lineage).unwrap()
 }

@@ -5,12 +5,10 @@
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use culvert_keys::KeyService;
 use culvert_plan::protocol::{Hold, Holding, Orders};
 use culvert_state::{Epoch, Lineage, SealedSavepoint, Store};
 
 use super::group::Group;
-use super::jobs::secrets;
 use super::world::World;
 use crate::savepoint::{About, seed};
 use crate::stage::{Bookmark, Input};
@@ -27,7 +25,7 @@ pub struct Operator {
 impl Operator {
     pub fn hear(&mut self, holding: Holding) {
         let id = self.orders.hold.as_ref().map(|hold| hold.id);
-        self.is_saved |= id.is_some() && holding.saved.map(|(id, _)| id) == id;
+        self.is_saved |= id.is_some() && holding.saved.map(|saved| saved.hold) == id;
         self.has_failed |= id.is_some() && holding.failed.map(|(id, _)| id) == id;
     }
 }
@@ -76,11 +74,9 @@ impl World<'_> {
     fn restore(&self, hold: &Hold) -> Result<(), Box<dyn std::error::Error>> {
         let (plan, old) = (&self.job.plan, self.lineage.borrow().clone());
         let folder = self.bucket.copy_of(&format!("savepoints/{}/", hold.savepoint.as_ref().unwrap()));
-        let keys =
-            finish(KeyService::new(&plan.job, &plan.state.as_ref().unwrap().master_key, &secrets(plan)))?;
-        let savepoint = finish(
-            finish(SealedSavepoint::find(Store::new(folder)))?.ok_or("it has no manifest")?.open(&keys),
-        )?;
+        let savepoint = finish(SealedSavepoint::find(Store::new(folder)))?
+            .ok_or("it has no manifest")?
+            .open(old.keys.clone())?;
         let (number, shards) = (old.epoch.number + 1, 1 + self.dice.below(4) as u32);
         let epoch = Epoch { number, name: format!("{number}-new"), shards, is_seeded: true, ..old.epoch };
         let lineage = Lineage { epoch, ..old };

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use culvert_plan::protocol::{Holding, Orders, Trouble};
+use culvert_plan::protocol::{Holding, KeyOrders, Orders, Trouble};
 
 use super::hold::{self, Situation};
-use super::{Bookmark, Halt, Input, Link, Outbox, Rebalance, Request, Stage, Tally};
+use super::{Bookmark, Halt, Input, Link, Outbox, Output, Rebalance, Request, Stage, Tally};
 use crate::fault::Fault;
 use crate::savepoint::About;
 
@@ -17,6 +17,7 @@ use crate::savepoint::About;
 const TOLERABLE_SURVEYS: u32 = 5;
 /// The job's output stands still during a hold, so each step of it should be seen soon.
 const HOLD_INTERVAL: Duration = Duration::from_millis(50);
+const NUDGE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// An input that the group has given to this worker. It is paused unless it is `Reading`.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,13 +52,14 @@ pub struct Driver {
     orders: Orders,
     halts: BTreeMap<Input, Halt>,
     next_hold_check: Option<Instant>,
+    next_nudge: Option<Instant>,
     /// The hold that it has seen all stages paused by.
     at_rest: i64,
     /// One that ran out before an input had paused for it.
     missed: i64,
     /// Inputs that the stage has, but that were only looked at, as it had to wait.
     unrecorded: Vec<Input>,
-    /// How many inputs are open while it waits.
+    /// How many inputs are open.
     pub restored: usize,
 }
 
@@ -85,6 +87,7 @@ impl Driver {
             orders: Orders::default(),
             halts: BTreeMap::new(),
             next_hold_check: None,
+            next_nudge: None,
             at_rest: 0,
             missed: 0,
             unrecorded: Vec::new(),
@@ -121,6 +124,7 @@ impl Driver {
         }
         self.record_inputs(link, out)?;
         self.follow_holds(link, out)?;
+        self.nudge(link.now().instant, out)?;
         let is_busy = self.stage.work(link.now(), out)?;
         self.follow_requests(link)?;
         link.poll(!is_busy, &mut |record| {
@@ -136,6 +140,16 @@ impl Driver {
         self.survey(link)?;
         if self.stage.wants_commit() || Some(link.now().instant) >= self.next_commit {
             self.commit(link, out)?;
+        }
+        Ok(())
+    }
+
+    fn nudge(&mut self, now: Instant, out: &mut dyn Output) -> Result<(), Fault> {
+        let KeyOrders { oldest, active, .. } = self.orders.keys;
+        // Without an input, it has nothing to commit with.
+        if oldest < active && self.restored > 0 && Some(now) >= self.next_nudge {
+            self.next_nudge = Some(now + NUDGE_INTERVAL);
+            self.stage.nudge(out)?;
         }
         Ok(())
     }
@@ -384,6 +398,10 @@ impl Driver {
         self.record_inputs(link, out)?;
         self.pass_markers(link)?;
         self.stage.flush(link.now(), out)?;
+        let carried = std::mem::take(&mut self.stage.outbox().carried);
+        if let Some(rules) = self.stage.rules_header().filter(|_| !carried.is_empty()) {
+            link.note_masked(rules, carried);
+        }
         // Every offset is sent, moved or not: they are what lets the broker fence a stale worker.
         let bookmarks = self.bookmarks();
         if link.has_output(out) || bookmarks != self.committed {

@@ -136,6 +136,10 @@ impl Feed {
         self.frames.flush(progress, now, out)
     }
 
+    pub fn shards(&self) -> usize {
+        self.frames.shards()
+    }
+
     pub fn reset(&mut self) {
         self.partials.clear();
         self.partial_bytes = 0;

@@ -1,5 +1,8 @@
 //! What a stage's driver needs of Kafka. The simulation gives it too.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use super::{Bookmark, Input, Output, Overview, Record, Start, Survey};
 use crate::clock::Now;
 use crate::fault::Fault;
@@ -50,6 +53,9 @@ pub trait Link {
 
     /// Each stage is looked at after those before it.
     fn overview(&mut self) -> Result<Overview, Fault>;
+
+    /// Comes before each commit of a stage that masks. See [`super::Outbox::carried`].
+    fn note_masked(&mut self, _rules: Arc<str>, _carried: BTreeMap<Input, [u64; 2]>) {}
 
     fn has_output(&self, out: &Self::Out) -> bool;
 

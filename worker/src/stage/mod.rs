@@ -159,6 +159,8 @@ pub struct Outbox {
     pub requests: Vec<(Input, Request)>,
     /// Since the last commit.
     pub tally: Tally,
+    /// Likewise: for each input, the records that went into the stage's steps, and the invalid ones among them.
+    pub carried: BTreeMap<Input, [u64; 2]>,
 }
 
 /// A commit is `flush`, then `bookmarks` committed together with the output, then `committed`.
@@ -220,6 +222,22 @@ pub trait Stage: Send {
         _now: Now,
     ) -> Result<(), Fault> {
         Ok(())
+    }
+
+    /// Helps to leave old data keys behind. Checkpoints need a log that moves, so it sends every shard
+    /// of the next stage an empty frame.
+    fn nudge(&mut self, _out: &mut dyn Output) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// See [`culvert_plan::protocol::WorkerStatus::oldest_keys`].
+    fn oldest_keys(&self) -> Vec<u32> {
+        Vec::new()
+    }
+
+    /// Of the masks that this transaction's records go through, if there are any.
+    fn rules_header(&self) -> Option<Arc<str>> {
+        None
     }
 
     fn report_hold(&self, _holding: &mut Holding) {}

@@ -24,6 +24,8 @@ pub(super) struct Lane {
     /// Records read since it was last seen near the slowest partition.
     pub lead: u64,
     pub is_ahead: bool,
+    /// See [`super::Outbox::carried`].
+    pub carried: [u64; 2],
     announced: Option<i64>,
 }
 

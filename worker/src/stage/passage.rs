@@ -14,7 +14,7 @@ use super::feed::Feed;
 use super::{Blueprint, Header, Origin, Outgoing, Output, Route, Tally, event_time};
 use crate::fault::Fault;
 use crate::invalid::{Invalid, Stopped};
-use crate::shuffle::{Carried, Progress};
+use crate::shuffle::{Carried, Frame, Progress};
 use crate::steps::{Program, Steps};
 
 /// A record with all that travels beside it.
@@ -197,6 +197,12 @@ impl Passage {
         self.steps.take_counts().for_each(|counts| counts.add_to(&mut tally.rules));
         self.steps.take_trial_counts().for_each(|counts| tally.trial.add(&counts));
         self.feed.as_mut().map_or(Ok(()), |feed| feed.flush(progress, now, out))
+    }
+
+    pub fn nudge(&self, out: &mut dyn Output) -> Result<(), Fault> {
+        self.feed.iter().try_for_each(|feed| {
+            (0..feed.shards()).try_for_each(|shard| out.shuffle(feed.index, shard, Frame::default()))
+        })
     }
 
     /// Drops whatever was not flushed.

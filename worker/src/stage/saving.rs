@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use culvert_plan::protocol::Holding;
+use culvert_plan::protocol::{Holding, Saved};
 use culvert_state::{Cut, Snapshot};
 
 use super::task::Task;
@@ -16,8 +16,8 @@ pub(super) struct Saving {
     /// Of the hold.
     id: i64,
     taken: BTreeSet<Input>,
-    uploads: Vec<Task<Option<u64>>>,
-    pub bytes: Option<u64>,
+    uploads: Vec<Task<Option<(u64, Vec<u32>)>>>,
+    saved: Option<Saved>,
     pub failure: Option<String>,
 }
 
@@ -48,16 +48,18 @@ impl Saving {
         self.uploads.retain_mut(|upload| {
             let outcome: Option<Result<_, Fault>> = upload.finished();
             match &outcome {
-                Some(Ok(bytes)) => self.bytes = self.bytes.or(*bytes),
+                Some(Ok(Some((bytes, versions)))) => {
+                    self.saved = Some(Saved { hold: self.id, bytes: *bytes, key_versions: versions.clone() })
+                }
                 Some(Err(fault)) => self.failure = Some(fault.to_string()),
-                None => {}
+                Some(Ok(None)) | None => {}
             }
             outcome.is_none()
         });
     }
 
     pub fn report(&self, holding: &mut Holding) {
-        holding.saved = self.bytes.map(|bytes| (self.id, bytes));
+        holding.saved.clone_from(&self.saved);
         holding.failed = self.failure.clone().map(|why| (self.id, why));
     }
 }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use culvert_plan::Checkpointing;
 use culvert_plan::protocol::{Holding, Trouble};
-use culvert_state::{Cut, ShardState};
+use culvert_state::{Cut, ShardState, Shards};
 
 use super::saving::Saving;
 use super::schedule::Schedule;
@@ -41,6 +42,8 @@ struct Open {
     firing: bool,
     schedule: Schedule,
     checkpoint: Option<Task<Option<i64>>>,
+    /// Of its files, under the active key.
+    rewrite: Option<Task<()>>,
 }
 
 pub(super) struct ShardStage {
@@ -85,11 +88,18 @@ impl ShardStage {
         let Some(Slot { start, phase }) = self.slots.get_mut(&input) else { return Ok(()) };
         let Phase::Open(open) = phase else { return Ok(()) };
         let place = (input, frame.as_ref().map_or(open.shard.position.offset - 1, |(offset, _)| *offset));
+        let (mut carried, invalid) = (0, self.outbox.tally.counts.invalid);
         let emit = &mut |outcome: Outcome| {
-            self.outlet.emit(outcome, place, now.millis, &mut self.outbox.tally.counts, out)
+            self.outlet
+                .emit(outcome, place, now.millis, &mut self.outbox.tally.counts, out)
+                .map(|()| carried += 1)
         };
         let applied = frame.map_or(Ok(()), |(offset, frame)| open.shard.apply(offset, frame, emit));
         let fired = applied.and_then(|()| open.shard.fire(self.limits.effort, emit));
+        if carried > 0 {
+            let sums = self.outbox.carried.entry(input).or_default();
+            *sums = [sums[0] + carried, sums[1] + self.outbox.tally.counts.invalid - invalid];
+        }
         let bookmark = &mut start.bookmark;
         bookmark.applied = open.shard.to_commit();
         bookmark.offset = bookmark.offset.max(bookmark.applied.offset);
@@ -172,9 +182,12 @@ impl Stage for ShardStage {
     }
 
     fn accept(&mut self, record: &Record, out: &mut dyn Output) -> Result<(), Fault> {
-        match self.slots.get(&record.input).map(|slot| &slot.phase) {
-            Some(Phase::Open(open)) if !open.firing && record.offset >= open.shard.position.offset => {}
+        let open = match self.slots.get(&record.input).map(|slot| &slot.phase) {
+            Some(Phase::Open(open)) if !open.firing && record.offset >= open.shard.position.offset => open,
             _ => return Ok(()),
+        };
+        if let Some((version, _)) = self.keeping.shuffle.keys.key_of(record.value.unwrap_or_default()) {
+            open.shard.state.log_key.store(version, Ordering::Relaxed);
         }
         let shard = record.input.partition.unsigned_abs() as usize;
         let frame = self.keeping.shuffle.open(shard, record.offset, record.value.unwrap_or_default())?;
@@ -196,7 +209,13 @@ impl Stage for ShardStage {
                 let shard = Shard::new(&self.outlet.step, self.outlet.index, state?, start.bookmark.applied)?;
                 let schedule = Schedule::new(self.checkpoints, start.bookmark.applied, now.instant);
                 // It may have been saved in the middle of a window.
-                *phase = Phase::Open(Box::new(Open { shard, firing: true, schedule, checkpoint: None }));
+                *phase = Phase::Open(Box::new(Open {
+                    shard,
+                    firing: true,
+                    schedule,
+                    checkpoint: None,
+                    rewrite: None,
+                }));
             }
         }
         Ok(self.open().count())
@@ -266,6 +285,30 @@ impl Stage for ShardStage {
             open.schedule.hurry();
         }
         open.checkpoint_if_due(&self.keeping, now)
+    }
+
+    fn nudge(&mut self, out: &mut dyn Output) -> Result<(), Fault> {
+        for Slot { phase, .. } in self.slots.values_mut() {
+            // A failure shows in the shard's own reads and writes too.
+            if let Phase::Open(open) = phase
+                && open.rewrite.as_mut().is_none_or(|rewrite| rewrite.finished().is_some())
+            {
+                open.rewrite =
+                    Some(Task::start(&self.keeping.spawn, Shards::rewrite(open.shard.state.clone())));
+            }
+        }
+        self.outlet.passage.nudge(out)
+    }
+
+    fn oldest_keys(&self) -> Vec<u32> {
+        self.open()
+            .map(|(_, open)| open.shard.state.oldest_key.load(Ordering::Relaxed))
+            .filter(|version| *version > 0)
+            .collect()
+    }
+
+    fn rules_header(&self) -> Option<Arc<str>> {
+        self.outlet.passage.steps.rules_header.clone()
     }
 
     fn report_hold(&self, holding: &mut Holding) {

@@ -1,6 +1,7 @@
 //! The first stage: it reads the source, gives each record its time, and runs the first steps.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use culvert_crds::{SourcePartition, WatermarkStatus};
@@ -107,11 +108,13 @@ impl Stage for SourceStage {
         else {
             return Ok(());
         };
+        let mut is_invalid = false;
         let (next, raised) = match self.carry(record, watermark, out) {
             Ok(raised) => (offset + 1, raised),
             Err(Stopped::Fault(fault)) => return Err(fault),
             Err(Stopped::Invalid(why)) if out.dead_letter(Origin { step: None, input, offset }, &why)? => {
                 self.outbox.tally.counts.invalid += 1;
+                is_invalid = true;
                 (offset + 1, None)
             }
             Err(Stopped::Invalid(why)) => {
@@ -123,6 +126,8 @@ impl Stage for SourceStage {
         self.outbox.tally.counts.read += u64::from(next > offset);
         if let Some(lane) = self.lanes.get_mut(&input) {
             lane.move_to(next);
+            lane.carried =
+                [lane.carried[0] + u64::from(next > offset), lane.carried[1] + u64::from(is_invalid)];
             (lane.bookmark.watermark, lane.bookmark.idle, lane.lead) =
                 (watermark.max(raised), false, lane.lead + 1);
         }
@@ -168,6 +173,8 @@ impl Stage for SourceStage {
 
     fn flush(&mut self, now: Now, out: &mut dyn Output) -> Result<(), Fault> {
         let progress = self.pace.as_mut().map(|pace| pace.progress(&mut self.lanes, now)).unwrap_or_default();
+        let carried = self.lanes.iter_mut().map(|(input, lane)| (*input, std::mem::take(&mut lane.carried)));
+        self.outbox.carried = carried.filter(|(_, [records, _])| *records > 0).collect();
         self.passage.flush(progress, now.instant, &mut self.outbox.tally, out)
     }
 
@@ -181,6 +188,14 @@ impl Stage for SourceStage {
             std::mem::take(&mut self.blocked).into_keys().for_each(|input| self.pause_or_read(input));
         }
         Ok(())
+    }
+
+    fn nudge(&mut self, out: &mut dyn Output) -> Result<(), Fault> {
+        self.passage.nudge(out)
+    }
+
+    fn rules_header(&self) -> Option<Arc<str>> {
+        self.passage.steps.rules_header.clone()
     }
 
     fn outbox(&mut self) -> &mut Outbox {

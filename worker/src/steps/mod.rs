@@ -70,6 +70,7 @@ pub struct Program {
     pub stages: Vec<Steps>,
     /// See [`masking`].
     pub masking: serde_json::Value,
+    pub rules: Arc<Rules>,
 }
 
 impl Program {
@@ -83,7 +84,7 @@ impl Program {
         let stages =
             plan.stateless.iter().map(|steps| Steps::compile(steps, rules, materials, rules_generation));
         let stages = stages.collect::<Result<_, _>>()?;
-        Ok(Program { stages, masking: masking(Version { plan, rules }) })
+        Ok(Program { stages, masking: masking(Version { plan, rules }), rules: rules.clone().into() })
     }
 
     /// Puts rules on trial, in the masks that they would change. `None` ends a trial.

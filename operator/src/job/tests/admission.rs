@@ -1,7 +1,11 @@
+use std::sync::Arc;
+
 use culvert_crds::Phase;
+use kube::api::DynamicObject;
 use serde_json::json;
 
 use super::world::World;
+use crate::job::observe::is_id_taken;
 
 #[test]
 fn a_settled_job_causes_no_writes_under_a_new_operator_too() {
@@ -31,12 +35,24 @@ fn another_owners_object_is_left_alone() {
 }
 
 #[test]
-fn the_operators_identity_goes_only_to_an_allowed_endpoint() {
-    let mut world = World::new();
-    world.job.spec["steps"] = json!([{"aggregate": {"name": "all", "compute": {"rows": "count(*)"}}}]);
-    let encryption = json!({"awsKms": {"keyId": "key", "endpoint": "https://kms.example"}});
-    world.job.spec["state"] = json!({"storage": {"url": "s3://bucket"}, "encryption": encryption});
-    assert_eq!(world.settle(), "InvalidSpec");
-    world.settings.allowed_kms_endpoints.push("https://kms.example".into());
-    assert_eq!(world.settle(), "Running");
+fn of_two_jobs_with_one_id_the_one_that_has_run_keeps_it() {
+    let job = |namespace: &str, year: i32, id: Option<&str>, has_run: bool| {
+        let metadata = json!({"namespace": namespace, "name": "job", "uid": namespace, "creationTimestamp": format!("{year}-01-01T00:00:00Z")});
+        Arc::new(
+            serde_json::from_value::<DynamicObject>(
+                json!({"metadata": metadata, "spec": {"id": id}, "status": {"hasRun": has_run}}),
+            )
+            .unwrap(),
+        )
+    };
+    for (id, other_has_run, taken) in [
+        ("culvert.a.job", false, [false, true]),
+        ("culvert.a.job", true, [true, false]),
+        ("culvert.a.job.step", false, [false, true]),
+        ("culvert.a", false, [false, true]),
+        ("culvert.a.job2", false, [false, false]),
+    ] {
+        let jobs = [job("a", 2025, None, false), job("b", 2026, Some(id), other_has_run)];
+        assert_eq!(jobs.each_ref().map(|job| is_id_taken(job, &jobs)), taken, "{id}");
+    }
 }

@@ -121,7 +121,12 @@ fn a_rule_is_flagged_until_it_has_matched_once_and_counts_are_written_ever_more_
     let mut after = |seconds, records, matches| {
         world.workers.rules = vec![RuleCounts { records, matches, ..rule.clone() }];
         let (writes, status) = (world.run(seconds).len(), &world.job.status);
-        (status.rules[0].matches, status.rules[0].never_matched, status.conditions[3].reason.clone(), writes)
+        (
+            status.rules[0].matches,
+            status.rules[0].never_matched,
+            status.conditions.iter().find(|it| it.type_ == "RulesMatch").unwrap().reason.clone(),
+            writes,
+        )
     };
     assert_eq!(after(10, 0, 0), (0, true, "NoRecords".into(), 0));
     assert_eq!(after(2, 5, 0), (0, true, "NeverMatched".into(), 1));

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use culvert_crds::{OpeningCause, StreamJobStatus};
-use culvert_plan::digest;
-use culvert_plan::protocol::{RuleCounts, SourceReport, TrialCounts, Trouble, WorkerConfig, WorkerStatus};
+use culvert_plan::protocol::{
+    KeyReport, RuleCounts, Saved, SourceReport, TrialCounts, Trouble, WorkerConfig, WorkerStatus,
+};
+use culvert_plan::{check_job, digest};
 
 use crate::job::observe::{Observed, SeenPod};
 
@@ -29,6 +31,10 @@ pub struct Workers {
     pub cannot_save: bool,
     pub busy_percent: u32,
     pub lag: u64,
+    /// This pod cannot reach the key service.
+    pub without_keys: Option<&'static str>,
+    newest_key: u32,
+    pub has_rewritten: bool,
     pub trial: TrialCounts,
     pub rules: Vec<RuleCounts>,
 }
@@ -99,10 +105,34 @@ impl Workers {
             },
             ..WorkerStatus::default()
         };
+        if config.spec.state.is_some() {
+            self.keep_keys(pod, &config, &mut status);
+        }
         if !is_check && !config.orders.waits {
             self.obey(pod, &config, &mut status, job);
         }
         pod.status = Some(status);
+    }
+
+    fn keep_keys(&mut self, pod: &SeenPod, config: &WorkerConfig, status: &mut WorkerStatus) {
+        let (orders, before) = (config.orders.keys, pod.status.clone().unwrap_or_default());
+        let mut keys =
+            before.keys.unwrap_or(KeyReport { newest: self.newest_key.max(1), ..KeyReport::default() });
+        status.wrapped_by = before.wrapped_by;
+        if self.without_keys != Some(&pod.name) {
+            if pod.name == "pod-0" {
+                self.newest_key = self.newest_key.max(orders.newest);
+                status.wrapped_by =
+                    check_job(&config.job, &config.spec).unwrap().master_keys().map(digest).collect();
+            }
+            keys.newest = self.newest_key.max(1);
+        }
+        assert!(orders.active <= keys.newest, "a key was used before it had reached every worker");
+        keys.active = orders.active.max(1);
+        // Each is made a hundred days after the one before.
+        keys.created = 1_800_000_000 + i64::from(keys.active - 1) * 8_640_000;
+        status.oldest_keys = vec![if self.has_rewritten { keys.active } else { 1 }; 3];
+        status.keys = Some(keys);
     }
 
     fn obey(
@@ -123,8 +153,9 @@ impl Workers {
                     status.holding.failed = Some((hold.id, "storage is away".into()))
                 }
                 Some(folder) => {
+                    self.folders.entry(folder).or_insert(self.commits);
                     status.holding.saved =
-                        Some((hold.id, *self.folders.entry(folder).or_insert(self.commits) as u64))
+                        Some(Saved { hold: hold.id, bytes: 1, key_versions: vec![orders.keys.active] });
                 }
                 None => {}
             }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use culvert_crds::{Savepoint, StreamJobStatus};
-use culvert_keys::WrappedKey;
 use culvert_plan::JobName;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
@@ -16,7 +15,7 @@ use super::workers::Workers;
 use crate::acceptance::{self, Accepted};
 use crate::job::Job;
 use crate::job::decide::{Action, decide};
-use crate::job::observe::{Key, Observed, SeenPod};
+use crate::job::observe::{Observed, SeenPod};
 use crate::objects::{Kind, Owner, REVISION_LABEL};
 use crate::settings::Settings;
 
@@ -34,6 +33,7 @@ pub struct World {
     pub workers: Workers,
     pub settings: Settings,
     pub now: Timestamp,
+    pub rotation: Option<String>,
     /// As the last passes found it, newest first.
     past: VecDeque<(Resource, Observed)>,
     last_spec: Value,
@@ -59,6 +59,7 @@ impl World {
             workers: Workers::default(),
             settings: Settings::parse(r#"{"workers": {"image": "culvert"}}"#).unwrap(),
             now: Timestamp::from_second(1_800_000_000).unwrap(),
+            rotation: None,
             past: VecDeque::new(),
             last_spec: Value::Null,
             rule_generation: 0,
@@ -87,8 +88,6 @@ impl World {
         spec["state"] =
             json!({"storage": {"url": "s3://bucket"}, "encryption": {"awsKms": {"keyId": "key"}}});
         spec["parallelism"] = json!({"workers": 2});
-        let key = json!({"version": 1, "service": "awsKms", "context": {}, "ciphertext": ""});
-        world.seen.key = Key::Generated(serde_json::from_value::<WrappedKey>(key).unwrap());
         assert_eq!(world.settle(), "Running");
         world
     }
@@ -126,7 +125,8 @@ impl World {
             if self.passes % 2 == 1 { stale } else { self.seen.clone() };
         let seen = Observed { pods, check_pod, savepoints, ..self.seen.clone() };
         let owner = Owner { job: JobName { namespace: "bank".into(), name: "job".into() }, uid: "1".into() };
-        let read = Job::new(owner, job.generation, &job.spec, job.status.clone(), &self.settings);
+        let read = Job::new(owner, job.generation, &job.spec, job.status.clone());
+        let read = Job { rotation: self.rotation.clone(), ..read };
         let decision = decide(&read, &seen, &self.settings.workers, self.now);
         let mut writes = Vec::new();
         if job != self.job
@@ -167,8 +167,6 @@ impl World {
             }
             Action::Apply(object) => {
                 self.seen.note(object.kind, &serde_json::from_value(object.body).unwrap());
-                self.seen.key =
-                    if object.kind == Kind::Secret { Key::NotNeeded } else { self.seen.key.clone() };
                 format!("{:?}", object.kind)
             }
             Action::Delete(kind, name) => {
