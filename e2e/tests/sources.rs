@@ -215,9 +215,13 @@ fn checkpoints_go_through_the_client_for_google() {
 }
 
 #[test]
-fn a_savepoint_of_format_1_restores_on_topics_that_it_has_never_seen() {
+fn a_savepoint_of_each_format_restores_on_topics_that_it_has_never_seen() {
+    ["savepoint-1", "savepoint-2"].into_iter().for_each(restores);
+}
+
+fn restores(name: &str) {
     let (folder, broker) = (tempfile::TempDir::new().unwrap(), Broker::connect());
-    let archive = checkout().join("worker/tests/stored/savepoint-1.tar.gz");
+    let archive = checkout().join(format!("worker/tests/stored/{name}.tar.gz"));
     assert!(
         std::process::Command::new("tar")
             .arg("-xf")
@@ -228,12 +232,14 @@ fn a_savepoint_of_format_1_restores_on_topics_that_it_has_never_seen() {
             .unwrap()
             .success()
     );
-    let mut manifest = Manifest::read("worker/tests/stored/savepoint-1.yaml").as_administrator();
+    let mut manifest =
+        Manifest::read("worker/tests/stored/savepoint.yaml").as_administrator().with_topic_prefix(name);
     let (state, url) = (&mut manifest.spec_mut()["state"], format!("file://{}", folder.path().display()));
     state["restoreFrom"] = json!({"url": url, "encryption": state["encryption"]});
     (state["storage"], state["shards"]) = (json!({"url": format!("{url}/own")}), json!(3));
-    broker.create_topics(&manifest.topics());
-    let error = Process::start(&manifest, "stored", 0).error();
+    let topics = manifest.topics();
+    broker.create_topics(&topics);
+    let error = Process::start(&manifest, name, 0).error();
     assert!(error.contains("set source.startFrom"), "{error}");
 
     let events =
@@ -242,11 +248,11 @@ fn a_savepoint_of_format_1_restores_on_topics_that_it_has_never_seen() {
         broker.send(
             events
                 .iter()
-                .map(|event| BaseRecord::to("stored-words").partition(partition).payload(event.as_str())),
+                .map(|event| BaseRecord::to(&topics[0]).partition(partition).payload(event.as_str())),
         );
     }
     manifest.spec_mut()["source"]["startFrom"] = json!("Earliest");
-    let (_worker, mut sink) = (Process::start(&manifest, "stored", 0), Reader::new("stored-counts"));
+    let (_worker, mut sink) = (Process::start(&manifest, name, 0), Reader::new(&topics[1]));
     assert!(
         sink.wait_for(2).texts().iter().all(|row| row.ends_with(r#""word":"a","ids":4,"total":4}"#)),
         "{:?}",

@@ -131,7 +131,8 @@ pub struct WorkerStatus {
     pub keys: Option<KeyReport>,
     /// For each of its shards that has found out: the oldest data key that its checkpoints need.
     pub oldest_keys: Vec<u32>,
-    /// From worker 0: the digests of the master keys that it has found all data keys wrapped under.
+    /// From worker 0: the digests of the master keys that it has found all data keys wrapped under,
+    /// first for the state and then for the audit log.
     pub wrapped_by: Vec<String>,
     pub audit: Option<AuditHead>,
     pub counts: Counts,

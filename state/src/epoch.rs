@@ -147,10 +147,10 @@ impl Lineage {
         Ok(())
     }
 
-    /// Makes it the current one, before anything is committed in it. Says whether this call has.
-    pub async fn activate(&self, store: &Store) -> Result<bool, StateError> {
+    /// Makes it the current one, before anything is committed in it.
+    pub async fn activate(&self, store: &Store) -> Result<(), StateError> {
         let path = path(self.epoch.number, ACTIVE);
-        store.files.put(&path, Vec::new(), true).await
+        store.files.put(&path, Vec::new(), true).await.map(drop)
     }
 
     /// Deletes an epoch that a later one has replaced.

@@ -191,9 +191,12 @@ impl Snapshot for Links {
     fn names(&self) -> Result<Vec<String>, StateError> {
         let name =
             |entry: std::io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
-        fs::read_dir(self.folder())
-            .and_then(|entries| entries.map(name).collect())
-            .map_err(StateError::disk(&self.folder()))
+        let names =
+            fs::read_dir(self.folder()).and_then(|entries| entries.map(name).collect::<Result<Vec<_>, _>>());
+        let mut names = names.map_err(StateError::disk(&self.folder()))?;
+        // Nothing reads it, and it stays under the key that the shard was opened with.
+        names.retain(|name| !name.starts_with("OPTIONS-"));
+        Ok(names)
     }
 
     fn read(&self, name: &str, offset: u64, length: u64) -> Result<Vec<u8>, StateError> {

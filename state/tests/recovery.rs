@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use culvert_crds::SecretRef;
-use culvert_keys::{DataKey, KeyService};
+use culvert_keys::{DataKey, KeyRing, KeyService};
 use culvert_plan::memory::{Budget, MIB};
 use culvert_plan::{JobName, MasterKey, RocksDb, SecretValues};
 use culvert_state::{
@@ -40,6 +41,10 @@ impl Job {
     }
 
     async fn worker(&self, disk: &str) -> Shards {
+        self.worker_with_keys(disk).await.0
+    }
+
+    async fn worker_with_keys(&self, disk: &str) -> (Shards, KeyRing) {
         let (secret, mut secrets) =
             (SecretRef { name: "master".into(), key: "key".into() }, SecretValues::default());
         secrets.insert(&secret, vec![7; 32]);
@@ -51,7 +56,7 @@ impl Job {
         let keys = ring_of(&KeyFolder::of(&store).unwrap(0, &[keys]).await.unwrap()).unwrap();
         let lineage = Lineage { epoch: Epoch::first(1, "shape".into()), keys }.record(&store).await.unwrap();
         let disk = Rocks::new(&lineage.keys, &self.1, &BUDGET).disk(&self.path(disk)).unwrap();
-        Shards::new(store, lineage, "step", disk, 3)
+        (Shards::new(store, lineage.clone(), "step", disk, 3), lineage.keys)
     }
 
     /// Adds an entry and takes a checkpoint at each of the offsets from 1 to `last`.
@@ -220,4 +225,26 @@ async fn tuning_reaches_rocksdb() {
     let eager = RocksDb { compaction_trigger: 2, ..TUNING };
     assert!(tables(eager).await > 3 * MIB);
     assert!(tables(RocksDb { target_file: MIB, ..eager }).await < 3 * MIB);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_key_is_needed_until_its_files_are_rewritten_and_their_checkpoints_are_gone() {
+    for universal in [false, true] {
+        let job = Job(TempDir::new().unwrap(), RocksDb { universal, ..TUNING });
+        let (shards, keys) = job.worker_with_keys("first").await;
+        let (state, mut needed) = (Arc::new(shards.recover(0, 0, at(0)).await.unwrap()), Vec::new());
+        state.log_key.store(2, Ordering::Relaxed);
+        for offset in 1..=9 {
+            if offset == 3 {
+                keys.add(2, DataKey::generate());
+                keys.activate(2);
+            } else if offset == 7 {
+                Shards::rewrite(state.clone()).await.unwrap();
+            }
+            add_entry(&state, offset);
+            shards.checkpoint(state.clone()).await.unwrap();
+            needed.push(state.oldest_key.load(Ordering::Relaxed));
+        }
+        assert_eq!(needed, [0, 0, 1, 1, 1, 1, 1, 1, 2]);
+    }
 }

@@ -131,7 +131,7 @@ impl Board {
             warnings: parts.warnings.values().cloned().collect(),
             keys: parts.notes.keys.clone(),
             oldest_keys: reports().flat_map(|report| report.oldest_keys.clone()).collect(),
-            wrapped_by: parts.notes.wrapped_by.values().cloned().collect(),
+            wrapped_by: parts.notes.wrapped_by.values().rev().cloned().collect(),
             audit: parts.notes.audit.clone(),
             source: parts.notes.source,
             deleted: parts.notes.deleted.clone(),

@@ -1,4 +1,4 @@
-//! State that `--state-dir` keeps between runs.
+//! State that `--state-dir` keeps between runs, and stored formats.
 
 mod common;
 
@@ -68,19 +68,42 @@ fn a_window_stays_open_for_the_next_run() {
     run(3).assert_fails(1, "the record is late");
 }
 
-/// `stored/state-1.tar.gz` is the word count after one run on the line `kept kept`.
-#[test]
-fn state_of_format_version_1_opens() {
-    let folder = Folder::new();
-    let unpacked =
-        Command::new("tar").args(["-xzf", "tests/stored/state-1.tar.gz", "-C"]).arg(folder.path("")).status();
+fn unpack(folder: &Folder, name: &str) {
+    let unpacked = Command::new("tar")
+        .arg(format!("-xzftests/stored/{name}.tar.gz"))
+        .arg("-C")
+        .arg(folder.path(""))
+        .status();
     assert!(unpacked.unwrap().success());
-    assert_eq!(count(&folder, "kept\n").output(), row("kept", 3));
+}
+
+/// Each is the word count after one run on the line `kept kept`.
+#[test]
+fn state_of_each_format_version_opens() {
+    for name in ["state-1", "state-2"] {
+        let folder = Folder::new();
+        unpack(&folder, name);
+        assert_eq!(count(&folder, "kept\n").output(), row("kept", 3));
+        assert_eq!(count(&folder, "kept\n").output(), row("kept", 4));
+    }
+}
+
+#[test]
+fn an_audit_log_of_format_version_1_opens() {
+    let folder = Folder::new();
+    unpack(&folder, "audit-1");
+    let storage = format!("file://{}", folder.path("").display());
+    folder.write(
+        "job.yaml",
+        include_str!("stored/savepoint.yaml").replace("s3://stream-state/culvert", &storage),
+    );
+    let log = folder.culvert("audit job.yaml -n stored");
+    assert!(log.output().lines().last().unwrap().contains(r#""event":"Savepoint""#));
 }
 
 #[test]
 fn state_that_has_lost_a_part_is_refused_and_never_starts_from_zero() {
-    for part in ["epochs", "1-"] {
+    for part in ["epochs", "1-", "keys"] {
         let folder = Folder::new();
         count(&folder, "a\n").output();
         let mut entries = std::fs::read_dir(folder.path("state")).unwrap().map(Result::unwrap);

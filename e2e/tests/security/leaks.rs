@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use super::*;
 
 #[test]
@@ -21,8 +23,14 @@ fn with_the_most_verbose_logs_no_value_password_or_key_is_anywhere_but_the_outpu
     let broken = &payments.events[0][..payments.events[0].len() - 1];
     broker.send([rdkafka::producer::BaseRecord::to(&topics[0]).payload(broken)]);
     cluster.wait_for_status(JOB, "/keys/active", 1);
+    let has_checkpoint =
+        || bucket_files(&cluster.id("spend")).iter().any(|(path, _)| path.contains("/checkpoints/"));
+    wait_for("a checkpoint under the first key", || holds(has_checkpoint(), "none"));
     cluster.kubectl(&["annotate", JOB, "culvert.dev/rotate-key=now"]).unwrap();
     cluster.wait_for_status(JOB, "/keys/state", json!([2]));
+    // A sealed part names its key after its first byte.
+    let parts = bucket_files(&cluster.id("spend")).into_iter().filter(|(path, _)| path.contains("/files/"));
+    assert_eq!(BTreeSet::from_iter(parts.map(|(_, bytes)| bytes[1..9].to_vec())).len(), 1);
     payments.send(&broker, &topics[0], 10_000..20_000);
     let mut output = Reader::new(&topics[1]);
     output.wait_for(20_000);

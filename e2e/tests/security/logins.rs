@@ -125,6 +125,7 @@ fn each_kind_of_login_runs_with_only_the_printed_acls() {
             // By then the first token has expired.
             worker.wait_for_more("took new Kafka credentials", 1);
             flows();
+            assert_eq!(worker.log().matches("rebalanced").count(), 1);
         }
         worker.stop();
     }

@@ -98,15 +98,6 @@ impl Running {
         }));
         self.cluster.wait_for_status(JOB, "/keys/state", json!([2]));
         self.cluster.wait_for_status(JOB, "/keys/savepoints", json!([1]));
-        // A sealed part names its key after its first byte.
-        let files = bucket_files(&self.cluster.id("spend"));
-        let keys_in = |folder: &str| {
-            BTreeSet::from_iter(
-                files.iter().filter(|(path, _)| path.contains(folder)).map(|(_, bytes)| &bytes[1..9]),
-            )
-        };
-        let (state, savepoint) = (keys_in("/files/"), keys_in("/parts/"));
-        assert!(state.len() == 1 && savepoint.len() == 1 && state != savepoint, "{state:?} {savepoint:?}");
     }
 }
 

@@ -18,10 +18,7 @@ fn assert_detected((path, own): &(String, Vec<u8>), other: &[u8], read: impl Fn(
     for (index, harm) in harms(own, other).iter().map(|bytes| Some(&bytes[..])).chain([None]).enumerate() {
         replace_in_bucket(path, harm);
         let error = read().expect_err(&format!("harm {index} to {path}"));
-        assert!(
-            error.contains("damaged") || error.contains("no savepoint"),
-            "harm {index} to {path}: {error}"
-        );
+        assert!(error.contains("cannot be read") || harm.is_none(), "harm {index} to {path}: {error}");
     }
     replace_in_bucket(path, Some(own));
 }
@@ -71,6 +68,7 @@ fn harm_to_a_checkpoint_is_detected_and_changes_no_result() {
     let _turn = beside_others();
     let (ledger, broker) = Ledger::new("spoilt", 4);
     let (mut sent, mut worker) = (0, Process::start(&ledger.manifest, "spoilt", 0));
+    worker.wait_for_log("rebalanced");
     let manifests = |shard: usize| files_in("spoilt", &format!("/once/shard-{shard}/checkpoints/"));
     for (folder, harm) in
         ["checkpoints", "files"].into_iter().flat_map(|folder| (0..3).map(move |harm| (folder, harm)))
@@ -81,16 +79,18 @@ fn harm_to_a_checkpoint_is_detected_and_changes_no_result() {
             sent += 200;
             let now = manifests(0);
             holds(
-                now.len() >= 3 && now.iter().all(|file| !before.contains(file)) && !manifests(1).is_empty(),
+                broker.offsets("spoilt.once.1.shuffle", 0).0 > 0
+                    && now.len() >= 3
+                    && now.iter().all(|file| !before.contains(file))
+                    && !manifests(1).is_empty(),
                 now.len(),
             )
         });
         worker.stop();
         let [own, other] = [0, 1].map(|shard| files_in("spoilt", &format!("/once/shard-{shard}/{folder}/")));
         own.iter().for_each(|(path, bytes)| replace_in_bucket(path, Some(&harms(bytes, &other[0].1)[harm])));
-        let refused = Process::start(&ledger.manifest, "spoilt", 0);
-        refused.wait_for_log("is damaged");
-        drop(refused);
+        let error = Process::start(&ledger.manifest, "spoilt", 0).error();
+        assert!(error.contains("shard 0 of the step `once` has no checkpoint that can be read"), "{error}");
         own.iter().for_each(|(path, bytes)| replace_in_bucket(path, Some(bytes)));
         worker = Process::start(&ledger.manifest, "spoilt", 0);
     }

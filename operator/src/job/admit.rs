@@ -130,7 +130,7 @@ pub fn admit<'a>(job: &'a Job, seen: &Observed) -> Result<Desired<'a>, Trouble> 
     if seen.is_id_taken {
         // The other job may be another tenant's, so it is not named.
         let message = format!(
-            "another StreamJob has the id `{}`, or one that differs only after a dot; apply this one with another spec.id",
+            "the id `{}` is, starts or continues that of another StreamJob, or a default one; apply this one with another spec.id",
             plan.id
         );
         return Err(Trouble::new("IdTaken", message));

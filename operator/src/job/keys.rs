@@ -86,33 +86,24 @@ impl Pass<'_> {
     fn follow_master_keys(&mut self) {
         let Some(running) = self.running() else { return };
         let (current, wanted) =
-            (named_by(&running.config.spec), BTreeSet::from_iter(running.plan.master_keys().map(digest)));
-        let count = running.plan.master_keys().count();
-        if self.reports().any(|it| {
-            it.wrapped_by.len() == count && it.wrapped_by.iter().cloned().collect::<BTreeSet<_>>() == wanted
-        }) {
+            (named_by(&running.config.spec), Vec::from_iter(running.plan.master_keys().map(digest)));
+        if self.reports().any(|worker| worker.wrapped_by == wanted) {
             self.status.master_keys.clear();
         }
+        // A key that stays but no longer serves both state and audit log is an earlier one too.
         let known = &mut self.status.master_keys;
-        for key in current {
-            if !known.contains(&key) {
-                known.push(key);
-            }
+        if !known.ends_with(&current) {
+            known.extend(current);
         }
-        // The first is the one that all keys are sure to be under.
-        if known.len() > MOST_MASTER_KEYS {
+        // The first two are those that all keys are sure to be under.
+        while known.len() > MOST_MASTER_KEYS {
             known.remove(2);
         }
     }
 
     pub(super) fn earlier_keys(&self, spec: &StreamJobSpec) -> Vec<Encryption> {
-        let current = named_by(spec);
-        self.status
-            .master_keys
-            .iter()
-            .filter(|key| !current.contains(key) && !current.is_empty())
-            .cloned()
-            .collect()
+        let (current, known) = (named_by(spec), &self.status.master_keys);
+        if current.is_empty() { current } else { known.strip_suffix(&current[..]).unwrap_or(known).to_vec() }
     }
 
     pub(super) fn earlier_master_keys(&self, spec: &StreamJobSpec) -> Vec<MasterKey> {

@@ -149,7 +149,12 @@ pub fn is_id_taken(job: &DynamicObject, all: &[Arc<DynamicObject>]) -> bool {
     let others = all
         .iter()
         .filter(|other| other.metadata.uid != job.metadata.uid && (has_own_id(job) || has_own_id(other)));
-    others.into_iter().any(|other| ids_clash(&own_id, &id(other)) && rank(other) < own_rank)
+    // Such as `culvert.payments`, which would keep all later jobs of that namespace from their default ids.
+    let is_reserved = |id: &str| id.split('.').next() == Some("culvert") && id.split('.').count() < 3;
+    let wins = |other: &DynamicObject| {
+        ids_clash(&own_id, &id(other)) && !is_reserved(&id(other)) && rank(other) < own_rank
+    };
+    is_reserved(&own_id) || others.into_iter().any(|other| wins(other))
 }
 
 impl Observed {

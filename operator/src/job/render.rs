@@ -2,7 +2,7 @@
 
 use culvert_crds::{Revision, UpgradePhase};
 use culvert_plan::digest;
-use culvert_plan::protocol::{CONFIG_VERSION, Orders, WorkerConfig};
+use culvert_plan::protocol::{CONFIG_VERSION, KeyOrders, Orders, WorkerConfig};
 use culvert_plan::rules::Rules;
 
 use super::admit::{Desired, materials};
@@ -47,6 +47,8 @@ impl Pass<'_> {
         }
         let target = upgrade.and_then(|upgrade| {
             let next = self.stored_or_new(&upgrade.to, desired, rollout)?;
+            // The versions of a job without state are those of its audit log.
+            let keys = if running.plan.state.is_some() { keys } else { KeyOrders::default() };
             let (rules, orders) = (
                 rollout.rules_for(&next.plan),
                 Orders { waits: true, keys, audit: self.status.audit.clone(), ..Orders::default() },

@@ -117,6 +117,15 @@ impl Reveal {
                 logs.push(audit::open(&manifests, &job, &plan, &runtime)?);
             }
         }
+        if let Some(name) = self.deployed.job.as_ref().filter(|_| logs.is_empty()) {
+            return Err(Failure::wrong(format!(
+                "the files have no StreamJob `{name}` that runs these rules and keeps an audit log"
+            )));
+        } else if logs.is_empty() {
+            eprintln!(
+                "this is not recorded: no StreamJob in the files runs these rules and keeps an audit log"
+            );
+        }
         let mut record = |values| {
             let event = Event::Reveal {
                 user: std::env::var("USER").unwrap_or_default(),

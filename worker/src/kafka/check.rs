@@ -1,15 +1,18 @@
 //! Tries all that a job needs, for `culvert check` and before an upgrade. It joins no group and commits
 //! nothing. It creates the job's positions topic, as only a topic that exists shows what is allowed on it.
 
+use std::time::{Duration, Instant};
+
 use culvert_keys::DataKey;
 use culvert_plan::acls::{Acl, Operation, Resource, acls};
 use culvert_plan::{MasterKey, State, Storage};
 use culvert_state::{AuditLog, Store};
 use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, Producer};
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::client::{ACCESS_DENIED, Connection, Diagnosis, TIMEOUT};
+use super::client::{ACCESS_DENIED, Connection, Diagnosis, TIMEOUT, code};
 use super::opening::Found;
 use super::topics::{Admin, Internal};
 use super::{Job, Worker, group_name, positions};
@@ -33,15 +36,9 @@ impl Worker<'_> {
                         .iter()
                         .map(|broker| (format!("the broker {broker}"), diagnose(broker, &login))),
                 );
-                for acl in acls(plan) {
-                    let place = format!(
-                        "the {} `{}{}`",
-                        kind(acl.resource),
-                        acl.name,
-                        if acl.is_prefix { "*" } else { "" }
-                    );
-                    findings.push((place.clone(), self.check_acl(&acl, &place, &connection, &admin)));
-                }
+                findings.extend(
+                    acls(plan).iter().map(|acl| (place(acl), self.check_acl(acl, &connection, &admin))),
+                );
             }
         }
         let (state, audit) = (plan.state.as_ref(), plan.audit.as_ref());
@@ -67,7 +64,8 @@ impl Worker<'_> {
         findings
     }
 
-    fn check_acl(&self, acl: &Acl, place: &str, connection: &Connection, admin: &Admin) -> Result<(), Fault> {
+    pub(super) fn check_acl(&self, acl: &Acl, connection: &Connection, admin: &Admin) -> Result<(), Fault> {
+        let place = place(acl);
         let lacking = match self.lacking(acl, connection, admin) {
             Err(fault) if fault.is(ACCESS_DENIED) => acl.operations.clone(),
             other => other?,
@@ -105,14 +103,22 @@ impl Worker<'_> {
                 let consumer = connection.visitor(&group, &[("isolation.level", "read_uncommitted")])?;
                 // The broker asks the group's ACL first, and then stores nothing for a partition that does not exist.
                 nowhere.add_partition_offset(&plan.topics[0], i32::MAX, Offset::Offset(0)).ok();
-                let outcome = match acl.operations[..] {
-                    [Operation::Read] => consumer.commit(&nowhere, CommitMode::Sync),
-                    _ => consumer.committed_offsets(nowhere, TIMEOUT).map(drop),
-                };
-                let is_refused = outcome.is_err_and(|error| {
-                    super::client::code(&error)
-                        == Some(rdkafka::error::RDKafkaErrorCode::GroupAuthorizationFailed)
-                });
+                let is_refusal =
+                    |error: &KafkaError| code(error) == Some(RDKafkaErrorCode::GroupAuthorizationFailed);
+                let until = Instant::now() + TIMEOUT;
+                // Without any right, the call only waits for the group's coordinator, and a poll gives the reason.
+                while let Err(error) = consumer.committed_offsets(nowhere.clone(), TIMEOUT / 30) {
+                    let polled = std::iter::from_fn(|| consumer.poll(Duration::from_millis(20)));
+                    if is_refusal(&error)
+                        || polled.take(10).filter_map(Result::err).any(|error| is_refusal(&error))
+                    {
+                        return Ok(acl.operations.clone());
+                    } else if Instant::now() >= until {
+                        return Err(consumer.context().fault(&format!("find the group `{group}`"), &error));
+                    }
+                }
+                let is_refused = acl.operations == [Operation::Read]
+                    && consumer.commit(&nowhere, CommitMode::Sync).is_err_and(|error| is_refusal(&error));
                 Ok(if is_refused { acl.operations.clone() } else { Vec::new() })
             }
             Resource::TransactionalId => {
@@ -157,10 +163,11 @@ impl Worker<'_> {
     }
 }
 
-fn kind(resource: Resource) -> &'static str {
-    match resource {
+fn place(acl: &Acl) -> String {
+    let kind = match acl.resource {
         Resource::Topic => "topic",
         Resource::Group => "group",
         Resource::TransactionalId => "transactional id",
-    }
+    };
+    format!("the {kind} `{}{}`", acl.name, if acl.is_prefix { "*" } else { "" })
 }

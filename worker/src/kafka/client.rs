@@ -28,7 +28,7 @@ pub(super) const RECORD_OVERHEAD_BYTES: usize = 300;
 /// It holds the password, so it has no `Debug`.
 pub(super) struct Connection {
     config: ClientConfig,
-    /// With a count of how often it has been replaced. Clients keep the one that they were made with.
+    /// With a count of how often its settings have changed. Clients keep those that they were made with.
     login: RwLock<(Arc<Login>, u64)>,
     /// The job's own settings.
     properties: BTreeMap<String, String>,
@@ -66,10 +66,11 @@ impl Connection {
 
     pub fn switch_to(&self, other: &Connection) {
         let mut own = self.login.write().unwrap_or_else(PoisonError::into_inner);
-        *own = (other.login().0, own.1 + 1);
+        let new = other.login().0;
+        *own = (new.clone(), own.1 + u64::from(new.settings != own.0.settings));
     }
 
-    /// Every new client needs this: a token is not among its settings.
+    /// Every client needs this when it is made, and again for each new token: a token is not among its settings.
     pub fn sign_in(&self, client: &Client<impl ClientContext>) {
         self.login().0.token.iter().for_each(|(token, expiry)| native::set_token(client, token, *expiry));
     }

@@ -4,6 +4,7 @@
 use std::time::{Duration, Instant};
 
 use culvert_plan::SecretValues;
+use culvert_plan::acls::acls;
 use culvert_state::Store;
 
 use super::client::Connection;
@@ -11,10 +12,37 @@ use super::topics::Admin;
 use super::{Job, Worker};
 use crate::fault::Fault;
 use crate::login::Login;
+use crate::status::Board;
 
-const PART: &str = "credentials";
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const RETRY_AFTER: Duration = Duration::from_secs(3);
+
+struct Renewal {
+    part: &'static str,
+    tried: SecretValues,
+    due: Option<Instant>,
+}
+
+impl Renewal {
+    fn new(part: &'static str, known: &SecretValues, good_for: Option<Duration>) -> Renewal {
+        Renewal { part, tried: known.clone(), due: good_for.map(|time| Instant::now() + time) }
+    }
+
+    fn when_due(
+        &mut self,
+        secrets: &SecretValues,
+        board: &Board,
+        renew: impl FnOnce() -> Result<Option<Duration>, Fault>,
+    ) {
+        if *secrets != self.tried || self.due.is_some_and(|due| Instant::now() >= due) {
+            let outcome = renew();
+            let keeps =
+                |message: &str| format!("the {} in use are kept, as no new ones work: {message}", self.part);
+            board.warn(self.part, outcome.as_ref().err().map(|fault| fault.with(keeps)));
+            *self = Renewal::new(self.part, secrets, outcome.unwrap_or(Some(RETRY_AFTER)));
+        }
+    }
+}
 
 impl Worker<'_> {
     pub(super) fn connect(&self) -> Result<(Connection, Admin), Fault> {
@@ -30,38 +58,34 @@ impl Worker<'_> {
 impl Job<'_> {
     /// `known` are no newer than those that the job has started with.
     pub(super) fn keep_credentials(&self, known: SecretValues) {
-        let renewal = |login: &Login| login.good_for.map(|time| Instant::now() + time);
-        let (mut for_kafka, mut for_storage, mut due) =
-            (known.clone(), known, renewal(&self.connection.login().0));
+        let mut kafka = Renewal::new("Kafka credentials", &known, self.connection.login().0.good_for);
+        let (mut storage, mut in_use, board) =
+            (Renewal::new("storage credentials", &known, None), known, self.worker.board);
         while !self.is_stopping() {
             self.ended.sleep(LOOK_EVERY);
             let secrets = self.worker.access().secrets;
-            if secrets == for_kafka && due.is_none_or(|due| Instant::now() < due) {
-                continue;
-            }
-            let (login, storage) =
-                (self.renew_login(&secrets), self.renew_stores(&mut for_storage, &secrets));
-            let outcome = storage.and(login).map(|login| renewal(&login));
-            let keeps = |fault: &Fault| {
-                fault.with(|message| {
-                    format!("the credentials in use are kept, as there are no new ones that work: {message}")
-                })
-            };
-            self.worker.board.warn(PART, outcome.as_ref().err().map(keeps));
-            (for_kafka, due) = (secrets, outcome.unwrap_or(Some(Instant::now() + RETRY_AFTER)));
+            kafka.when_due(&secrets, board, || self.renew_login(&secrets));
+            storage.when_due(&secrets, board, || self.renew_stores(&mut in_use, &secrets).map(|()| None));
         }
-        self.worker.board.warn(PART, None);
+        [kafka, storage].iter().for_each(|renewal| board.warn(renewal.part, None));
     }
 
-    fn renew_login(&self, secrets: &SecretValues) -> Result<Login, Fault> {
-        let login = self.worker.runtime.block_on(Login::resolve(&self.worker.plan.kafka, secrets))?;
-        if login != *self.connection.login().0 {
-            let (connection, admin) = self.worker.connect_with(login.clone())?;
+    /// Says how long the login holds.
+    fn renew_login(&self, secrets: &SecretValues) -> Result<Option<Duration>, Fault> {
+        let (worker, old) = (self.worker, self.connection.login().0);
+        let login = worker.runtime.block_on(Login::resolve(&worker.plan.kafka, secrets))?;
+        if login != *old {
+            let (connection, admin) = worker.connect_with(login.clone())?;
+            // It may be another principal, whose ACLs are not there yet.
+            for acl in acls(worker.plan).iter().filter(|_| login.settings != old.settings) {
+                let is_loss = |_: &Fault| worker.check_acl(acl, &self.connection, &self.admin).is_ok();
+                worker.check_acl(acl, &connection, &admin).err().filter(is_loss).map_or(Ok(()), Err)?;
+            }
             self.admin.switch_to(&admin);
             self.connection.switch_to(&connection);
             tracing::info!("took new Kafka credentials");
         }
-        Ok(login)
+        Ok(login.good_for)
     }
 
     fn renew_stores(&self, known: &mut SecretValues, secrets: &SecretValues) -> Result<(), Fault> {

@@ -152,7 +152,14 @@ impl Worker<'_> {
             let keys = &opened
                 .insert(self.runtime.block_on(access.state_keys(&store, &state.master_key, true))?)
                 .ring;
-            keys.activate(self.orders.borrow().keys.active);
+            let active = self.orders.borrow().keys.active;
+            keys.activate(active);
+            if active > 0 && keys.active().0 != active {
+                return Err(Fault::lasting(
+                    "KeyUnavailable",
+                    format!("`keys/{active}.json` is gone from the job's storage; put it back"),
+                ));
+            }
             let Some(lineage) = job.lineage(state, &store, keys)? else { return Ok(()) };
             keeping = job.add_stateful_stages(state, store, lineage)?;
         }
@@ -293,8 +300,11 @@ impl<'a> Job<'a> {
         if let Some((store, lineage)) =
             self.stored.as_ref().filter(|(_, it)| !*is_active && !it.epoch.is_first_start())
         {
-            let is_news = self.worker.runtime.block_on(lineage.activate(store))?;
-            if let Some(opening) = self.worker.opening.filter(|_| is_news) {
+            self.worker.runtime.block_on(lineage.activate(store))?;
+            // At each start, as a crash may have lost the event.
+            if let Some(opening) =
+                self.worker.opening.filter(|it| self.worker.ordinal == 0 && it.request == lineage.epoch.cause)
+            {
                 self.record(&Event::Epoch {
                     name: lineage.epoch.name.clone(),
                     cause: opening.cause,

@@ -2,7 +2,7 @@
 //! key. Nothing here can stop the job: what fails is reported, and tried again.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use culvert_keys::{DataKey, KeyRing};
 use culvert_plan::protocol::KeyReport;
@@ -17,6 +17,8 @@ use crate::fault::Fault;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// The same name can come to mean another master key, as when an alias is moved.
+const CHECK_EVERY: Duration = Duration::from_mins(10);
 
 /// The keys of the state, or those of the audit log.
 pub(super) struct Keeper<'a> {
@@ -26,8 +28,8 @@ pub(super) struct Keeper<'a> {
     pub ring: KeyRing,
     /// When each was made, in seconds since 1970.
     created: BTreeMap<u32, i64>,
-    /// What all were last found to open with.
-    checked: Option<Access>,
+    /// What all were last found to open with, and when.
+    checked: Option<(Access, Instant)>,
 }
 
 impl<'a> Keeper<'a> {
@@ -62,7 +64,9 @@ impl<'a> Keeper<'a> {
     ) -> Result<(), Fault> {
         if wanted <= self.ring.newest() {
             return Ok(());
-        } else if makes {
+        }
+        // Before that, an upgrade can be rolled back to workers that lack this master key.
+        if makes && *self.job.is_active() {
             let service = access.service(master_key).await?;
             if self.folder.create(wanted, &DataKey::generate(), Now::read().millis / 1000, &service).await? {
                 self.record(wanted, KeyAction::Created, Some(service.identity.clone()));
@@ -82,14 +86,16 @@ impl<'a> Keeper<'a> {
     /// In worker 0, past the point of no return.
     pub async fn rewrap(&mut self, access: &Access, master_key: &MasterKey) -> Result<(), Fault> {
         let worker = self.job.worker;
-        if worker.ordinal == 0 && *self.job.is_active() && self.checked.as_ref() != Some(access) {
+        let is_checked =
+            self.checked.as_ref().is_some_and(|(with, at)| with == access && at.elapsed() < CHECK_EVERY);
+        if worker.ordinal == 0 && *self.job.is_active() && !is_checked {
             // Those that other workers have made too.
             self.reach(u32::MAX, false, access, master_key).await?;
             for version in self.folder.rewrap(&self.ring, &access.service(master_key).await?).await? {
                 self.record(version, KeyAction::Rewrapped, Some(master_key.identity()));
             }
             worker.board.note(|notes| drop(notes.wrapped_by.insert(self.of, digest(master_key))));
-            self.checked = Some(access.clone());
+            self.checked = Some((access.clone(), Instant::now()));
         }
         Ok(())
     }
@@ -121,11 +127,12 @@ impl Job<'_> {
             let (access, orders) = (worker.access(), worker.orders.borrow().keys);
             let Some(master_key) = &access.state_key else { return };
             let outcome = worker.runtime.block_on(async {
-                let reached = keeper.reach(orders.newest, worker.ordinal == 0, &access, master_key).await;
+                let makes = worker.ordinal == 0 && orders.newest > orders.active;
+                let reached = keeper.reach(orders.newest, makes, &access, master_key).await;
                 keeper.activate(orders.active);
                 worker.board.note(|notes| notes.keys = Some(keeper.report()));
                 reached.and(keeper.rewrap(&access, master_key).await)?;
-                if worker.ordinal == 0 && orders.oldest > left {
+                if worker.ordinal == 0 && orders.oldest > left && *self.is_active() {
                     lineage.leave_keys_before(store, orders.oldest).await?;
                     left = orders.oldest;
                 }

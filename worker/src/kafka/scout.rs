@@ -19,13 +19,15 @@ const PATIENCE: Duration = Duration::from_secs(1);
 pub(super) struct Scout<'a> {
     /// Taken only when it is dropped.
     consumer: Option<BaseConsumer<Diagnosis>>,
+    connection: &'a Connection,
     setup: &'a StageSetup,
 }
 
 impl<'a> Scout<'a> {
-    pub fn new(connection: &Connection, setup: &'a StageSetup) -> Result<Scout<'a>, Fault> {
+    pub fn new(connection: &'a Connection, setup: &'a StageSetup) -> Result<Scout<'a>, Fault> {
         Ok(Scout {
             consumer: Some(connection.visitor(&setup.group, &[("isolation.level", "read_uncommitted")])?),
+            connection,
             setup,
         })
     }
@@ -33,6 +35,7 @@ impl<'a> Scout<'a> {
     /// Each topic's partition count, and every partition.
     pub fn look(&self) -> Result<(Vec<u32>, BTreeMap<Input, Surveyed>), Fault> {
         let consumer = self.consumer.as_ref().expect("it has not been dropped");
+        self.connection.sign_in(consumer.client());
         while consumer.poll(Duration::ZERO).is_some() {}
         let action = || format!("see how far the group `{}` has come", self.setup.group);
         self.look_with(consumer).map_err(|error| consumer.context().fault(&action(), &error))

@@ -1,8 +1,10 @@
 //! One stay of a stage in its consumer group: it rides out failures, and reports how it is doing.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use culvert_plan::protocol::{RuleCounts, Saved};
+use rdkafka::consumer::Consumer;
 
 use super::client::KAFKA_FAILED;
 use super::link::KafkaLink;
@@ -105,7 +107,14 @@ impl<'a> Session<'a> {
 
     fn serve(&mut self, out: &mut Transactions<'a>) -> Result<(), Fault> {
         let (started, mut next_report) = (Instant::now(), Instant::now());
+        let mut signed_in = Arc::default();
         while self.goes_on() {
+            // A new token needs no new clients, so checkpoints and restores go on.
+            let (connection, login) = (&self.job.connection, self.job.connection.login().0);
+            if !Arc::ptr_eq(&std::mem::replace(&mut signed_in, login), &signed_in) {
+                connection.sign_in(self.link.membership.consumer.client());
+                out.sign_in(connection);
+            }
             self.take_orders()?;
             self.driver.turn(&mut self.link, out)?;
             if Instant::now() < next_report {

@@ -12,7 +12,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, Prod
 use rdkafka::{ClientContext, Message, TopicPartitionList};
 
 use super::Job;
-use super::client::{Diagnosis, RECORD_OVERHEAD_BYTES, TIMEOUT};
+use super::client::{Connection, Diagnosis, RECORD_OVERHEAD_BYTES, TIMEOUT};
 use super::topics::Topic;
 use crate::fault::Fault;
 use crate::invalid::Invalid;
@@ -119,7 +119,7 @@ impl<'a> Transactions<'a> {
             most_queued: job.budget.unsent,
             open: false,
         };
-        job.connection.sign_in(transactions.producer.client());
+        transactions.sign_in(&job.connection);
         transactions.checked(
             &format!("start transactions as `{id}`"),
             transactions.producer.init_transactions(TIMEOUT),
@@ -211,6 +211,10 @@ impl<'a> Transactions<'a> {
         self.checked("commit a transaction", self.producer.commit_transaction(TIMEOUT))?;
         self.open = false;
         Ok(())
+    }
+
+    pub fn sign_in(&self, connection: &Connection) {
+        connection.sign_in(self.producer.client());
     }
 
     /// Frees readers sooner than the timeout would. If it fails, the next producer settles things.

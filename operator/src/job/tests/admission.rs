@@ -49,7 +49,8 @@ fn of_two_jobs_with_one_id_the_one_that_has_run_keeps_it() {
         ("culvert.a.job", false, [false, true]),
         ("culvert.a.job", true, [true, false]),
         ("culvert.a.job.step", false, [false, true]),
-        ("culvert.a", false, [false, true]),
+        ("culvert.a", true, [false, true]),
+        ("culvert", true, [false, true]),
         ("culvert.a.job2", false, [false, false]),
     ] {
         let jobs = [job("a", 2025, None, false), job("b", 2026, Some(id), other_has_run)];

@@ -52,3 +52,21 @@ fn a_master_key_is_needed_until_all_is_wrapped_again_and_changes_with_no_restart
     assert_eq!(world.settle(), "Running");
     assert_eq!((earlier(&world), world.job.status.master_keys.len(), world.pod_uids()), (0, 1, pods));
 }
+
+#[test]
+fn the_audit_log_can_move_to_a_master_key_of_its_own() {
+    let mut world = World::stateful();
+    world.workers.without_keys = Some("pod-0");
+    let mut own = world.job.spec["state"]["encryption"].clone();
+    own["awsKms"]["keyId"] = json!("audit");
+    world.job.spec["audit"] = json!({"encryption": own});
+    world.run(3);
+    let configs = world.seen.revisions.values().map(|stored| &stored.config);
+    assert_eq!(
+        Vec::from_iter(configs.filter(|it| it.spec.audit.is_some()).map(|it| it.earlier_keys.len())),
+        [1]
+    );
+    world.workers.without_keys = None;
+    assert_eq!(world.settle(), "Running");
+    assert_eq!(world.job.status.master_keys.len(), 2);
+}

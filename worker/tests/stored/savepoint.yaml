@@ -1,4 +1,4 @@
-# The job that took savepoint-1.tar.gz, after the events {"id":N,"t":N,"word":"a"} for N from 1 to 3.
+# The job that made the savepoints and the audit log here, after the events {"id":N,"t":N,"word":"a"} for N from 1 to 3.
 apiVersion: v1
 kind: Secret
 metadata:
