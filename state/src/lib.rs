@@ -23,7 +23,7 @@ pub use error::StateError;
 pub use keys::{KeyFolder, Unwrapped, ring_of};
 pub use parts::{Index, Part};
 pub use rocks::Rocks;
-pub use savepoint::{Cut, Savepoint, SealedSavepoint};
+pub use savepoint::{Completed, Cut, Savepoint, SealedSavepoint};
 pub use seed::Seeder;
 pub use shards::{ShardState, Shards};
 pub use store::{Backend, Reply, Store};

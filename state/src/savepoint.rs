@@ -43,6 +43,9 @@ pub struct Manifest {
     pub steps: BTreeMap<String, Vec<Index>>,
 }
 
+/// A savepoint's size in bytes, and the versions of the keys that it needs.
+pub type Completed = (u64, Vec<u32>);
+
 impl Cut {
     fn path(&self, within: &str) -> String {
         format!("{SAVEPOINTS}/{}/{within}", self.folder)
@@ -58,7 +61,7 @@ impl Cut {
         (store, lineage): (&Store, &Lineage),
         (step, shard): (&str, u32),
         snapshot: Box<dyn Snapshot>,
-    ) -> Result<Option<(u64, Vec<u32>)>, StateError> {
+    ) -> Result<Option<Completed>, StateError> {
         let parts = Parts { store, keys: &lineage.keys, folder: &self.path(PARTS) };
         // The empty key has the position, which means nothing in another log.
         let (mut index, mut next) = (Index::default(), Some(vec![0]));
@@ -82,11 +85,7 @@ impl Cut {
         self.complete(store, lineage).await
     }
 
-    async fn complete(
-        &self,
-        store: &Store,
-        lineage: &Lineage,
-    ) -> Result<Option<(u64, Vec<u32>)>, StateError> {
+    async fn complete(&self, store: &Store, lineage: &Lineage) -> Result<Option<Completed>, StateError> {
         let shards = lineage.epoch.shards;
         if store.files.list(&self.path(INDEXES)).await?.len() < self.steps.len() * shards as usize {
             return Ok(None);

@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::task::block_in_place;
 
 use crate::checkpoint::{Checkpoints, Sent};
-use crate::{Cut, Db, Disk, Incoming, Lineage, Position, Snapshot, StateError, Store, seed};
+use crate::{Completed, Cut, Db, Disk, Incoming, Lineage, Position, Snapshot, StateError, Store, seed};
 
 /// The shards of one step, as one worker sees them.
 pub struct Shards {
@@ -171,7 +171,7 @@ impl Shards {
         cut: &Cut,
         shard: u32,
         snapshot: Box<dyn Snapshot>,
-    ) -> Result<Option<(u64, Vec<u32>)>, StateError> {
+    ) -> Result<Option<Completed>, StateError> {
         cut.write_shard((&self.store, &self.lineage), (&self.step, shard), snapshot).await
     }
 

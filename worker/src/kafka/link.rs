@@ -17,7 +17,9 @@ use super::{Job, StageSetup, native, offsets, positions, topics};
 use crate::audit::Trail;
 use crate::clock::Now;
 use crate::fault::{Fault, REPLACED};
-use crate::stage::{Bookmark, HaltState, Input, Link, Overview, Rebalance, Record, Start, Survey};
+use crate::stage::{
+    Bookmark, HaltState, Input, Link, Overview, Rebalance, Record, Start, Survey, Throughput,
+};
 
 /// How long a poll waits, and so how soon finished background work is noticed.
 const POLL_WAIT: Duration = Duration::from_millis(20);
@@ -40,7 +42,7 @@ pub(super) struct KafkaLink<'a> {
     parked: BTreeSet<Input>,
     /// After a failure they may be ahead of what is committed, and must be cleared.
     pub trails: BTreeMap<Input, Trail>,
-    masked: Option<(Arc<str>, BTreeMap<Input, [u64; 2]>)>,
+    masked: Option<(Arc<str>, Throughput)>,
     /// The time spent waiting for records, and in commits, until it is taken.
     pub waited: Duration,
     pub committing: Duration,
@@ -244,7 +246,7 @@ impl<'a> Link for KafkaLink<'a> {
         self.all_scouts.iter().map(|scout| Ok(scout.look()?.1)).collect()
     }
 
-    fn note_masked(&mut self, rules: Arc<str>, carried: BTreeMap<Input, [u64; 2]>) {
+    fn note_masked(&mut self, rules: Arc<str>, carried: Throughput) {
         self.masked = self.job.audit_store.as_ref().map(|_| (rules, carried));
     }
 

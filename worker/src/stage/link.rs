@@ -1,9 +1,8 @@
 //! What a stage's driver needs of Kafka. The simulation gives it too.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Bookmark, Input, Output, Overview, Record, Start, Survey};
+use super::{Bookmark, Input, Output, Overview, Record, Start, Survey, Throughput};
 use crate::clock::Now;
 use crate::fault::Fault;
 
@@ -55,7 +54,7 @@ pub trait Link {
     fn overview(&mut self) -> Result<Overview, Fault>;
 
     /// Comes before each commit of a stage that masks. See [`super::Outbox::carried`].
-    fn note_masked(&mut self, _rules: Arc<str>, _carried: BTreeMap<Input, [u64; 2]>) {}
+    fn note_masked(&mut self, _rules: Arc<str>, _carried: Throughput) {}
 
     fn has_output(&self, out: &Self::Out) -> bool;
 

@@ -43,6 +43,9 @@ use crate::clock::Now;
 use crate::fault::Fault;
 use crate::steps::Program;
 
+/// For each input: the records that went into a stage's steps, and the invalid ones among them.
+pub type Throughput = BTreeMap<Input, [u64; 2]>;
+
 /// A partition that a stage reads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Input {
@@ -159,8 +162,8 @@ pub struct Outbox {
     pub requests: Vec<(Input, Request)>,
     /// Since the last commit.
     pub tally: Tally,
-    /// Likewise: for each input, the records that went into the stage's steps, and the invalid ones among them.
-    pub carried: BTreeMap<Input, [u64; 2]>,
+    /// Likewise.
+    pub carried: Throughput,
 }
 
 /// A commit is `flush`, then `bookmarks` committed together with the output, then `committed`.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use culvert_plan::protocol::{Holding, Saved};
-use culvert_state::{Cut, Snapshot};
+use culvert_state::{Completed, Cut, Snapshot};
 
 use super::task::Task;
 use super::{Input, Keeping};
@@ -16,7 +16,7 @@ pub(super) struct Saving {
     /// Of the hold.
     id: i64,
     taken: BTreeSet<Input>,
-    uploads: Vec<Task<Option<(u64, Vec<u32>)>>>,
+    uploads: Vec<Task<Option<Completed>>>,
     saved: Option<Saved>,
     pub failure: Option<String>,
 }
