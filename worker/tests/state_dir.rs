@@ -103,13 +103,14 @@ fn an_audit_log_of_format_version_1_opens() {
 
 #[test]
 fn state_that_has_lost_a_part_is_refused_and_never_starts_from_zero() {
-    for part in ["epochs", "1-", "keys"] {
+    let incomplete = "damaged or incomplete";
+    for (part, cause) in [("epochs", incomplete), ("1-", incomplete), ("keys", "`keys` is gone")] {
         let folder = Folder::new();
         count(&folder, "a\n").output();
         let mut entries = std::fs::read_dir(folder.path("state")).unwrap().map(Result::unwrap);
         let lost = entries.find(|entry| entry.file_name().to_str().unwrap().starts_with(part));
         std::fs::remove_dir_all(lost.unwrap().path()).unwrap();
-        count(&folder, "a\n").assert_fails(1, "damaged or incomplete");
+        count(&folder, "a\n").assert_fails(1, cause);
     }
 }
 
