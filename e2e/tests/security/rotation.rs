@@ -185,26 +185,26 @@ fn everything_rotates_under_load_and_an_earlier_savepoint_still_restores() {
 #[test]
 fn a_lost_master_key_stops_a_start_and_nothing_is_overwritten() {
     let _turn = beside_others();
-    let (ledger, broker) = Ledger::new("lost", 4);
+    let (ledger, broker) = Ledger::new("destroyed", 4);
     let mut manifest = ledger.manifest.clone();
-    manifest.spec_mut()["state"]["encryption"] = Vault::master_key(&mut manifest, "lost");
-    let worker = Process::start(&manifest, "lost", 0);
+    manifest.spec_mut()["state"]["encryption"] = Vault::master_key(&mut manifest, "destroyed");
+    let worker = Process::start(&manifest, "destroyed", 0);
     ledger.send(&broker, 0..4000);
     Reader::new(&ledger.topics[1]).wait_for(1);
     worker.stop();
-    Vault::run(&["write", "transit/keys/lost/config", "exportable=true", "allow_plaintext_backup=true"]);
-    let backup = Vault::run(&["read", "-field=backup", "transit/backup/lost"]);
-    let files = bucket_files("lost");
-    Vault::destroy_key("lost");
+    Vault::run(&["write", "transit/keys/destroyed/config", "exportable=true", "allow_plaintext_backup=true"]);
+    let backup = Vault::run(&["read", "-field=backup", "transit/backup/destroyed"]);
+    let files = bucket_files("destroyed");
+    Vault::destroy_key("destroyed");
     // First it is gone, and then another has its name.
     for _ in 0..2 {
-        let error = Process::start(&manifest, "lost", 0).error();
-        assert!(error.contains("Vault could not decrypt the data key under `lost`"), "{error}");
-        Vault::run(&["write", "-f", "transit/keys/lost"]);
+        let error = Process::start(&manifest, "destroyed", 0).error();
+        assert!(error.contains("Vault could not decrypt the data key under `destroyed`"), "{error}");
+        Vault::run(&["write", "-f", "transit/keys/destroyed"]);
     }
-    assert!(bucket_files("lost") == files);
-    Vault::run(&["write", "transit/restore/lost", "force=true", &format!("backup={}", backup.trim())]);
-    let _worker = Process::start(&manifest, "lost", 0);
+    assert!(bucket_files("destroyed") == files);
+    Vault::run(&["write", "transit/restore/destroyed", "force=true", &format!("backup={}", backup.trim())]);
+    let _worker = Process::start(&manifest, "destroyed", 0);
     ledger.send(&broker, 4000..6000);
-    ledger.close_and_check("lost", 6000);
+    ledger.close_and_check("destroyed", 6000);
 }

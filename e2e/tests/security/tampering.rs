@@ -66,10 +66,10 @@ fn harm_to_a_savepoint_or_the_audit_log_is_detected() {
 #[test]
 fn harm_to_a_checkpoint_is_detected_and_changes_no_result() {
     let _turn = beside_others();
-    let (ledger, broker) = Ledger::new("spoilt", 4);
-    let (mut sent, mut worker) = (0, Process::start(&ledger.manifest, "spoilt", 0));
+    let (ledger, broker) = Ledger::new("tampered", 4);
+    let (mut sent, mut worker) = (0, Process::start(&ledger.manifest, "tampered", 0));
     worker.wait_for_log("rebalanced");
-    let manifests = |shard: usize| files_in("spoilt", &format!("/once/shard-{shard}/checkpoints/"));
+    let manifests = |shard: usize| files_in("tampered", &format!("/once/shard-{shard}/checkpoints/"));
     for (folder, harm) in
         ["checkpoints", "files"].into_iter().flat_map(|folder| (0..3).map(move |harm| (folder, harm)))
     {
@@ -79,7 +79,7 @@ fn harm_to_a_checkpoint_is_detected_and_changes_no_result() {
             sent += 200;
             let now = manifests(0);
             holds(
-                broker.offsets("spoilt.once.1.shuffle", 0).0 > 0
+                broker.offsets("tampered.once.1.shuffle", 0).0 > 0
                     && now.len() >= 3
                     && now.iter().all(|file| !before.contains(file))
                     && !manifests(1).is_empty(),
@@ -87,14 +87,15 @@ fn harm_to_a_checkpoint_is_detected_and_changes_no_result() {
             )
         });
         worker.stop();
-        let [own, other] = [0, 1].map(|shard| files_in("spoilt", &format!("/once/shard-{shard}/{folder}/")));
+        let [own, other] =
+            [0, 1].map(|shard| files_in("tampered", &format!("/once/shard-{shard}/{folder}/")));
         own.iter().for_each(|(path, bytes)| replace_in_bucket(path, Some(&harms(bytes, &other[0].1)[harm])));
-        let error = Process::start(&ledger.manifest, "spoilt", 0).error();
+        let error = Process::start(&ledger.manifest, "tampered", 0).error();
         assert!(error.contains("shard 0 of the step `once` has no checkpoint that can be read"), "{error}");
         own.iter().for_each(|(path, bytes)| replace_in_bucket(path, Some(bytes)));
-        worker = Process::start(&ledger.manifest, "spoilt", 0);
+        worker = Process::start(&ledger.manifest, "tampered", 0);
     }
-    ledger.close_and_check("spoilt", sent);
+    ledger.close_and_check("tampered", sent);
 }
 
 #[test]
