@@ -88,6 +88,9 @@ fn sasl(sasl: &Sasl) -> Result<(), Problem> {
         ensure(!aws.secret_id.is_empty(), "awsSecretsManager.secretId", "must not be empty")?;
         services::endpoint("awsSecretsManager.endpoint", aws.endpoint.as_deref())?;
     }
+    let ignores_ca =
+        oauth.as_ref().is_some_and(|it| it.ca.is_some() && it.token_endpoint.starts_with("http://"));
+    ensure(!ignores_ca, "oauth.ca", "has no use with http://")?;
     services::endpoint("oauth.tokenEndpoint", oauth.as_ref().map(|oauth| oauth.token_endpoint.as_str()))
 }
 
