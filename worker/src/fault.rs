@@ -36,7 +36,7 @@ impl Fault {
     }
 
     pub fn is_of_local_state(&self) -> bool {
-        self.reason == LOCAL_STATE_FAILED
+        self.is(LOCAL_STATE_FAILED)
     }
 
     pub fn is(&self, reason: &str) -> bool {
@@ -44,7 +44,7 @@ impl Fault {
     }
 
     pub fn is_replacement(&self) -> bool {
-        self.reason == REPLACED
+        self.is(REPLACED)
     }
 
     pub fn trouble(&self) -> Trouble {
