@@ -94,15 +94,41 @@ need_kind() {
   expose kind kind kubectl helm
 }
 
+# maven_install FOLDER TARGET: makes TARGET hold the libraries that FOLDER/pom.xml names.
+maven_install() {
+  apt_install maven
+  javac -version 2>&1 | grep -qE '^javac (1[7-9]|[2-9][0-9])' || apt_install openjdk-17-jdk-headless
+  ! cmp -s "$1/pom.xml" "$2/pom.xml" || return 0
+  echo "dev: installing what $1/pom.xml names" >&2
+  rm -rf "$2"
+  mvn -q -B -f "$1/pom.xml" dependency:copy-dependencies -DoutputDirectory="$2" >&2
+  cp "$1/pom.xml" "$2"
+}
+
+# The benchmark's Flink and Kafka Streams jobs, and its profiler.
+need_peers() {
+  local peer
+  export CULVERT_PEERS=$cache/peers
+  for peer in flink streams; do
+    maven_install "bench/peers/$peer" "$CULVERT_PEERS/$peer"
+    rm -rf "${CULVERT_PEERS:?}/$peer-jobs"
+    javac -Xlint:all,-path -Werror -proc:none -cp "$CULVERT_PEERS/$peer/*" -d "$CULVERT_PEERS/$peer-jobs" \
+      bench/peers/common/*.java "bench/peers/$peer"/*.java
+  done
+  conda_install perf 'linux-perf 6.*'
+  export CULVERT_PERF=$cache/perf/bin/perf
+}
+
+# Google's checks only warn, so any finding is made a failure here.
+checkstyle() {
+  maven_install bench/peers/lint "$cache/checkstyle"
+  java -Dorg.checkstyle.google.severity=error -cp "$cache/checkstyle/*" com.puppycrawl.tools.checkstyle.Main \
+    -c /google_checks.xml "$@"
+}
+
 need_services() {
-  apt_install curl openssl python3 maven lua5.1
-  if ! java -version 2>&1 | grep -qE 'version "(1[7-9]|[2-9][0-9])'; then apt_install openjdk-17-jre-headless; fi
-  if ! cmp -s e2e/kafka/pom.xml "$cache/kafka/pom.xml"; then
-    echo "dev: installing Apache Kafka" >&2
-    rm -rf "$cache/kafka"
-    mvn -q -B -f e2e/kafka/pom.xml dependency:copy-dependencies -DoutputDirectory="$cache/kafka" >&2
-    cp e2e/kafka/pom.xml "$cache/kafka"
-  fi
+  apt_install curl openssl python3 lua5.1
+  maven_install e2e/kafka "$cache/kafka"
   export CULVERT_KAFKA_CLASSPATH=$cache/kafka/\*
   conda_install services 'minio-server 2025.*' 'python 3.12.*' pip 'nodejs 22.*'
   [[ -x $cache/services/bin/moto_server ]] ||

@@ -1,69 +1,142 @@
-//! The runs through Kafka. Each reads a topic that is already full, over SASL_SSL.
+//! A run from Kafka to Kafka, on topics of its own.
 
-use anyhow::Result;
-use culvert_e2e::{Broker, Manifest, Payments, Reader, assert_same, culvert, holds, wait_for};
-use serde_json::json;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use culvert_e2e::{Broker, env};
+use rdkafka::Message;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::producer::{BaseProducer, Producer};
+use rdkafka::{Offset, TopicPartitionList};
 use tempfile::TempDir;
 
-use crate::measure::{Measured, Usage};
+use crate::engine::{Engine, Job};
+use crate::figures::{Measure, Sample};
+use crate::process::{PATIENCE, Running, cpu_seconds};
+use crate::profile::Profile;
+use crate::sink::Sink;
+use crate::workload::{Digest, Workload};
 
 /// Starts the name of every topic, group and transactional id.
 const PREFIX: &str = "bench";
-const SOURCE: &str = "bench-events";
 
-pub struct Kafka<'a> {
-    payments: &'a Payments,
-    broker: Broker,
+pub fn new_id() -> String {
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    format!("{PREFIX}-{}-{}", std::process::id(), RUNS.fetch_add(1, Ordering::Relaxed))
 }
 
-impl Kafka<'_> {
-    pub fn new(payments: &Payments) -> Kafka<'_> {
-        let broker = Broker::connect();
-        for kind in ["topic", "group", "transactional-id"] {
-            broker.allow(
-                &["*"],
-                &format!("--{kind}={PREFIX} --resource-pattern-type=prefixed --operation=All"),
-            );
+pub fn allow_all() {
+    for kind in ["topic", "group", "transactional-id"] {
+        let acl = format!("--{kind}={PREFIX} --resource-pattern-type=prefixed --operation=All");
+        Broker::connect().allow(&["*"], &acl);
+    }
+}
+
+pub struct Run<'a> {
+    pub engine: Running,
+    pub started: Instant,
+    pub source: String,
+    pub sink: String,
+    job: Job,
+    workload: &'a Workload,
+    broker: Broker,
+    /// In the engine's group, without joining it. It sees open transactions.
+    observer: BaseConsumer,
+    reader: BaseConsumer,
+    _folder: TempDir,
+}
+
+impl Run<'_> {
+    /// The first half of the events is there when the engine starts.
+    pub fn start(job: Job, workload: &Workload) -> Result<Run<'_>> {
+        let (broker, folder, id) = (Broker::connect(), TempDir::new()?, new_id());
+        let [source, sink, aside] = ["in", "out", "aside"].map(|suffix| format!("{id}-{suffix}"));
+        broker.create_topics(&[&source, &sink, &aside]);
+        if job.partitions > culvert_e2e::PARTITIONS {
+            [&source, &sink].into_iter().for_each(|topic| broker.grow(topic, job.partitions));
         }
-        broker.create_topics(&[SOURCE]);
-        payments.send(&broker, SOURCE, 0..payments.events.len());
-        Kafka { payments, broker }
+        workload.payments.send(&broker, &source, workload.half(0));
+        let consumer = |level| Broker::config().set("group.id", &id).set("isolation.level", level).create();
+        let (observer, reader) = (consumer("read_uncommitted")?, consumer("read_committed")?);
+        let (mut command, started) = (job.on_kafka(&id, folder.path())?, Instant::now());
+        let engine = Running::start(&mut command)?;
+        Ok(Run { engine, started, source, sink, job, workload, broker, observer, reader, _folder: folder })
     }
 
-    pub fn copy(&self, round: usize) -> Result<Usage> {
-        let (sink, count) = (format!("{PREFIX}-copy-{round}"), self.payments.events.len().to_string());
-        self.broker.create_topics(&[&sink]);
-        let usage =
-            Measured::start(std::env::current_exe()?, &[&"copy", &SOURCE, &sink, &count])?.finish()?;
-        assert_same(&Reader::new(&sink).catch_up().texts(), &self.payments.events);
-        Ok(usage)
-    }
-
-    pub fn masking(&self, round: usize) -> Result<Usage> {
-        self.run_example("payments", round, &self.payments.masked)
-    }
-
-    pub fn windows(&self, round: usize) -> Result<Usage> {
-        self.run_example("spend", round, &self.payments.closed_windows())
-    }
-
-    fn run_example(&self, example: &str, round: usize, expected: &[String]) -> Result<Usage> {
-        let (id, folder) = (format!("{PREFIX}-{example}-{round}"), TempDir::new()?);
-        let mut manifest = Manifest::example(example).with_topic_prefix(&id);
-        manifest.spec_mut()["source"]["topics"] = json!([SOURCE]);
-        self.broker.create_topics(&manifest.topics()[1..]);
-        let run = Measured::start(culvert(), &[&"run", &manifest.write(folder.path()), &"--id", &id])?;
-        // Reading the output meanwhile would take a core from the job.
-        wait_for("the job to read its source", || {
-            let read = self.broker.committed(&id, SOURCE);
-            holds(read == self.payments.events.len() as i64, read)
-        });
-        let mut sink = Reader::new(&manifest.topics()[1]);
-        if manifest.spec()["state"].is_object() {
-            sink.wait_for(expected.len());
+    fn expected(&self, half: usize) -> Digest {
+        match self.job.engine {
+            Engine::Copy => Digest::of(&self.workload.payments.events[..self.workload.half(half).end]),
+            _ => self.workload.after_half(half, self.job.example),
         }
-        let usage = run.stop()?;
-        assert_same(&sink.catch_up().texts(), expected);
-        Ok(usage)
     }
+
+    /// Until all that a half makes is committed. Returns when it had been written.
+    pub fn finish_half(&mut self, half: usize) -> Result<Instant> {
+        let list = |topic| {
+            let mut list = TopicPartitionList::new();
+            list.add_partition_range(topic, 0, self.job.partitions - 1);
+            list.set_all_offsets(Offset::End).map(|()| list)
+        };
+        let (source, sink) = (list(&self.source)?, list(&self.sink)?);
+        let sum = |list: Option<TopicPartitionList>| {
+            list.iter()
+                .flat_map(|it| it.elements())
+                .filter_map(|it| it.offset().to_raw())
+                .filter(|it| *it > 0)
+                .sum::<i64>()
+        };
+        let end = |of: &BaseConsumer| sum(of.offsets_for_times(sink.clone(), PATIENCE).ok());
+        let results = self.workload.after_half(half, self.job.example).count as i64;
+        self.engine.wait("writing", || results - end(&self.observer))?;
+        let (written, events) = (Instant::now(), self.workload.half(half).end as i64);
+        self.engine.wait("reading", || {
+            events - sum(self.observer.committed_offsets(source.clone(), PATIENCE).ok())
+        })?;
+        self.engine.wait("committing", || end(&self.observer) - end(&self.reader)).map(|()| written)
+    }
+
+    fn check(&self) -> Result<()> {
+        let (sink, expected, mut found) = (Sink::new(&self.sink)?, self.expected(1), Digest::default());
+        while let Some(message) =
+            sink.next(if found.count < expected.count { PATIENCE } else { Duration::from_millis(200) })?
+        {
+            found.add(message.payload().unwrap_or_default());
+        }
+        ensure!(found == expected, "the output is wrong: {} records for {}", found.count, expected.count);
+        Ok(())
+    }
+
+    pub fn end(self) {
+        drop(self.engine);
+        [&self.source, &self.sink].into_iter().for_each(|topic| self.broker.delete_topic(topic));
+    }
+}
+
+/// The second half is written in one transaction. When that commits, a warm engine has a backlog.
+pub fn throughput(job: Job, workload: &Workload, profiles: bool) -> Result<Sample> {
+    let mut run = Run::start(job, workload)?;
+    run.finish_half(0)?;
+    let writer: BaseProducer = Broker::transaction(&run.source);
+    culvert_e2e::send_all(&writer, workload.half(1).map(|at| workload.payments.record(&run.source, at)));
+    let broker = std::fs::read_to_string(env("CULVERT_E2E_KAFKA_PID"))?.trim().parse()?;
+    let (engine, events) = (run.engine.pid(), workload.half(1).len() as f64);
+    let profile = profiles.then(|| Profile::start(engine)).transpose()?;
+    let (before, began) = ([cpu_seconds(engine)?, cpu_seconds(broker)?], Instant::now());
+    writer.commit_transaction(PATIENCE)?;
+    let elapsed = run.finish_half(1)? - began;
+    let rate = events / (cpu_seconds(engine)? - before[0]);
+    let sample = match profile {
+        Some(profile) => vec![(Measure::Encryption, profile.cost_of_encryption()?)],
+        None => vec![
+            (Measure::Rate, rate),
+            (Measure::BrokerRate, events / (cpu_seconds(broker)? - before[1])),
+            (Measure::FullLoad, events / elapsed.as_secs_f64()),
+            (Measure::Bytes, rate * workload.bytes_for_each()),
+            (Measure::Memory, run.engine.peak_mib()?),
+        ],
+    };
+    run.check()?;
+    run.end();
+    Ok(sample)
 }

@@ -11,8 +11,9 @@ use rdkafka::Message;
 use rdkafka::producer::BaseRecord;
 use serde_json::{Value, json};
 
+use crate::process::PATIENCE;
 use crate::sink::Sink;
-use crate::state::{PATIENCE, note};
+use crate::state::note;
 
 const JOB: &str = "streamjob/spend";
 const GAP_AIM_SECONDS: f64 = 10.0;

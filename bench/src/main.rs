@@ -1,49 +1,80 @@
-//! Measures both examples beside simple baselines, in one run, then a large state, and then upgrades and
-//! the operator. It checks every output.
+//! Measures Culvert beside Flink and Kafka Streams in one run, and checks every output.
 
+mod chart;
 mod copy;
+mod engine;
+mod figures;
 mod files;
 mod kafka;
+mod latency;
 mod lifecycle;
-mod measure;
+mod process;
+mod profile;
 mod report;
 mod sink;
 mod state;
-mod tree;
+mod targets;
+mod workload;
 
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use clap::Parser;
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+use serde_json::json;
 
+use report::Report;
+use targets::Target;
+
+/// `./dev bench` starts the services for these.
 #[derive(Parser)]
 enum Command {
-    /// Runs these parts and prints their tables. `./dev bench` starts the services for it
+    /// Runs these parts, prints their tables and JSON, and leaves bench.json and bench.svg in a folder
     Report {
-        events: usize,
-        #[arg(required = true, value_parser = ["speed", "state", "lifecycle"])]
-        parts: Vec<String>,
+        #[arg(value_parser = clap::value_parser!(u32).range(1000..))]
+        events: u32,
+        #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+        rounds: u32,
+        folder: PathBuf,
+        #[arg(required = true)]
+        parts: Vec<Part>,
     },
-    /// Runs a command, and prints what it used
-    Measure {
-        #[arg(last = true)]
-        command: Vec<OsString>,
-    },
-    /// Masks a file as payments.yaml does, through `serde_json::Value`
-    Tree { input: PathBuf, output: PathBuf },
-    /// Copies records from one topic to another, with no transactions
-    Copy { source: String, sink: String, count: usize },
+    /// Measures upgrades and the operator, on a cluster
+    Lifecycle { events: usize },
+    /// Copies records from one topic to another, in transactions
+    Copy { id: String, source: String, sink: String },
 }
 
-fn main() -> anyhow::Result<()> {
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    Peers,
+    Shapes,
+    State,
+}
+
+fn main() -> Result<()> {
     match Command::parse() {
-        Command::Report { events, parts } => parts.iter().try_for_each(|part| match part.as_str() {
-            "speed" => report::report(events),
-            "state" => state::report(10 * events),
-            _ => lifecycle::upgrades(events / 4 * 3).and_then(|()| lifecycle::many_jobs(events / 1000)),
-        }),
-        Command::Measure { command } => measure::run_and_print(&command),
-        Command::Tree { input, output } => tree::mask_file(&input, &output),
-        Command::Copy { source, sink, count } => copy::copy(&source, &sink, count),
+        Command::Report { events, rounds, folder, parts } => {
+            report(events as usize, rounds as usize, &folder, &parts)
+        }
+        Command::Lifecycle { events } => {
+            lifecycle::upgrades(events / 4 * 3).and_then(|()| lifecycle::many_jobs(events / 1000))
+        }
+        Command::Copy { id, source, sink } => copy::copy(&id, &source, &sink),
     }
+}
+
+fn report(events: usize, rounds: usize, folder: &Path, parts: &[Part]) -> Result<()> {
+    let mut report = Report::new(events, rounds)?;
+    parts.iter().try_for_each(|part| match part {
+        Part::Peers => report.peers(),
+        Part::Shapes => report.shapes(),
+        Part::State => report.state(),
+    })?;
+    let (figures, targets) = (&report.figures, targets::targets(&report.figures, 10 * events));
+    println!("{events} events. The median of {rounds} runs, with their range. Every output was checked.\n");
+    let aims = Vec::from_iter(targets.iter().map(Target::json));
+    let all = json!({"events": events, "targets": aims, "figures": figures.json()});
+    println!("{}{}\n{all}", targets::table(&targets), figures.tables());
+    std::fs::write(folder.join("bench.json"), format!("{all:#}\n"))?;
+    Ok(chart::chart(figures).map_or(Ok(()), |chart| std::fs::write(folder.join("bench.svg"), chart))?)
 }

@@ -1,56 +1,144 @@
-//! Runs the contestants in turn, and prints the table.
+//! Which runs each part of the benchmark has. They take turns, so that a slow spell of the machine
+//! falls on all alike.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use culvert_e2e::Payments;
 
-use crate::files::Files;
-use crate::kafka::Kafka;
-use crate::measure::Usage;
+use crate::engine::Engine::{Copy, Culvert, Flink, Streams};
+use crate::engine::Example::{Masking, Windows};
+use crate::engine::Job;
+use crate::figures::{Figures, Measure, Sample};
+use crate::workload::Workload;
+use crate::{files, kafka, latency, state};
 
-const ROUNDS: usize = 3;
+pub const KAFKA_MASKING: &str = "Masking, Kafka to Kafka";
+pub const KAFKA_WINDOWS: &str = "Windows, Kafka to Kafka";
+pub const FILE_MASKING: &str = "Masking from a file";
+pub const FILE_WINDOWS: &str = "Windows from a file";
+pub const LATENCY: &str = "Masking at half load";
+pub const RULES: &str = "Rules, from a file";
+pub const SHAPES: [&str; 2] = ["Masking, by input", "Windows, by input"];
+pub const PROFILE: &str = "Profiled";
+pub const STATE: &str = "One window in 128 MiB";
 
-struct Row<'a> {
-    name: &'static str,
-    /// The index of the row that it is compared with.
-    baseline: Option<usize>,
-    run: &'a dyn Fn(usize) -> Result<Usage>,
+/// Each row of [`SHAPES`] that has ten times something, with the row that it has ten times of.
+pub const TENFOLD: [(&str, &str); 4] = [
+    (USUAL, "A tenth of the records"),
+    ("Ten times the record size", USUAL),
+    ("Ten times the keys", USUAL),
+    ("Ten times the partitions", USUAL),
+];
+const USUAL: &str = "As above";
+
+pub struct Report {
+    pub figures: Figures,
+    rounds: usize,
+    workload: Workload,
 }
 
-pub fn report(events: usize) -> Result<()> {
-    eprintln!("Making {events} events");
-    let payments = Payments::generate(events);
-    let (files, kafka) = (Files::new(&payments)?, Kafka::new(&payments));
-    let rows = [
-        Row { name: "File: `serde_json::Value` masking", baseline: Some(0), run: &|_| files.tree() },
-        Row { name: "File: `payments.yaml`", baseline: Some(0), run: &|_| files.masking() },
-        Row { name: "File: `spend.yaml`", baseline: None, run: &|_| files.windows() },
-        Row { name: "Kafka: bare copy", baseline: Some(3), run: &|round| kafka.copy(round) },
-        Row { name: "Kafka: `payments.yaml`", baseline: Some(3), run: &|round| kafka.masking(round) },
-        Row { name: "Kafka: `spend.yaml`", baseline: Some(3), run: &|round| kafka.windows(round) },
-    ];
-    let mut usages = vec![Vec::new(); rows.len()];
-    // In turn, so that a slow spell of the machine falls on all alike.
-    for round in 1..=ROUNDS {
-        eprintln!("Round {round} of {ROUNDS}");
-        for (row, usages) in rows.iter().zip(&mut usages) {
-            usages.push((row.run)(round)?);
+impl Report {
+    pub fn new(events: usize, rounds: usize) -> Result<Report> {
+        eprintln!("Making {} events", 2 * events);
+        kafka::allow_all();
+        Ok(Report {
+            figures: Figures::default(),
+            rounds,
+            workload: Workload::new(Payments::generate(2 * events))?,
+        })
+    }
+
+    pub fn peers(&mut self) -> Result<()> {
+        let Report { figures, workload, .. } = self;
+        for _ in 0..self.rounds {
+            for (table, example, engines) in [
+                (KAFKA_MASKING, Masking, &[Culvert, Copy, Flink, Streams][..]),
+                (KAFKA_WINDOWS, Windows, &[Culvert, Flink, Streams]),
+            ] {
+                for &engine in engines {
+                    add(
+                        figures,
+                        table,
+                        engine.name(),
+                        kafka::throughput(Job::new(engine, example), workload, false),
+                    )?;
+                }
+            }
+            for (table, example) in [(FILE_MASKING, Masking), (FILE_WINDOWS, Windows)] {
+                for engine in [Culvert, Flink] {
+                    add(
+                        figures,
+                        table,
+                        engine.name(),
+                        files::throughput(Job::new(engine, example), workload),
+                    )?;
+                }
+            }
         }
+        for engine in [Culvert, Flink, Streams].repeat(self.rounds) {
+            let full =
+                figures.median(KAFKA_MASKING, engine.name(), Measure::FullLoad).context("no full load")?;
+            let job = Job { is_tuned: false, ..Job::new(engine, Masking) };
+            add(figures, LATENCY, engine.name(), latency::latency(job, workload, full / 2.0))?;
+        }
+        Ok(())
     }
-    let sorted = |row: usize, figure: &dyn Fn(&Usage) -> f64| {
-        let mut figures: Vec<_> = usages[row].iter().map(figure).collect();
-        figures.sort_by(f64::total_cmp);
-        figures
-    };
-    let rates = |row| sorted(row, &|usage| events as f64 / usage.cpu_seconds / 1000.0);
-    println!("{events} events, median of {ROUNDS} runs. Every output was checked.\n");
-    println!(
-        "| Run | Records per CPU-second | Range | To baseline | Peak memory |\n| --- | --: | --: | --: | --: |"
-    );
-    for (index, Row { name, baseline, .. }) in rows.iter().enumerate() {
-        let (own, peak) = (rates(index), sorted(index, &|usage| usage.peak_mib)[ROUNDS / 2]);
-        let (lowest, median, highest) = (own[0], own[ROUNDS / 2], own[ROUNDS - 1]);
-        let ratio = baseline.map(|row| format!("{:.2}", median / rates(row)[ROUNDS / 2])).unwrap_or_default();
-        println!("| {name} | {median:.0}k | {lowest:.0}k to {highest:.0}k | {ratio} | {peak:.0} MiB |");
+
+    /// Culvert alone, on other inputs and settings.
+    pub fn shapes(&mut self) -> Result<()> {
+        let Report { figures, workload, .. } = self;
+        let (all, size) = (workload.payments.events.len(), workload.bytes_for_each() as usize);
+        let variant = |count, padding, account: fn(usize, usize) -> usize| {
+            Workload::new(workload.payments.variant(count, padding, account))
+        };
+        let fewer = variant(all / 10, 0, |_, account| account)?;
+        let larger = variant(all / 10, 9 * size, |_, account| account)?;
+        let more_keys = variant(all, 0, |index, account| account * 10 + index % 10)?;
+        let skewed = variant(all, 0, |index, account| account * (index % 2))?;
+        for _ in 0..self.rounds {
+            for (table, job) in SHAPES.into_iter().zip([Masking, Windows].map(|it| Job::new(Culvert, it))) {
+                for (row, job, workload) in [
+                    (USUAL, job, &*workload),
+                    (TENFOLD[0].1, job, &fewer),
+                    (TENFOLD[1].0, job, &larger),
+                    (TENFOLD[2].0, job, &more_keys),
+                    (TENFOLD[3].0, Job { partitions: 10 * job.partitions, ..job }, workload),
+                    ("Half of the records on one key", job, &skewed),
+                    ("Without TLS", Job { has_tls: false, ..job }, workload),
+                ] {
+                    add(figures, table, row, kafka::throughput(job, workload, false))?;
+                }
+            }
+            for (row, has_fifty_rules) in [("4 rules", false), ("50 rules", true)] {
+                add(
+                    figures,
+                    RULES,
+                    row,
+                    files::throughput(Job { has_fifty_rules, ..Job::new(Culvert, Masking) }, workload),
+                )?;
+            }
+        }
+        Ok(())
     }
+
+    pub fn state(&mut self) -> Result<()> {
+        let Report { figures, workload, .. } = self;
+        let keys = 10 * workload.half(0).len();
+        for _ in 0..self.rounds {
+            add(
+                figures,
+                PROFILE,
+                KAFKA_WINDOWS,
+                kafka::throughput(Job::new(Culvert, Windows), workload, true),
+            )?;
+            add(figures, STATE, &format!("{keys} keys"), state::fill_and_close(keys))?;
+        }
+        Ok(())
+    }
+}
+
+fn add(figures: &mut Figures, table: &'static str, row: &str, sample: Result<Sample>) -> Result<()> {
+    let sample = sample.with_context(|| format!("{table}: {row}"))?;
+    eprintln!("{table}: {row}: {sample:.1?}");
+    figures.add(table, row, sample);
     Ok(())
 }

@@ -3,18 +3,12 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use culvert_e2e::{Broker, PARTITIONS};
+use culvert_e2e::Broker;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use rdkafka::{Offset, TopicPartitionList};
 
-pub fn from_beginning(config: &ClientConfig, topic: &str) -> Result<BaseConsumer> {
-    let (consumer, mut partitions): (BaseConsumer, _) = (config.create()?, TopicPartitionList::new());
-    partitions.add_partition_range(topic, 0, PARTITIONS - 1);
-    partitions.set_all_offsets(Offset::Beginning)?;
-    consumer.assign(&partitions)?;
-    Ok(consumer)
-}
+use crate::process::PATIENCE;
 
 pub struct Sink(BaseConsumer);
 
@@ -22,7 +16,12 @@ impl Sink {
     pub fn new(topic: &str) -> Result<Sink> {
         let mut config = Broker::config();
         config.set("group.id", "reader").set("fetch.queue.backoff.ms", "10").set("fetch.wait.max.ms", "20");
-        from_beginning(&config, topic).map(Sink)
+        let (consumer, mut partitions): (BaseConsumer, _) = (config.create()?, TopicPartitionList::new());
+        let count = consumer.fetch_metadata(Some(topic), PATIENCE)?.topics()[0].partitions().len();
+        partitions.add_partition_range(topic, 0, count as i32 - 1);
+        partitions.set_all_offsets(Offset::Beginning)?;
+        consumer.assign(&partitions)?;
+        Ok(Sink(consumer))
     }
 
     /// A poll also returns early, with nothing, after it has served some other event.

@@ -1,26 +1,26 @@
 //! One window with many keys, whose state is far larger than the worker's memory.
 
 use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use culvert_e2e::{Broker, Manifest, PARTITIONS, culvert};
 use rdkafka::Message;
 use rdkafka::producer::BaseRecord;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::measure::Measured;
+use crate::figures::{Measure, Sample};
+use crate::process::{PATIENCE, Running};
+use crate::profile::Profile;
 use crate::sink::Sink;
 
-const ID: &str = "bench-state";
 const LIMIT_MIB: u64 = 128;
 /// With so many keys, the state has to be ten times the limit.
 const FULL_SIZE: usize = 10_000_000;
 const NOTE_BYTES: usize = 128;
 const WINDOW_START: i64 = 1_767_225_600_000;
-/// A run that makes no progress for this long has failed.
-pub const PATIENCE: Duration = Duration::from_secs(180);
 
 fn scrambled(number: usize) -> u64 {
     let mixed = (number as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -53,10 +53,10 @@ fn bytes_in(folder: &Path) -> u64 {
     std::fs::read_dir(folder).into_iter().flatten().flatten().map(size).sum()
 }
 
-pub fn report(keys: usize) -> Result<()> {
-    eprintln!("Filling a window with {keys} keys");
-    let (broker, folder) = (Broker::connect(), TempDir::new()?);
-    let mut manifest = Manifest::example("spend").with_topic_prefix(ID).as_administrator();
+/// In between, the worker is killed and its disk is lost.
+pub fn fill_and_close(keys: usize) -> Result<Sample> {
+    let (broker, folder, id) = (Broker::connect(), TempDir::new()?, crate::kafka::new_id());
+    let mut manifest = Manifest::example("spend").with_topic_prefix(&id).as_administrator();
     let (topics, spec, disk) = (manifest.topics(), manifest.spec_mut(), folder.path().join("state"));
     spec["steps"][0]["aggregate"]["compute"] =
         json!({"events": "count(*)", "length": "char_length(max(note))"});
@@ -68,47 +68,46 @@ pub fn report(keys: usize) -> Result<()> {
     let order = Vec::from_iter((0..keys).chain((0..keys).filter(|key| events_of(*key) > 1)));
     order.chunks(500_000).for_each(|keys| send(keys.iter().map(|key| event(*key, WINDOW_START)).collect()));
 
-    let (path, limit, started) = (manifest.write(folder.path()), format!("{LIMIT_MIB}Mi"), Instant::now());
-    let run = Measured::start(
-        culvert(),
-        &[&"run", &path, &"--id", &ID, &"--memory", &limit, &"--state-dir", &disk],
-    )?;
-    wait_until_read(&broker, ID, &topics[0])?;
-    wait_until_read(&broker, &format!("{ID}.per-minute"), &format!("{ID}.per-minute.1.shuffle"))?;
-    let (filling, state_mib, closed) = (started.elapsed(), bytes_in(&disk) >> 20, Instant::now());
-    send(vec![event(0, WINDOW_START + 600_000); PARTITIONS as usize]);
-    check_results(&topics[1], keys)?;
-    let (closing, usage) = (closed.elapsed(), run.stop()?);
-
-    println!("\nOne window, under a memory limit of {LIMIT_MIB} MiB. Every result was checked.\n");
-    println!("| Keys | State on disk | To limit | Peak memory | To limit | Filling | Closing |");
-    println!("| --: | --: | --: | --: | --: | --: | --: |");
-    let (state_ratio, peak_ratio) = (state_mib as f64 / LIMIT_MIB as f64, usage.peak_mib / LIMIT_MIB as f64);
-    let (peak, filling, closing) = (usage.peak_mib, filling.as_secs(), closing.as_secs());
-    println!(
-        "| {keys} | {state_mib} MiB | {state_ratio:.1} | {peak:.0} MiB | {peak_ratio:.2} | {filling} s | {closing} s |"
-    );
-    ensure!(keys < FULL_SIZE || state_ratio >= 10.0, "the state is too small to show anything");
-    ensure!(keys < FULL_SIZE || peak_ratio <= 1.0, "the worker went past its memory limit");
-    Ok(())
-}
-
-fn wait_until_read(broker: &Broker, group: &str, topic: &str) -> Result<()> {
-    let mut last = (i64::MAX, Instant::now());
-    while last.0 > 0 {
-        ensure!(last.1.elapsed() < PATIENCE, "`{group}` is stuck {} offsets behind", last.0);
-        std::thread::sleep(Duration::from_secs(1));
-        let lag = broker.lag(group, topic);
-        last = if lag == last.0 { last } else { (lag, Instant::now()) };
+    let mut worker = Command::new(culvert());
+    worker.arg("run").arg(manifest.write(folder.path())).arg("--state-dir").arg(&disk);
+    worker.args(["--id", &id, "--memory", &format!("{LIMIT_MIB}Mi")]);
+    let (mut run, started) = (Running::start(&mut worker)?, Instant::now());
+    let (profile, stage) = (Profile::start(run.pid())?, format!("{id}.per-minute"));
+    for (group, topic) in [(&id, &topics[0]), (&stage, &format!("{stage}.1.shuffle"))] {
+        run.wait("filling", || {
+            std::thread::sleep(Duration::from_millis(500));
+            broker.lag(group, topic)
+        })?;
     }
-    Ok(())
+    let (filling, state_mib, first_peak) = (started.elapsed(), bytes_in(&disk) >> 20, run.peak_mib()?);
+    let encryption = profile.cost_of_encryption()?;
+    drop(run);
+    std::fs::remove_dir_all(&disk)?;
+
+    send(vec![event(0, WINDOW_START + 600_000); PARTITIONS as usize]);
+    let (run, restarted) = (Running::start(&mut worker)?, Instant::now());
+    let recovered = check_results(&topics[1], keys)?;
+    let (closing, peak) = (recovered.elapsed(), run.peak_mib()?.max(first_peak));
+    drop(run);
+    broker.internal_topics(&id).iter().chain(&topics).for_each(|topic| broker.delete_topic(topic));
+    ensure!(keys < FULL_SIZE || state_mib >= 10 * LIMIT_MIB, "the state is too small to show anything");
+    ensure!(keys < FULL_SIZE || peak <= LIMIT_MIB as f64, "the worker took {peak:.0} MiB, past its limit");
+    Ok(vec![
+        (Measure::Disk, state_mib as f64),
+        (Measure::Memory, peak),
+        (Measure::Filling, filling.as_secs_f64()),
+        (Measure::Encryption, encryption),
+        (Measure::Recovery, (recovered - restarted).as_secs_f64()),
+        (Measure::Closing, closing.as_secs_f64()),
+    ])
 }
 
-fn check_results(topic: &str, keys: usize) -> Result<()> {
-    let sink = Sink::new(topic)?;
-    let mut seen = vec![false; keys];
+/// Returns when the first came.
+fn check_results(topic: &str, keys: usize) -> Result<Instant> {
+    let (sink, mut seen, mut first) = (Sink::new(topic)?, vec![false; keys], None);
     for _ in 0..keys {
         let Some(message) = sink.next(PATIENCE)? else { bail!("results are missing") };
+        first.get_or_insert_with(Instant::now);
         let row = str::from_utf8(message.payload().unwrap_or_default())?;
         let (key, totals) =
             row.rsplit_once('-').and_then(|(_, rest)| rest.split_once('"')).unwrap_or_default();
@@ -117,5 +116,5 @@ fn check_results(topic: &str, keys: usize) -> Result<()> {
         ensure!(!std::mem::replace(&mut seen[key], true), "twice: {row}");
     }
     ensure!(sink.next(Duration::from_secs(1))?.is_none(), "there are too many results");
-    Ok(())
+    first.context("there are no results")
 }

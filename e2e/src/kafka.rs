@@ -9,6 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
@@ -28,6 +29,8 @@ impl Broker {
     pub fn config() -> ClientConfig {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", env("CULVERT_E2E_KAFKA_PLAIN")).set("partitioner", "murmur2_random");
+        // Otherwise a producer's queue fills with reports that nobody reads.
+        config.set("delivery.report.only.error", "true").set_log_level(RDKafkaLogLevel::Error);
         config
     }
 
@@ -146,16 +149,8 @@ impl Broker {
         });
     }
 
-    /// Returns once the broker has them all.
     pub fn send<'a>(&self, records: impl IntoIterator<Item = BaseRecord<'a, str, str>>) {
-        for mut record in records {
-            while let Err((error, unsent)) = self.producer.send(record) {
-                assert_eq!(error, KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull));
-                record = unsent;
-                self.producer.poll(Duration::from_millis(5));
-            }
-        }
-        self.producer.flush(TIMEOUT).unwrap();
+        send_all(&self.producer, records);
     }
 
     /// Sends each key, with the value `{}`, through Kafka's own Java producer.
@@ -197,6 +192,18 @@ impl Broker {
         let credential = format!("--add-config=SCRAM-SHA-512=[password={password}]");
         output(java_tool("kafka.admin.ConfigCommand").args(["--alter", "--user", user, &credential]));
     }
+}
+
+/// Returns once the broker has them all.
+pub fn send_all<'a>(producer: &BaseProducer, records: impl IntoIterator<Item = BaseRecord<'a, str, str>>) {
+    for mut record in records {
+        while let Err((error, unsent)) = producer.send(record) {
+            assert_eq!(error, KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull));
+            record = unsent;
+            producer.poll(Duration::from_millis(5));
+        }
+    }
+    producer.flush(TIMEOUT).unwrap();
 }
 
 /// The broker is down for as long as this is kept.

@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 
 pub use bucket::{bucket_files, replace_in_bucket};
 pub use cluster::{Namespace, kubectl, on_node};
-pub use kafka::{Broker, Outage, PARTITIONS};
+pub use kafka::{Broker, Outage, PARTITIONS, send_all};
 pub use ledger::{Feeder, Ledger};
 pub use load::Load;
 pub use manifest::{Manifest, job, open_job, savepoint};

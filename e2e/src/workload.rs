@@ -44,31 +44,57 @@ impl Payments {
         Payments { events, masked: lines(std::fs::read(masked.path()).unwrap()), facts, cards }
     }
 
-    /// Sends those events, keyed by account.
+    /// The first `count`, with other account numbers and with `padding` more bytes in each note.
+    /// `account` is given an event's index and its number.
+    pub fn variant(&self, count: usize, padding: usize, account: fn(usize, usize) -> usize) -> Payments {
+        let mut facts = self.facts[..count].to_vec();
+        for (index, (_, name, _)) in facts.iter_mut().enumerate() {
+            *name = format!("acct-{:08}", account(index, name["acct-".len()..].parse().unwrap()));
+        }
+        let filler = String::from_iter(" and more words about order A-20931,".chars().cycle().take(padding));
+        let edited = |lines: &[String]| {
+            let edit = |(index, line): (usize, &String)| {
+                let line = line.replacen(&self.facts[index].1, &facts[index].1, 1);
+                format!("{}{filler}\"}}", line.strip_suffix("\"}").unwrap())
+            };
+            lines[..count].iter().enumerate().map(edit).collect()
+        };
+        Payments {
+            events: edited(&self.events),
+            masked: edited(&self.masked),
+            cards: self.cards[..count].to_vec(),
+            facts,
+        }
+    }
+
+    /// An event, keyed by its account.
+    pub fn record<'a>(&'a self, topic: &'a str, at: usize) -> BaseRecord<'a, str, str> {
+        BaseRecord::to(topic).key(self.facts[at].1.as_str()).payload(self.events[at].as_str())
+    }
+
     pub fn send(&self, broker: &Broker, topic: &str, range: Range<usize>) {
-        broker.send(range.map(|at| {
-            BaseRecord::to(topic).key(self.facts[at].1.as_str()).payload(self.events[at].as_str())
-        }));
+        broker.send(range.map(|at| self.record(topic, at)));
     }
 
-    /// The results of `spend.yaml`, for all windows.
-    pub fn all_windows(&self) -> Vec<String> {
-        self.windows_until(i64::MAX)
-    }
-
-    /// The results for the windows that these events close.
+    /// The results of `spend.yaml`, for the windows that these events close.
     pub fn closed_windows(&self) -> Vec<String> {
-        let newest = self.facts.iter().map(|(time, ..)| *time).max().unwrap();
+        self.windows_closed_by(self.facts.len())
+    }
+
+    /// The same for the first `count`.
+    pub fn windows_closed_by(&self, count: usize) -> Vec<String> {
+        let newest = self.facts[..count].iter().map(|(time, ..)| *time).max().unwrap();
         // Each partition has its own newest event, a little behind that one.
         let slack = 500 * i64::from(PARTITIONS);
         let watermark = newest - OUT_OF_ORDER;
         assert!(watermark % MINUTE > slack, "these events end too near the end of a window");
-        self.windows_until(watermark)
+        self.windows_of(count, watermark)
     }
 
-    fn windows_until(&self, watermark: i64) -> Vec<String> {
+    /// The results for the first `count` events, once the watermark has come so far.
+    pub fn windows_of(&self, count: usize, watermark: i64) -> Vec<String> {
         let mut totals = BTreeMap::<_, (i64, i64)>::new();
-        for (time, account, cents) in &self.facts {
+        for (time, account, cents) in &self.facts[..count] {
             let total = totals.entry((time / MINUTE * MINUTE, account)).or_default();
             *total = (total.0 + 1, total.1 + cents);
         }
