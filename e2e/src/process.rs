@@ -56,6 +56,8 @@ impl Process {
         ]);
         command.args(disk.into_iter().flat_map(|disk| [Path::new("--state-dir"), disk]));
         command.env("TMPDIR", folder.path()).env("CULVERT_LOG", "trace");
+        // So that tests with two workers run both ways of scanning.
+        command.args((worker % 2 == 1).then_some("--scalar"));
         let child = command.stderr(File::create(folder.path().join("log")).unwrap()).spawn().unwrap();
         Process { child, folder }
     }

@@ -20,7 +20,10 @@ mod pattern;
 mod record;
 mod rule;
 mod scope;
+mod sieve;
+mod stencil;
 pub mod survey;
+mod vector;
 mod walk;
 
 pub use detect::Detector;
@@ -32,3 +35,4 @@ pub use path::{covers_field, may_reach_field};
 pub use pattern::{Effort, Pattern, regex};
 pub use record::{Format, MAX_DEPTH, MAX_RECORD_BYTES, Rejection, TEXT_FIELD};
 pub use rule::{Action, AllowList, DEFAULT_REPLACEMENT, Find, Rule, RuleError, RuleSpec};
+pub use vector::use_vectors;

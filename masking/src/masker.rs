@@ -1,37 +1,39 @@
 //! Applies a set of rules to whole records.
 
 use crate::csv::Csv;
-use crate::walk::Walk;
+use crate::json::Layout;
+use crate::walk::{Spot, Walk};
 use crate::{AllowList, Format, Rejection, Rule};
 
 /// Compiled rules with their working memory. Each thread uses its own clone.
 #[derive(Clone)]
 pub struct Masker {
     walk: Walk,
-    matched: Vec<bool>,
+    layout: Layout<Spot>,
+    required: Vec<usize>,
 }
 
 impl Masker {
     /// A field stays only if every one of the `lists` keeps it.
     pub fn new(rules: Vec<Rule>, lists: &[AllowList]) -> Masker {
-        Masker { matched: vec![false; rules.len()], walk: Walk::new(rules, lists) }
+        let required = (0..rules.len()).filter(|&rule| rules[rule].required).collect();
+        Masker { required, layout: Layout::default(), walk: Walk::new(rules, lists) }
     }
 
     /// Appends the masked form of `record` to `out`. A refused record appends nothing.
     pub fn mask(&mut self, format: &Format, record: &str, out: &mut String) -> Result<(), Rejection> {
         let walk = &mut self.walk;
         walk.reset();
+        if walk.scopes.shrink() {
+            self.layout = Layout::default();
+        }
         match format {
-            Format::Json => walk.json(record)?,
+            Format::Json => walk.json(&mut self.layout, record)?,
             Format::Text => walk.line(record)?,
             Format::Csv(csv) => walk.row(csv, record)?,
         }
-        self.matched.fill(false);
-        walk.hits.iter().for_each(|&rule| self.matched[rule] = true);
-        let unmatched =
-            walk.rules.iter().zip(&self.matched).find(|(rule, matched)| rule.required && !**matched);
-        match unmatched {
-            Some((rule, _)) => Err(Rejection::RequiredRuleUnmatched { rule: rule.name.clone() }),
+        match self.required.iter().find(|rule| !walk.hits.contains(rule)) {
+            Some(&rule) => Err(Rejection::RequiredRuleUnmatched { rule: walk.rules[rule].name.clone() }),
             None => self.finish(record, out),
         }
     }
@@ -55,9 +57,9 @@ impl Masker {
         crate::exposure::exposes(record, &other.walk.edits, &self.walk.edits)
     }
 
-    /// For each rule, whether it masked something in the last record.
-    pub fn matched(&self) -> &[bool] {
-        &self.matched
+    /// The index of the rule of each match in the last record.
+    pub fn hits(&self) -> &[usize] {
+        &self.walk.hits
     }
 
     /// The names that its paths start with: for CSV, the columns that it reads.

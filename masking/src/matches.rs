@@ -9,8 +9,9 @@ use regex_automata::{Input, hybrid, meta};
 use crate::action::{Effect, Piece, Template, hidden_of, is_hideable, partial_range};
 use crate::edits::Edits;
 use crate::json::leading_digits;
-use crate::pattern::{Effort, Pattern};
+use crate::pattern::Effort;
 use crate::rule::{Finder, Rule};
+use crate::sieve::{Active, Sieve};
 use crate::{DEFAULT_REPLACEMENT, Detector, detect};
 
 #[derive(Clone, Debug)]
@@ -27,26 +28,31 @@ struct Match {
 pub(crate) struct Matcher {
     /// A rule whose regex was given up on, which leaves the record unmasked.
     pub too_costly: Option<usize>,
+    sieve: Option<Box<Sieve>>,
     matches: Vec<Match>,
     groups: Vec<Range<usize>>,
     searchers: Vec<Option<(meta::Cache, Captures, Option<hybrid::dfa::Cache>)>>,
 }
 
 impl Matcher {
+    pub fn new(rules: &[Rule]) -> Matcher {
+        Matcher { sieve: Sieve::new(rules), ..Matcher::default() }
+    }
+
     /// Applies the rules numbered in `active` to `text`, the value of a field called `name`, and
     /// notes in `hits` each match's rule.
     #[inline(always)]
     pub fn mask(
         &mut self,
         rules: &[Rule],
-        active: &[usize],
+        active: &Active,
         text: &str,
         name: &str,
         edits: &mut Edits,
         hits: &mut Vec<usize>,
     ) {
         // The commonest case of all: one rule keeps the ends of a field of digits.
-        if let [rule] = *active
+        if let [rule] = **active
             && let Rule {
                 finder: Finder::WholeValue, effect: Effect::Partial { keep_first, keep_last }, ..
             } = rules[rule]
@@ -65,17 +71,13 @@ impl Matcher {
     pub fn mask_members(
         &mut self,
         rules: &[Rule],
-        active: &[usize],
+        active: &Active,
         json: &str,
         edits: &mut Edits,
         hits: &mut Vec<usize>,
     ) {
-        self.find_all(
-            rules,
-            active.iter().filter(|&&rule| matches!(rules[rule].finder, Finder::Regex(_))),
-            json,
-            "",
-        );
+        self.clear();
+        self.find_regexes(rules, active, json);
         self.matches.retain(|found| {
             let pieces = || json[found.span.clone()].split('"');
             let Finder::Regex(pattern) = &rules[found.rule].finder else { return false };
@@ -88,27 +90,62 @@ impl Matcher {
     fn search(
         &mut self,
         rules: &[Rule],
-        active: &[usize],
+        active: &Active,
         text: &str,
         name: &str,
         edits: &mut Edits,
         hits: &mut Vec<usize>,
     ) {
-        self.find_all(rules, active.iter(), text, name);
+        self.find_all(rules, active, text, name);
         self.settle(rules, text, edits, hits);
     }
 
-    #[inline(always)]
-    fn find_all<'a>(
-        &mut self,
-        rules: &[Rule],
-        active: impl Iterator<Item = &'a usize>,
-        text: &str,
-        name: &str,
-    ) {
+    /// Whether a rule may have something to mask in a key.
+    pub fn finds_any(&mut self, rules: &[Rule], active: &Active, key: &str) -> bool {
+        let before = self.too_costly.take();
+        self.find_all(rules, active, key, "");
+        std::mem::replace(&mut self.too_costly, before).is_some() || !self.matches.is_empty()
+    }
+
+    fn clear(&mut self) {
         self.matches.clear();
         self.groups.clear();
-        active.for_each(|&index| self.find(index, &rules[index], text, name));
+    }
+
+    #[inline(always)]
+    fn find_all(&mut self, rules: &[Rule], active: &Active, text: &str, name: &str) {
+        self.clear();
+        let mut add = |rule, detector, span| self.matches.push(Match { span, rule, detector, groups: 0..0 });
+        for &rule in &active.others {
+            match &rules[rule].finder {
+                Finder::Dictionary(words) => words.find(text, |span| add(rule, None, span)),
+                _ => add(rule, None, 0..text.len()),
+            }
+        }
+        if !active.detecting.is_empty() {
+            detect::find(active.detectors, text, name, &mut |by, span| {
+                let asking = active.detecting.iter().filter(|(_, detectors)| detectors.has(by));
+                asking.for_each(|(rule, _)| add(*rule, Some(by), span.clone()));
+            });
+        }
+        self.find_regexes(rules, active, text);
+        if self.matches.len() > 1 {
+            self.matches.sort_by_key(|found| found.rule);
+        }
+    }
+
+    #[inline(always)]
+    fn find_regexes(&mut self, rules: &[Rule], active: &Active, text: &str) {
+        let mut sieve = self.sieve.take_if(|_| active.regexes.len() > 1);
+        match sieve.as_mut().and_then(|sieve| sieve.sift(text)) {
+            Some(found) => found
+                .filter(|rule| active.regexes.contains(rule))
+                .for_each(|rule| self.find_regex(rule, &rules[rule], text)),
+            None => active.regexes.iter().for_each(|&rule| self.find_regex(rule, &rules[rule], text)),
+        }
+        if sieve.is_some() {
+            self.sieve = sieve;
+        }
     }
 
     #[inline(always)]
@@ -146,20 +183,8 @@ impl Matcher {
         }
     }
 
-    #[inline(always)]
-    fn find(&mut self, index: usize, rule: &Rule, text: &str, name: &str) {
-        let mut add = |detector, span| self.matches.push(Match { span, rule: index, detector, groups: 0..0 });
-        match &rule.finder {
-            Finder::WholeValue => add(None, 0..text.len()),
-            Finder::Detect(detectors) => {
-                detect::find(*detectors, text, name, &mut |by, span| add(Some(by), span))
-            }
-            Finder::Dictionary(words) => words.find(text, |span| add(None, span)),
-            Finder::Regex(pattern) => self.find_regex(index, pattern, &rule.effect, text),
-        }
-    }
-
-    fn find_regex(&mut self, rule: usize, pattern: &Pattern, effect: &Effect, text: &str) {
+    fn find_regex(&mut self, rule: usize, Rule { finder, effect, .. }: &Rule, text: &str) {
+        let Finder::Regex(pattern) = finder else { return };
         let regex = &pattern.regex;
         if self.searchers.len() <= rule {
             self.searchers.resize(rule + 1, None);
@@ -169,7 +194,9 @@ impl Matcher {
         let (mut input, mut effort) = (Input::new(text), Effort::default());
         while !input.get_span().is_empty() && self.too_costly.is_none() {
             self.too_costly = (!effort.allows(pattern, stepping, &input)).then_some(rule);
-            let found = if pattern.fixed_groups.is_some() {
+            let found = if input.start() == 0 && pattern.stencil.as_ref().is_some_and(|it| it.fits(text)) {
+                Some(regex_automata::Match::must(0, 0..text.len()))
+            } else if pattern.fixed_groups.is_some() {
                 regex.search_with(cache, &input)
             } else {
                 regex.search_captures_with(cache, &input, captures);

@@ -9,6 +9,8 @@ use regex_automata::meta::Regex;
 use regex_syntax::ast::{self, AssertionKind, Ast, ClassPerl, ClassPerlKind, ClassSetItem};
 use regex_syntax::hir::{Hir, HirKind};
 
+use crate::stencil::Stencil;
+
 const LONGEST_PATTERN: usize = 64 << 10;
 /// One search is linear, but each may read on to the end of a value. So once a value has had this
 /// many matches, what further searches read is counted, and may be this many times its length.
@@ -19,10 +21,14 @@ const SPARE_READING_BYTES: usize = 64 << 10;
 #[derive(Clone, Debug)]
 pub struct Pattern {
     pub regex: Regex,
+    /// As the regex library reads it.
+    pub(crate) text: String,
     /// The same pattern, in a form that can be stepped through.
     stepper: DFA,
     /// Where each group lies in a match, if that never varies. A search for groups is much slower.
     pub(crate) fixed_groups: Option<Vec<Range<usize>>>,
+    /// Only with fixed groups.
+    pub(crate) stencil: Option<Stencil>,
 }
 
 impl Pattern {
@@ -100,9 +106,10 @@ fn translate(pattern: &str, dollar: &'static str) -> Result<Pattern, String> {
     })?;
     let config = DFA::config().skip_cache_capacity_check(true).unicode_word_boundary(true);
     let stepper = DFA::builder().configure(config).build(&pattern).map_err(|error| error.to_string())?;
-    let fixed_groups =
-        regex_syntax::parse(&pattern).ok().and_then(|hir| fixed_groups(&hir, regex.captures_len()));
-    Ok(Pattern { regex, stepper, fixed_groups })
+    let hir = regex_syntax::parse(&pattern).ok();
+    let fixed_groups = hir.as_ref().and_then(|hir| fixed_groups(hir, regex.captures_len()));
+    let stencil = hir.filter(|_| fixed_groups.is_some()).and_then(|hir| Stencil::of(&hir));
+    Ok(Pattern { regex, text: pattern, stepper, fixed_groups, stencil })
 }
 
 fn fixed_groups(hir: &Hir, count: usize) -> Option<Vec<Range<usize>>> {

@@ -23,6 +23,7 @@ pub enum Format {
 
 impl Format {
     /// The record as text. Its syntax is checked later, by the pass that reads it.
+    #[inline(always)]
     pub fn decode<'a>(&self, record: &'a [u8]) -> Result<Cow<'a, str>, Rejection> {
         if record.len() > MAX_RECORD_BYTES {
             return Err(Rejection::TooLarge);
@@ -44,6 +45,7 @@ impl Format {
     }
 
     /// The reverse of [`Format::decode`].
+    #[inline]
     pub fn encode<'a>(&self, record: &'a str) -> Result<Cow<'a, [u8]>, Rejection> {
         match self {
             Format::Csv(csv) => csv.encode(record),

@@ -3,6 +3,8 @@
 
 mod common;
 
+use std::sync::Mutex;
+
 use common::{mask, masker, spec};
 use culvert_masking::{Action, AllowList, Detector, Find, Masker, Rule, RuleSpec};
 use proptest::prelude::*;
@@ -241,19 +243,57 @@ fn records() -> impl Strategy<Value = (Value, String)> {
     })
 }
 
+/// The same tree with one of its values replaced.
+fn changed(tree: &Value, dice: &mut impl Iterator<Item = usize>, other: &Value) -> Value {
+    let (mut tree, pick) = (tree.clone(), dice.next().unwrap_or(0));
+    match tree.as_object_mut().and_then(|members| {
+        let count = members.len() + usize::from(pick % 4 == 3);
+        members.values_mut().nth(pick / 4 % count.max(1))
+    }) {
+        Some(inner) => *inner = changed(inner, dice, other),
+        None => tree = other.clone(),
+    }
+    tree
+}
+
+/// What a masker makes of the `records` in turn, which must be the same with and without vector instructions.
+fn on_both_paths<const N: usize>(masker: &Masker, records: [&str; N]) -> [String; N] {
+    static SWITCH: Mutex<()> = Mutex::new(());
+    let _held = SWITCH.lock();
+    let [scalar, vector] = [false, true].map(|vectors| {
+        let mut masker = masker.clone();
+        culvert_masking::use_vectors(vectors);
+        records.map(|record| mask(&mut masker, record).unwrap())
+    });
+    assert_eq!(scalar, vector);
+    vector
+}
+
 proptest! {
     #![proptest_config(Config { cases: 4000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn no_planted_value_survives((_, text) in records()) {
-        let decoded = read(&mask(&mut masker(&[], Find::Detect(Detector::ALL.into())), text).unwrap()).to_string();
+        let [masked] = on_both_paths(&masker(&[], Find::Detect(Detector::ALL.into())), [&text]);
+        let decoded = read(&masked).to_string();
         prop_assert!(!PLANTED.iter().any(|value| decoded.contains(value)), "{}", decoded);
     }
 
     #[test]
     fn any_rules_give_what_the_reference_gives((tree, text) in records(), reference in references()) {
-        let (masked, expected) = (mask(&mut reference.masker(), &text).unwrap(), reference.mask(&tree, &[]).unwrap_or(json!({})));
+        let [masked, again] = on_both_paths(&reference.masker(), [&text, &text]);
+        let expected = reference.mask(&tree, &[]).unwrap_or(json!({}));
+        prop_assert_eq!(&masked, &again);
         prop_assert_eq!(read(&masked).to_string(), expected.to_string());
         prop_assert!(expected != tree || masked == text, "a record that no rule changes has other bytes");
+    }
+
+    #[test]
+    fn a_record_is_masked_alike_after_one_that_is_nearly_the_same(
+        (tree, _) in records(), other in trees(), dice in prop::collection::vec(0..1000_usize, 6), reference in references()
+    ) {
+        let [first, second] = [&tree, &changed(&tree, &mut dice.into_iter(), &other)].map(|it| write(it, &mut || 4));
+        let masker = reference.masker();
+        prop_assert_eq!(&on_both_paths(&masker, [&first, &second])[1], &on_both_paths(&masker, [&second])[0]);
     }
 }

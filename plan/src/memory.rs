@@ -29,7 +29,7 @@ impl Budget {
     pub fn new(plan: &Plan, limit: usize) -> Result<Budget, Problem> {
         let (stages, free) = (plan.stateless.len(), limit.saturating_sub(FIXED));
         let Some(tuning) = plan.state.as_ref().map(|state| state.rocksdb) else {
-            let queue = (free / 4).clamp(2 * MIB, 16 * MIB);
+            let queue = (free / 4).clamp(2 * MIB, 10 * MIB);
             return Ok(Budget {
                 block_cache: 0,
                 write_buffers: 0,

@@ -1,7 +1,7 @@
 //! What SQL expressions give, and what is refused before any record.
 
 use culvert_masking::Format;
-use culvert_plan::expr::{Row, read_columns};
+use culvert_plan::expr::{Columns, Row, Values};
 use culvert_plan::{ComputeKind, JobName, Step, check_job, read_spec};
 use serde_json::json;
 
@@ -21,8 +21,8 @@ fn value(sql: &str) -> Result<String, String> {
         check_job(&name, &read_spec(&spec).unwrap()).map_err(|problem| format!("refused: {problem}"))?;
     let Step::Compute(step) = &plan.stateless[0][0] else { panic!() };
     let ComputeKind::Select(fields) = &step.kind else { panic!() };
-    let (values, mut json) =
-        (read_columns(&Format::Json, RECORD, &step.columns).unwrap().unwrap(), String::new());
+    let (mut values, mut json) = (Values::new(), String::new());
+    assert!(Columns::new(&step.columns).read(&Format::Json, RECORD, &mut values).unwrap());
     let row =
         Row { values: &values, time: Some(1_774_746_000_123), watermark: Some(1_774_746_001_000), now: 0 };
     fields[0].1.value(&row).map_err(|error| format!("invalid: {error}"))?.write_json(&mut json);

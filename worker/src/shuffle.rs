@@ -1,5 +1,6 @@
 //! The records of the shuffle topic: a version byte and a [`Frame`], compressed, then sealed.
 
+use compact_str::CompactString;
 use culvert_keys::{KeyRing, Purpose};
 use culvert_plan::Plan;
 use culvert_state::Lineage;
@@ -29,7 +30,7 @@ pub struct Group {
     /// The start of a stretch of time whose records share all their windows. Zero for running totals.
     pub pane: i64,
     /// The `groupBy` values, each as JSON in its one canonical spelling.
-    pub values: String,
+    pub values: CompactString,
 }
 
 /// State is stored by shard, so this must never change.

@@ -11,6 +11,7 @@ import org.apache.flink.core.fs.Path;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.functions.sink.filesystem.bucketassigners.BasePathBucketAssigner;
+import org.apache.flink.streaming.api.functions.sink.filesystem.rollingpolicies.OnCheckpointRollingPolicy;
 
 /** From a file of JSON Lines to a folder of them. */
 record FileEnds(String input, java.nio.file.Path output) implements Ends {
@@ -35,6 +36,7 @@ record FileEnds(String input, java.nio.file.Path output) implements Ends {
     records.sinkTo(
         FileSink.forRowFormat(new Path(output.toUri()), lines)
             .withBucketAssigner(new BasePathBucketAssigner<>())
+            .withRollingPolicy(OnCheckpointRollingPolicy.build())
             .build());
   }
 }

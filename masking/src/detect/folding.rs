@@ -47,10 +47,19 @@ fn escape(text: &str) -> Option<Reading> {
 
 /// Whether what [`reading`] changes can start with this byte.
 #[inline(always)]
-pub(super) fn may_start_folded(byte: u8) -> bool {
+pub(super) const fn may_start_folded(byte: u8) -> bool {
     let escape = (byte == b'%') | (byte == b'\\') | (byte == 0x1b);
     escape | (byte == 0xC2) | (byte & !2 == 0xD9) | (byte & !1 == 0xE2) | (byte == 0xEF)
 }
+
+static MAY_START: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < table.len() {
+        table[byte] = may_start_folded(byte as u8);
+        byte += 1;
+    }
+    table
+};
 
 pub(crate) fn fold(text: &str) -> Cow<'_, str> {
     Folded::new(text).map_or(text.into(), |folded| folded.text.into())
@@ -65,7 +74,11 @@ pub(crate) struct Folded {
 impl Folded {
     /// `None` if there is nothing to fold.
     pub fn new(text: &str) -> Option<Folded> {
-        Folded::by(text, |at| may_start_folded(text.as_bytes()[at]).then(|| reading(&text[at..])).flatten())
+        let reading_at =
+            |at: usize| may_start_folded(text.as_bytes()[at]).then(|| reading(&text[at..])).flatten();
+        // Most have nothing, and this finds that out sooner.
+        let mut starts = text.bytes().enumerate().filter(|(_, byte)| MAY_START[usize::from(*byte)]);
+        starts.find_map(|(at, _)| reading(&text[at..])).and_then(|_| Folded::by(text, reading_at))
     }
 
     /// `reading_at` is asked about each byte that no reading has covered.

@@ -53,7 +53,7 @@ impl Detector {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Detectors(u8);
 
 impl Detectors {
@@ -63,7 +63,11 @@ impl Detectors {
         Detectors(list.iter().fold(0, |set, &detector| set | 1 << detector as u8))
     }
 
-    fn has(self, detector: Detector) -> bool {
+    pub fn and(self, others: Detectors) -> Detectors {
+        Detectors(self.0 | others.0)
+    }
+
+    pub fn has(self, detector: Detector) -> bool {
         self.0 & 1 << detector as u8 != 0
     }
 }

@@ -2,11 +2,15 @@
 
 mod cursor;
 mod escape;
+mod layout;
+mod picker;
 mod special;
 
 pub(crate) use cursor::{Cursor, KnownName, Malformed, Token};
 pub use escape::quote;
 pub(crate) use escape::{RawOffsets, escape_into, unescape};
+pub(crate) use layout::Layout;
+pub use picker::Picker;
 pub(crate) use special::{leading_digits, next_special};
 
 use crate::Rejection;
@@ -20,9 +24,10 @@ pub struct RawStr<'a> {
 
 impl<'a> RawStr<'a> {
     /// The string that the valid value `json` is, if it is one.
+    #[inline]
     pub fn of(json: &'a str) -> Option<RawStr<'a>> {
         let raw = json.strip_prefix('"')?.strip_suffix('"')?;
-        Some(RawStr { raw, escaped: raw.contains('\\') })
+        Some(RawStr { raw, escaped: next_special(json.as_bytes(), 1) <= raw.len() })
     }
 
     #[inline]

@@ -14,6 +14,7 @@ use crate::action::Effect;
 use crate::filter::{Filter, Sibling};
 use crate::json::KnownName;
 use crate::path::{Selector, Step};
+use crate::sieve::Active;
 use crate::{AllowList, Rule, TEXT_FIELD};
 
 /// Past this many states, all are dropped before the next record.
@@ -32,10 +33,10 @@ impl ScopeId {
 
 #[derive(Clone, Default)]
 pub(crate) struct Scope {
-    /// The rules that cover this place, in the order they were written.
-    pub rules: Vec<usize>,
+    /// The rules that cover this place.
+    pub rules: Active,
     /// Those of them that search inside values, and so search object keys too.
-    pub searching: Vec<usize>,
+    pub searching: Active,
     /// Each rule that could still match further in, with the last name on its way there.
     pub awaited: Vec<(usize, Option<String>)>,
     /// A value here is removed, unless something inside it stays.
@@ -56,7 +57,7 @@ pub(crate) struct Scope {
 
 impl Scope {
     fn new(rules: &[Rule], routes: &Routes, progress: BTreeSet<Progress>) -> Scope {
-        let mut scope = Scope::default();
+        let (mut scope, mut covering) = (Scope::default(), Vec::new());
         for (role, ahead) in progress.iter().map(|&path| routes.ahead(path)) {
             let exact = role.is_exact();
             match ahead.first().map(|step| &step.selector) {
@@ -67,16 +68,17 @@ impl Scope {
             }
             scope.awaits_list |= !exact && ahead.first().is_some_and(takes_first_item);
             match role {
-                Role::Covers { rule } if ahead.is_empty() => scope.rules.push(rule),
+                Role::Covers { rule } if ahead.is_empty() => covering.push(rule),
                 Role::Covers { rule } => scope.awaited.push((rule, last_name(ahead))),
                 _ => {}
             }
         }
-        scope.rules.dedup();
+        covering.dedup();
         scope.names.sort_by(|a, b| (!a.1, &a.0).cmp(&(!b.1, &b.0)));
         scope.names.dedup();
-        let whole: Vec<_>;
-        (whole, scope.searching) = scope.rules.iter().partition(|&&rule| rules[rule].masks_whole_value());
+        let (whole, searching): (Vec<_>, _) =
+            covering.iter().partition(|&&rule| rules[rule].masks_whole_value());
+        (scope.rules, scope.searching) = (Active::new(rules, covering), Active::new(rules, searching));
         let keeps = |list| routes.finished(&progress).any(|role| role == Role::Keeps { list });
         scope.drops = whole.iter().any(|&rule: &usize| matches!(rules[rule].effect, Effect::Remove))
             || whole.is_empty() && !(0..routes.allow_lists).all(keeps);
@@ -126,10 +128,9 @@ impl Scopes {
         self.known.clear();
     }
 
-    pub fn shrink(&mut self) {
-        if self.states.len() > MOST_STATES {
-            self.reset();
-        }
+    /// Returns whether earlier ids have lost their meaning.
+    pub fn shrink(&mut self) -> bool {
+        (self.states.len() > MOST_STATES).then(|| self.reset()).is_some()
     }
 
     /// The names that paths ask of a record's own fields.

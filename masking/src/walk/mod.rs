@@ -2,15 +2,17 @@
 
 mod keys;
 mod row;
+mod shortcut;
 mod strings;
 
 use std::sync::Arc;
 
 use keys::SearchedKey;
+pub(crate) use shortcut::Spot;
 
 use crate::detect::telling_name;
 use crate::edits::Edits;
-use crate::json::{Cursor, KnownName, Malformed, RawStr, Token, quote};
+use crate::json::{Cursor, KnownName, Layout, Malformed, RawStr, Token, quote};
 use crate::matches::Matcher;
 use crate::record::MAX_DECODED_BYTES;
 use crate::scope::{ScopeId, Scopes};
@@ -57,10 +59,10 @@ impl Walk {
         let rules: Arc<[Rule]> = rules.into();
         Walk {
             scopes: Scopes::new(rules.clone(), lists),
+            matcher: Matcher::new(&rules),
             rules,
             edits: Edits::default(),
             hits: Vec::new(),
-            matcher: Matcher::default(),
             keys: Vec::new(),
             decoded_bytes: 0,
         }
@@ -71,12 +73,16 @@ impl Walk {
         self.hits.clear();
         self.keys.clear();
         self.matcher.too_costly = None;
-        self.scopes.shrink();
     }
 
     /// A record cannot be removed, so an object or array is left empty and anything else is `null`.
-    pub fn json(&mut self, record: &str) -> Result<(), Malformed> {
+    pub fn json(&mut self, layout: &mut Layout<Spot>, record: &str) -> Result<(), Malformed> {
+        if self.follow(layout, record) {
+            return Ok(());
+        }
+        self.reset();
         let fate = self.document(record, Place { scope: ScopeId::ROOT, depth: 0, name: "" })?;
+        self.learn(layout, record);
         if fate == Fate::Removed && !record.trim_ascii_start().starts_with(['{', '[']) {
             self.replace_record(record, "null");
         }
@@ -107,15 +113,16 @@ impl Walk {
     }
 
     #[inline(always)]
-    fn value(&mut self, cursor: &mut Cursor, place: Place) -> Result<Fate, Malformed> {
-        if place.scope == ScopeId::NONE {
-            return cursor.skip_value(place.depth).map(|()| Fate::Stays);
+    fn value(&mut self, cursor: &mut Cursor, Place { scope, depth, name }: Place) -> Result<Fate, Malformed> {
+        if scope == ScopeId::NONE {
+            return cursor.skip_value(depth).map(|()| Fate::Stays);
         }
+        let place = || Place { scope, depth, name };
         match cursor.peek()? {
-            b'{' => self.object(cursor, place),
-            b'[' => self.array(cursor, place),
-            b'"' => self.string(cursor, place),
-            first => self.scalar(cursor, first, place),
+            b'{' => self.object(cursor, place()),
+            b'[' => self.array(cursor, place()),
+            b'"' => self.string(cursor, place()),
+            first => self.scalar(cursor, first, place()),
         }
     }
 
@@ -241,7 +248,11 @@ impl Walk {
     }
 
     #[inline(always)]
-    fn string(&mut self, cursor: &mut Cursor, place: Place) -> Result<Fate, Malformed> {
+    fn string(
+        &mut self,
+        cursor: &mut Cursor,
+        Place { scope, depth, name }: Place,
+    ) -> Result<Fate, Malformed> {
         let token = cursor.string()?;
         let string = token.as_raw(cursor.text);
         if self.decoded_bytes + string.raw.len() > MAX_DECODED_BYTES {
@@ -249,7 +260,7 @@ impl Walk {
         }
         let first = self.edits.len();
         self.decoded_bytes += string.raw.len();
-        let fate = self.text(&string.decode(), place);
+        let fate = self.text(&string.decode(), Place { scope, depth, name });
         self.decoded_bytes -= string.raw.len();
         if fate.is_ok() && self.edits.len() > first {
             self.edits.move_out_of_string(first, string, token.start);

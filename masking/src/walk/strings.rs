@@ -3,6 +3,7 @@
 use super::{Fate, Place, Walk};
 use crate::action::Effect;
 use crate::json::{Cursor, Malformed, looks_like_json, unescape};
+use crate::scope::Scope;
 use crate::{DEFAULT_REPLACEMENT, MAX_DEPTH};
 
 /// How many layers of escapes are looked through in text that cannot be parsed.
@@ -22,18 +23,23 @@ impl Walk {
 
     /// The edits are relative to `text`.
     #[inline(always)]
-    pub(super) fn text(&mut self, text: &str, mut place: Place) -> Result<Fate, Malformed> {
+    pub(super) fn text(
+        &mut self,
+        text: &str,
+        Place { scope, depth, name }: Place,
+    ) -> Result<Fate, Malformed> {
+        // Each call gets a place of its own. One that is shared stays in memory, at a cost to the commonest.
         if looks_like_json(text) {
-            return self.encoded_json(text, place);
+            return self.encoded_json(text, Place { scope, depth, name });
         }
-        place.scope = self.scopes.single(place.scope);
-        let scope = &self.scopes[place.scope];
-        if (!scope.awaited.is_empty() || !scope.searching.is_empty()) && next_object(text, 0).is_some() {
-            self.mixed_text(text, place)?;
+        let scope = self.scopes.single(scope);
+        let Scope { awaited, searching, .. } = &self.scopes[scope];
+        if (!awaited.is_empty() || !searching.is_empty()) && next_object(text, 0).is_some() {
+            self.mixed_text(text, Place { scope, depth, name })?;
         } else {
-            self.plain_text(text, place);
+            self.plain_text(text, Place { scope, depth, name });
         }
-        Ok(self.fate(place.scope))
+        Ok(self.fate(scope))
     }
 
     fn encoded_json(&mut self, text: &str, place: Place) -> Result<Fate, Malformed> {

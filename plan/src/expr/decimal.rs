@@ -50,10 +50,12 @@ impl Decimal {
     pub const MOST_DECIMALS: i64 = 100;
 
     /// Reads a number as JSON or SQL writes it. It is never rounded.
+    #[inline(always)]
     pub fn parse(text: &str) -> Result<Decimal, Flaw> {
-        if let Ok(units) = text.parse::<i64>() {
-            return Ok(units.into());
-        }
+        text.parse::<i64>().map_or_else(|_| Decimal::parse_any(text), |units| Ok(units.into()))
+    }
+
+    fn parse_any(text: &str) -> Result<Decimal, Flaw> {
         let (mantissa, exponent) = text.split_once(['e', 'E']).map_or((text, None), |(m, e)| (m, Some(e)));
         let unsigned = |text| str::strip_prefix(text, ['-', '+']).unwrap_or(text);
         let (before, after) = unsigned(mantissa).split_once('.').unwrap_or((unsigned(mantissa), ""));
@@ -188,13 +190,23 @@ impl Decimal {
         Decimal(Form::Small { units, scale })
     }
 
+    pub(super) fn write(&self, out: &mut String) {
+        match self.0 {
+            Form::Small { units, scale: 0 } => out.push_str(itoa::Buffer::new().format(units)),
+            _ => _ = fmt::Write::write_fmt(out, format_args!("{self}")),
+        }
+    }
+
     pub fn as_whole(&self) -> Option<i64> {
         if let Form::Small { units, scale: 0 } = self.shortest().0 { Some(units) } else { None }
     }
 
     /// `self * factor`, rounded down.
     pub(crate) fn floor_of_times(&self, factor: i64) -> Option<i64> {
-        self.times(&factor.into()).rounded(0, RoundingMode::Floor).as_whole()
+        match self.0 {
+            Form::Small { units, scale: 0 } => units.checked_mul(factor),
+            _ => self.times(&factor.into()).rounded(0, RoundingMode::Floor).as_whole(),
+        }
     }
 }
 
@@ -221,7 +233,7 @@ impl Eq for Decimal {}
 impl fmt::Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.0 {
-            Form::Small { units, scale: 0 } => f.write_str(itoa::Buffer::new().format(units)),
+            Form::Small { units, scale: 0 } => write!(f, "{units}"),
             Form::Small { units, scale } => {
                 let (sign, units) = (if units < 0 { "-" } else { "" }, units.unsigned_abs());
                 let (one, width) = (10_u64.pow(scale.into()), usize::from(scale));

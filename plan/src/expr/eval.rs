@@ -141,6 +141,27 @@ impl Expr {
         self.value_of(&self.node, row)
     }
 
+    /// Lends its value to `read`. Most are a literal, a field or a small total, which then need no copy.
+    #[inline(always)]
+    pub fn with_value<T>(
+        &self,
+        row: &Row,
+        read: impl FnOnce(&Value) -> Result<T, Flaw>,
+    ) -> Result<T, ExprError> {
+        let worked_out;
+        let value = match &self.node {
+            Node::Literal(value) => value,
+            Node::Field(index, _) if !matches!(&row.values[*index], Value::Number(total) if !total.is_small()) => {
+                &row.values[*index]
+            }
+            node => {
+                worked_out = self.value_of(node, row)?;
+                &worked_out
+            }
+        };
+        read(value).map_err(|flaw| self.error(flaw))
+    }
+
     /// As `WHERE` has it: null is not true.
     pub fn holds(&self, row: &Row) -> Result<bool, ExprError> {
         Ok(self.truth_of(&self.node, row)? == Some(true))

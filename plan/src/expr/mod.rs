@@ -20,7 +20,7 @@ pub(crate) use compile::{Fields, Scope, TimeAccess};
 pub use decimal::Decimal;
 pub use eval::Row;
 pub(crate) use parse::parse_column;
-pub use read::{Values, read_columns};
+pub use read::{Columns, Values};
 pub use value::{Flaw, Value};
 
 /// A field, such as `card.number`. Names match exactly.

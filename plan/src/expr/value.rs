@@ -71,6 +71,7 @@ impl From<Option<bool>> for Value<'_> {
 
 impl<'a> Value<'a> {
     /// `json` has been validated.
+    #[inline(always)]
     pub(super) fn of_json(json: &'a str) -> Value<'a> {
         match json.as_bytes().first() {
             None | Some(b'n') => Value::Null,
@@ -81,6 +82,7 @@ impl<'a> Value<'a> {
         }
     }
 
+    #[inline]
     pub(super) fn borrowed(&self) -> Value<'_> {
         match self {
             Value::Text(text) => Value::Text(Cow::Borrowed(text)),
@@ -94,6 +96,7 @@ impl<'a> Value<'a> {
     }
 
     /// CSV has only text, and JSON often quotes amounts to keep them exact.
+    #[inline(always)]
     pub fn number(&self) -> Result<Decimal, Flaw> {
         match self {
             Value::Number(number) => Ok(number.clone()),
@@ -191,7 +194,7 @@ impl<'a> Value<'a> {
             Value::Null => out.push_str("null"),
             Value::Bool(truth) => out.push_str(if *truth { "true" } else { "false" }),
             Value::Numeral(json) => out.push_str(json),
-            Value::Number(number) => drop(write!(out, "{number}")),
+            Value::Number(number) => number.write(out),
             Value::Text(text) => quote(text, out),
             Value::Time(millis) => drop(write!(out, "\"{}\"", time::timestamp(*millis))),
             Value::Nested(json) => out.push_str(json),

@@ -36,6 +36,9 @@ struct Cli {
     /// How much to log to standard error: error, warn, info or debug [default: info on Kafka, else warn]
     #[arg(long, global = true, env = "CULVERT_LOG", value_name = "LEVEL")]
     log: Option<Level>,
+    /// Scan records without vector instructions. Results are the same
+    #[arg(long, global = true, env = "CULVERT_SCALAR", value_parser = clap::builder::BoolishValueParser::new())]
+    scalar: bool,
 }
 
 #[derive(Subcommand)]
@@ -94,7 +97,8 @@ impl From<Fault> for Failure {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, log } = Cli::parse();
+    let Cli { command, log, scalar } = Cli::parse();
+    culvert_masking::use_vectors(!scalar);
     let in_pod = matches!(command, Command::Worker { .. });
     let on_kafka = in_pod || matches!(&command, Command::Run(run) if run.id.is_some());
     process::start_logging(log.unwrap_or(if on_kafka { Level::INFO } else { Level::WARN }), in_pod);

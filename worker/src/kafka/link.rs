@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::{Message, Offset, TopicPartitionList};
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::client::{TIMEOUT, code};
+use super::batches::Fetched;
+use super::client::{KAFKA_FAILED, TIMEOUT, code, offsets_at};
 use super::membership::Membership;
 use super::scout::Scout;
 use super::start::Starter;
 use super::transactions::Transactions;
-use super::{Job, StageSetup, native, offsets, positions, topics};
+use super::{Job, StageSetup, offsets, positions, topics};
 use crate::audit::Trail;
 use crate::clock::Now;
 use crate::fault::{Fault, REPLACED};
@@ -23,6 +24,7 @@ use crate::stage::{
 
 /// How long a poll waits, and so how soon finished background work is noticed.
 const POLL_WAIT: Duration = Duration::from_millis(20);
+const BATCH_RECORDS: usize = 64;
 
 pub(super) struct KafkaLink<'a> {
     job: &'a Job<'a>,
@@ -32,6 +34,8 @@ pub(super) struct KafkaLink<'a> {
     pub is_spent: bool,
     /// The inputs that are not paused, each with the offset that it was moved to.
     reading: BTreeMap<Input, i64>,
+    /// Nothing was being read before the inputs that have been resumed since the last poll.
+    is_asleep: bool,
     /// Since when each has refused to seek.
     seeking: BTreeMap<Input, Instant>,
     own_scout: Option<Scout<'a>>,
@@ -67,6 +71,7 @@ impl<'a> KafkaLink<'a> {
             setup,
             is_spent: false,
             reading: BTreeMap::new(),
+            is_asleep: false,
             seeking: BTreeMap::new(),
             all_scouts: Vec::new(),
             parked: BTreeSet::new(),
@@ -81,6 +86,40 @@ impl<'a> KafkaLink<'a> {
         Starter { job: self.job, setup: self.setup, membership: &self.membership }
     }
 
+    /// Returns whether `take` wants more.
+    fn hand_over(
+        &self,
+        batch: &[Fetched],
+        take: &mut dyn FnMut(&Record) -> Result<bool, Fault>,
+    ) -> Result<bool, Fault> {
+        let (read_at, mut wants_more, mut last) = (Now::read(), true, None);
+        for message in batch {
+            if let Some((error, reason)) = message.error() {
+                self.membership.consumer.context().error(error.clone(), &reason);
+                self.consumer_error(&error)?;
+                continue;
+            }
+            let source @ (_, partition) = message.source();
+            last.take_if(|(known, _)| *known != source);
+            let find = || {
+                self.membership
+                    .input(message.topic(), partition)
+                    .filter(|input| self.reading.contains_key(input))
+            };
+            let (_, Some(input)) = *last.get_or_insert_with(|| (source, find())) else { continue };
+            wants_more &= take(&Record {
+                input,
+                offset: message.offset(),
+                key: message.key(),
+                value: message.value(),
+                timestamp: message.timestamp(),
+                headers: &message.headers(self.setup.kept_headers.as_ref()),
+                read_at,
+            })?;
+        }
+        Ok(wants_more)
+    }
+
     fn consumer_error(&self, error: &KafkaError) -> Result<(), Fault> {
         let (consumer, StageSetup { group, topics, .. }) = (&self.membership.consumer, self.setup);
         let fault = || self.membership.fault(&format!("read as the group `{group}`"), error);
@@ -90,7 +129,7 @@ impl<'a> KafkaLink<'a> {
                 format!("another process has joined `{group}` as worker {}", self.job.worker.ordinal),
             )),
             (Some((_, text)), _) => {
-                Err(Fault::lasting("KafkaFailed", format!("Kafka: the group `{group}` failed: {text}")))
+                Err(Fault::lasting(KAFKA_FAILED, format!("Kafka: the group `{group}` failed: {text}")))
             }
             // The library reconnects by itself, and brokers close idle connections all the time.
             (_, Some(Code::BrokerTransportFailure | Code::Resolve | Code::OperationTimedOut)) => Ok(()),
@@ -126,30 +165,30 @@ impl<'a> Link for KafkaLink<'a> {
         let wait =
             if may_wait { POLL_WAIT.min(self.job.worker.plan.commit_interval / 2) } else { Duration::ZERO };
         let (consumer, started) = (&self.membership.consumer, Instant::now());
-        let first = consumer.poll(wait);
-        self.waited += started.elapsed();
-        for polled in std::iter::once(first)
-            .chain(std::iter::repeat_with(|| consumer.poll(Duration::ZERO)))
-            .map_while(|it| it)
-        {
-            let message = match polled {
-                Ok(message) => message,
-                Err(error) => return self.consumer_error(&error),
-            };
-            let input = self.membership.input(message.topic(), message.partition());
-            let Some(input) = input.filter(|input| self.reading.contains_key(input)) else { continue };
-            let record = Record {
-                input,
-                offset: message.offset(),
-                key: message.key(),
-                value: message.payload(),
-                timestamp: message.timestamp().to_millis(),
-                headers: &native::headers(&message, self.setup.kept_headers.as_ref()),
-                read_at: Now::read(),
-            };
-            if !take(&record)? || self.job.is_stopping() {
-                break;
+        // Resuming does not wake the library's threads, which sleep for a second. Any request does.
+        if std::mem::take(&mut self.is_asleep) && !self.reading.is_empty() {
+            offsets_at(
+                consumer,
+                self.membership.list(self.reading.keys().copied()),
+                Offset::End,
+                TIMEOUT / 2,
+            )
+            .ok();
+        }
+        // Records come through their own queue, so this has only rebalances and errors.
+        match consumer.poll(Duration::ZERO) {
+            None => {}
+            Some(Err(error)) => self.consumer_error(&error)?,
+            Some(Ok(_)) => {
+                return Err(Fault::passing(KAFKA_FAILED, "Kafka: a paused partition gave a record"));
             }
+        }
+        // A frame of a shuffle log is a batch already.
+        let (most, mut batch) = (if self.setup.shards.is_some() { 1 } else { BATCH_RECORDS }, Vec::new());
+        self.membership.batches.take(&mut batch, 1, wait);
+        self.waited += started.elapsed();
+        while !batch.is_empty() && self.hand_over(&batch, take)? && !self.job.is_stopping() {
+            self.membership.batches.take(&mut batch, most, Duration::ZERO);
         }
         Ok(())
     }
@@ -200,9 +239,11 @@ impl<'a> Link for KafkaLink<'a> {
             TIMEOUT,
         ) {
             Ok(()) => {
+                membership.batches.add(membership.topic(input), input.partition);
                 membership
                     .checked("resume a partition", membership.consumer.resume(&membership.list([input])))?;
                 self.seeking.remove(&input);
+                self.is_asleep |= self.reading.is_empty();
                 self.reading.insert(input, offset);
                 Ok(true)
             }
@@ -284,7 +325,7 @@ impl<'a> Link for KafkaLink<'a> {
         // Without an offset, the broker would fence nothing.
         let group = self.membership.consumer.group_metadata().filter(|_| !bookmarks.is_empty());
         let group =
-            group.ok_or(Fault::passing("KafkaFailed", "this worker has no partition to commit for"))?;
+            group.ok_or(Fault::passing(KAFKA_FAILED, "this worker has no partition to commit for"))?;
         out.commit(Some((list, group))).map(|()| self.committing += started.elapsed())
     }
 }

@@ -11,6 +11,7 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
+use super::batches::Batches;
 use super::client::{Connection, Diagnosis, RECORD_OVERHEAD_BYTES, TIMEOUT};
 use super::native;
 use super::topics::{self, Topic};
@@ -83,6 +84,8 @@ fn answer(consumer: &BaseConsumer<Context>, Change { assigned, mut partitions }:
 }
 
 pub(super) struct Membership<'a> {
+    /// First, so that it is dropped first.
+    pub batches: Batches,
     pub consumer: BaseConsumer<Context>,
     group: &'a str,
     topics: &'a [Topic],
@@ -112,8 +115,9 @@ impl<'a> Membership<'a> {
         let config = connection.reader_config(group, &settings);
         let action = format!("join the group `{group}`");
         let consumer = config.create_with_context(Context::default());
-        let consumer = consumer.map_err(|error| Diagnosis::default().fault(&action, &error))?;
-        let membership = Membership { consumer, group, topics };
+        let consumer: BaseConsumer<_> =
+            consumer.map_err(|error| Diagnosis::default().fault(&action, &error))?;
+        let membership = Membership { batches: Batches::new(consumer.client()), consumer, group, topics };
         connection.sign_in(membership.consumer.client());
         let names: Vec<_> = topics.iter().map(|topic| topic.name.as_str()).collect();
         membership.checked(&action, membership.consumer.subscribe(&names))?;
@@ -175,6 +179,7 @@ impl<'a> Membership<'a> {
 
     /// A static member that only closes keeps its partitions until its session ends, which suits one that `is_back_soon`.
     pub fn leave(self, is_back_soon: bool) {
+        drop(self.batches);
         let consumer = self.consumer;
         let (done, finished) = mpsc::channel();
         std::thread::spawn(move || {

@@ -2,6 +2,7 @@
 //! each stage.
 
 mod auditor;
+mod batches;
 mod check;
 mod chores;
 mod client;
@@ -19,6 +20,7 @@ mod session;
 mod start;
 mod topics;
 mod transactions;
+mod writer;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;

@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
 use std::ptr;
 use std::time::Duration;
@@ -11,11 +10,8 @@ use culvert_plan::acls::Operation;
 use rdkafka::ClientContext;
 use rdkafka::bindings as rd;
 use rdkafka::client::Client;
-use rdkafka::message::BorrowedMessage;
 
-use crate::stage::Header;
-
-const NO_ERROR: rd::rd_kafka_resp_err_t = rd::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR;
+pub(super) const NO_ERROR: rd::rd_kafka_resp_err_t = rd::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR;
 
 /// Has the client make its record of a partition. Without one, a pause does nothing and succeeds.
 pub(super) fn introduce(client: &Client<impl ClientContext>, topic: &str, partition: i32) {
@@ -119,30 +115,4 @@ pub(super) fn describe(
         rd::rd_kafka_queue_destroy(queue);
         description
     }
-}
-
-/// The headers whose names are `kept`, or all. The crate's own way panics at a name that is not
-/// UTF-8, which Kafka's protocol forbids and this passes over.
-pub(super) fn headers<'a>(message: &'a BorrowedMessage, kept: Option<&BTreeSet<String>>) -> Vec<Header<'a>> {
-    let (mut found, mut all) = (Vec::new(), ptr::null_mut());
-    // SAFETY: the message owns the list, its names and its values, and is borrowed for as long as they are.
-    unsafe {
-        if kept.is_some_and(BTreeSet::is_empty)
-            || rd::rd_kafka_message_headers(message.ptr(), &mut all) != NO_ERROR
-        {
-            return found;
-        }
-        let (mut index, mut name, mut value, mut length) = (0, ptr::null(), ptr::null(), 0);
-        while rd::rd_kafka_header_get_all(all, index, &mut name, &mut value, &mut length) == NO_ERROR {
-            let name = CStr::from_ptr(name)
-                .to_str()
-                .ok()
-                .filter(|name| kept.is_none_or(|kept| kept.contains(*name)));
-            found.extend(name.map(|name| {
-                (name, (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast(), length)))
-            }));
-            index += 1;
-        }
-    }
-    found
 }

@@ -13,7 +13,7 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
 use super::StageSetup;
-use super::client::{Connection, TIMEOUT, code};
+use super::client::{Connection, TIMEOUT, code, offsets_at};
 use super::topics::Topic;
 use crate::fault::Fault;
 
@@ -73,13 +73,20 @@ pub(super) fn recorded(connection: &Connection, topic: &Topic) -> Result<Recorde
         .visitor(&connection.job_id, &[("enable.partition.eof", "true"), ("fetch.wait.max.ms", "10")])?;
     let failed = |error| consumer.context().fault(&format!("read the topic `{}`", topic.name), &error);
     let mut start = TopicPartitionList::new();
-    start.add_partition_offset(&topic.name, 0, Offset::Beginning).map_err(failed)?;
-    consumer.assign(&start).map_err(failed)?;
+    start.add_partition(&topic.name, 0);
+    // Left to find the start itself, a new consumer first waits half a second for the partition's leader.
+    offsets_at(&consumer, start, Offset::Beginning, TIMEOUT)
+        .and_then(|start| consumer.assign(&start))
+        .map_err(failed)?;
     let (mut recorded, until) = (Recorded::default(), Instant::now() + 3 * TIMEOUT);
     while Instant::now() < until {
         match consumer.poll(Duration::from_millis(100)) {
             Some(Ok(message)) => recorded.add(&message)?,
-            Some(Err(KafkaError::PartitionEOF(_))) => return Ok(recorded),
+            Some(Err(KafkaError::PartitionEOF(_))) => {
+                // Closing takes 100 ms.
+                std::thread::spawn(|| drop(consumer));
+                return Ok(recorded);
+            }
             Some(Err(error)) if code(&error) != Some(Code::BrokerTransportFailure) => {
                 return Err(failed(error));
             }

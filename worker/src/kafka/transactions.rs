@@ -1,25 +1,24 @@
 //! A stage's transactional producer.
 
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use culvert_plan::rules::RULES_HEADER;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
-use rdkafka::{ClientContext, Message, TopicPartitionList};
+use rdkafka::producer::{DeliveryResult, Producer, ProducerContext};
+use rdkafka::{ClientContext, Message as _, TopicPartitionList};
 
 use super::Job;
 use super::client::{Connection, Diagnosis, RECORD_OVERHEAD_BYTES, TIMEOUT};
 use super::topics::Topic;
+use super::writer::{Message, Writer};
 use crate::fault::Fault;
 use crate::invalid::Invalid;
 use crate::shuffle::{Frame, Shuffle};
-use crate::stage::{Origin, Outgoing, Output, Route};
+use crate::stage::{Header, Origin, Outgoing, Output, Route};
 
-/// The library's own flush waits in slices of 100 ms, as long as a whole commit interval.
 const POLL_SLICE: Duration = Duration::from_millis(1);
 const DEFAULT_BATCH_BYTES: usize = 900 << 10;
 /// The library refuses a larger record, however well it compresses.
@@ -65,7 +64,7 @@ impl ProducerContext for Deliveries {
 }
 
 pub(super) struct Transactions<'a> {
-    producer: Arc<BaseProducer<Deliveries>>,
+    writer: Writer<Deliveries>,
     destinations: &'a Destinations,
     sources: &'a [Topic],
     /// What the sink, each late topic and the next stage's log take in one batch.
@@ -95,7 +94,8 @@ impl<'a> Transactions<'a> {
             ("transactional.id", id),
             ("partitioner", "murmur2_random"),
             ("compression.type", "lz4"),
-            ("linger.ms", "5"),
+            // A commit does not wait for it.
+            ("linger.ms", "25"),
             ("retry.backoff.ms", "10"),
             ("message.max.bytes", &largest_record),
             ("delivery.report.only.error", "true"),
@@ -106,8 +106,8 @@ impl<'a> Transactions<'a> {
         config.set("batch.size", batch.min(smallest / 10 * 9).max(1).to_string());
         let producer = config.create_with_context(Deliveries::default());
         let transactions = Transactions {
-            producer: producer
-                .map(Arc::new)
+            writer: producer
+                .map(Writer::new)
                 .map_err(|error| Diagnosis::default().fault("make a producer", &error))?,
             compresses: matches!(config.get("compression.type"), Some("lz4" | "zstd" | "gzip")),
             sources: &job.setups[0].topics,
@@ -120,17 +120,19 @@ impl<'a> Transactions<'a> {
             open: false,
         };
         transactions.sign_in(&job.connection);
+        // Without a connection, the library looks for its coordinator only after half a second.
+        transactions.writer.producer.client().fetch_metadata(Some(&sink.name), TIMEOUT / 5).ok();
         transactions.checked(
             &format!("start transactions as `{id}`"),
-            transactions.producer.init_transactions(TIMEOUT),
+            transactions.writer.producer.init_transactions(TIMEOUT),
         )?;
         Ok(transactions)
     }
 
     fn checked(&self, action: &str, result: KafkaResult<()>) -> Result<(), Fault> {
         result.map_err(|error| {
-            self.producer.poll(10 * POLL_SLICE);
-            self.producer.context().0.fault(action, &error)
+            self.writer.producer.poll(10 * POLL_SLICE);
+            self.writer.producer.context().0.fault(action, &error)
         })
     }
 
@@ -140,56 +142,57 @@ impl<'a> Transactions<'a> {
 
     fn begin(&mut self) -> Result<(), Fault> {
         if !self.open {
-            self.checked("begin a transaction", self.producer.begin_transaction())?;
+            self.checked("begin a transaction", self.writer.producer.begin_transaction())?;
             self.open = true;
         }
         Ok(())
     }
 
-    fn produce(&mut self, mut record: BaseRecord<[u8], [u8]>) -> Result<(), Fault> {
+    fn produce(&mut self, message: &Message) -> Result<(), Fault> {
         self.begin()?;
+        let action = || format!("write to `{}`", message.topic);
         // The library's own limit would have to leave room for the largest record at all times.
         if self.queued_bytes > self.most_queued && !self.drain() {
-            return self.checked(
-                &format!("write to `{}`", record.topic),
-                Err(KafkaError::Flush(Code::OperationTimedOut)),
-            );
+            return self.checked(&action(), Err(KafkaError::Flush(Code::OperationTimedOut)));
         }
-        self.queued_bytes +=
-            RECORD_OVERHEAD_BYTES + record.key.map_or(0, <[u8]>::len) + record.payload.map_or(0, <[u8]>::len);
+        self.queued_bytes += RECORD_OVERHEAD_BYTES + length(message.key) + length(message.value);
+        self.queued_bytes += header_bytes(message.headers) + header_bytes(message.own_header.as_slice());
         // A full queue drains, or its records time out and fail the transaction.
         loop {
-            match self.producer.send(record) {
+            match self.writer.send(message) {
                 Ok(()) => return Ok(()),
-                Err((KafkaError::MessageProduction(Code::QueueFull), unsent)) => record = unsent,
-                Err((error, unsent)) => {
-                    return self.checked(&format!("write to `{}`", unsent.topic), Err(error));
-                }
+                Err(KafkaError::MessageProduction(Code::QueueFull)) => self.writer.producer.poll(POLL_SLICE),
+                error => return self.checked(&action(), error),
             }
-            self.producer.poll(POLL_SLICE);
         }
     }
 
     pub fn record_position(&mut self, key: &str, value: &str) -> Result<(), Fault> {
-        self.produce(
-            BaseRecord::to(&self.destinations.positions.name).key(key.as_bytes()).payload(value.as_bytes()),
-        )
+        let (topic, key, value) =
+            (&self.destinations.positions.name, Some(key.as_bytes()), Some(value.as_bytes()));
+        self.produce(&Message { topic, key, value, ..Message::default() })
     }
 
     /// Returns whether the broker has answered for everything.
     fn drain(&mut self) -> bool {
         let until = Instant::now() + TIMEOUT;
-        while self.producer.in_flight_count() > 0 && Instant::now() < until {
-            self.producer.poll(POLL_SLICE);
-        }
         self.queued_bytes = 0;
-        self.producer.in_flight_count() == 0
+        while Instant::now() < until {
+            if self.writer.flush(10 * POLL_SLICE) {
+                // What is left are the library's errors and log lines.
+                (0..self.writer.producer.in_flight_count())
+                    .for_each(|_| self.writer.producer.poll(Duration::ZERO));
+                return true;
+            }
+            self.writer.producer.poll(POLL_SLICE);
+        }
+        false
     }
 
     /// The library's call can outlast its timeout for ever, if connections are reset during it. It
     /// is then left behind with its producer, which the next one fences.
     fn send_offsets(&self, offsets: TopicPartitionList, group: ConsumerGroupMetadata) -> KafkaResult<()> {
-        let (producer, (done, outcome)) = (self.producer.clone(), mpsc::channel());
+        let (producer, (done, outcome)) = (self.writer.producer.clone(), mpsc::channel());
         std::thread::spawn(move || {
             done.send(producer.send_offsets_to_transaction(&offsets, &group, TIMEOUT))
         });
@@ -204,29 +207,40 @@ impl<'a> Transactions<'a> {
         offsets: Option<(TopicPartitionList, ConsumerGroupMetadata)>,
     ) -> Result<(), Fault> {
         self.begin()?;
+        // So that the last records are on their way while the offsets are.
+        self.writer.flush(POLL_SLICE);
         if let Some((offsets, group)) = offsets {
             self.checked("commit offsets", self.send_offsets(offsets, group))?;
         }
         self.drain();
-        self.checked("commit a transaction", self.producer.commit_transaction(TIMEOUT))?;
+        self.checked("commit a transaction", self.writer.producer.commit_transaction(TIMEOUT))?;
         self.open = false;
         Ok(())
     }
 
     pub fn sign_in(&self, connection: &Connection) {
-        connection.sign_in(self.producer.client());
+        connection.sign_in(self.writer.producer.client());
     }
 
     /// Frees readers sooner than the timeout would. If it fails, the next producer settles things.
     pub fn abandon(self) {
         if self.open {
-            self.producer.purge(rdkafka::producer::PurgeConfig::default().queue());
-            self.producer.poll(10 * POLL_SLICE);
-            if let Err(error) = self.producer.abort_transaction(Duration::from_secs(1)) {
+            self.writer.producer.purge(rdkafka::producer::PurgeConfig::default().queue());
+            self.writer.producer.poll(10 * POLL_SLICE);
+            if let Err(error) = self.writer.producer.abort_transaction(Duration::from_secs(1)) {
                 tracing::debug!(%error, "could not abort a transaction");
             }
         }
     }
+}
+
+fn length(bytes: Option<&[u8]>) -> usize {
+    bytes.map_or(0, <[u8]>::len)
+}
+
+/// At most, in a batch.
+fn header_bytes(headers: &[Header]) -> usize {
+    headers.iter().map(|(name, value)| 10 + name.len() + length(*value)).sum()
 }
 
 /// Keeps the records of one source partition together, and so in order.
@@ -239,13 +253,9 @@ impl Output for Transactions<'_> {
         let limit = if let Route::Late(step) = record.route { self.late_room[step] } else { self.sink_room };
         let value = record.value.unwrap_or_default();
         let rest = FRAMING_BYTES
-            + record.key.map_or(0, <[u8]>::len)
+            + length(record.key)
             + record.rules_header.map_or(0, str::len)
-            + record
-                .headers
-                .iter()
-                .map(|(name, value)| 10 + name.len() + value.map_or(0, <[u8]>::len))
-                .sum::<usize>();
+            + header_bytes(record.headers);
         // Another implementation of LZ4 compresses it, hence the margin.
         let compressed = || {
             value
@@ -262,25 +272,14 @@ impl Output for Transactions<'_> {
         let topic = if let Route::Late(step) = record.route { late[step].as_ref() } else { Some(sink) };
         // Only a step that drops late records lacks a topic.
         let Some(topic) = topic else { return Ok(()) };
-        let headers = (record.rules_header.is_some() || !record.headers.is_empty()).then(|| {
-            let all = record
-                .headers
-                .iter()
-                .copied()
-                .chain(record.rules_header.map(|rules| (RULES_HEADER, Some(rules.as_bytes()))));
-            all.fold(OwnedHeaders::new_with_capacity(record.headers.len() + 1), |all, (key, value)| {
-                self.queued_bytes += key.len() + value.map_or(0, <[u8]>::len);
-                all.insert(Header { key, value })
-            })
-        });
-        self.produce(BaseRecord {
+        self.produce(&Message {
             topic: &topic.name,
             partition: record.key.is_none().then(|| beside(record.origin, topic)),
             key: record.key,
-            payload: record.value,
+            value: record.value,
             timestamp: record.timestamp,
-            headers,
-            delivery_opaque: (),
+            headers: record.headers,
+            own_header: record.rules_header.map(|rules| (RULES_HEADER, Some(rules.as_bytes()))),
         })
     }
 
@@ -291,9 +290,8 @@ impl Output for Transactions<'_> {
 
     fn shuffle(&mut self, step: usize, shard: usize, frame: Frame) -> Result<(), Fault> {
         let (topic, shuffle) = &self.destinations.logs[step];
-        self.produce(
-            BaseRecord::to(&topic.name).partition(shard as i32).payload(&shuffle.seal(shard, &frame)[..]),
-        )
+        let (partition, value) = (Some(shard as i32), Some(&shuffle.seal(shard, &frame)[..]));
+        self.produce(&Message { topic: &topic.name, partition, value, ..Message::default() })
     }
 
     fn dead_letter(&mut self, origin: Origin, why: &Invalid) -> Result<bool, Fault> {
@@ -306,7 +304,7 @@ impl Output for Transactions<'_> {
             "message": why.to_string(),
         })
         .to_string();
-        self.produce(BaseRecord::to(&topic.name).partition(beside(origin, topic)).payload(letter.as_bytes()))
-            .map(|()| true)
+        let (partition, value) = (Some(beside(origin, topic)), Some(letter.as_bytes()));
+        self.produce(&Message { topic: &topic.name, partition, value, ..Message::default() }).map(|()| true)
     }
 }

@@ -178,6 +178,8 @@ impl<'a> Link for Consumer<'a> {
                         headers: &[],
                         read_at: world.now(),
                     })?
+                    // The rest of a batch comes anyway.
+                    && world.dice.one_in(2)
                 {
                     return Ok(());
                 }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use culvert_plan::expr::{Expr, Row};
 use culvert_plan::{Aggregate, Stateful, StatefulKind, Window};
 use indexmap::IndexMap;
+use indexmap::map::Entry;
 
 use super::frames::Frames;
 use super::{Blueprint, Output};
@@ -22,8 +23,8 @@ const ENTRY_BYTES: usize = 2 * size_of::<(Group, Totals, usize)>();
 pub(super) struct Feed {
     pub index: usize,
     pub step: Stateful,
-    /// What was last read.
-    part: (Group, Totals),
+    /// What was last read: its [`Group::values`], and what it adds.
+    part: (String, Totals),
     /// Each with its growth. In the order of first appearance, which running totals come out in.
     partials: IndexMap<Group, (Totals, usize), foldhash::fast::RandomState>,
     partial_bytes: usize,
@@ -49,7 +50,7 @@ impl Feed {
 
     /// Nothing is counted yet, so that a record that is invalid in part can count for nothing.
     pub fn read(&mut self, row: &Row) -> Result<(), Invalid> {
-        let (Group { values, .. }, totals) = &mut self.part;
+        let (values, totals) = &mut self.part;
         match &self.step.kind {
             StatefulKind::Aggregate(Aggregate { group_by, aggregations, .. }) => {
                 write_values(group_by.iter().map(|(_, expr)| expr), row, values)?;
@@ -81,21 +82,25 @@ impl Feed {
 
     /// Counts what was last read, at the `time` that was last found not to be late.
     pub fn fold(&mut self, time: i64, out: &mut dyn Output) -> Result<(), Fault> {
-        let (group, part) = &mut self.part;
-        group.pane = self.pane.0.start;
+        let (values, part) = &mut self.part;
+        let mut group = Group { pane: self.pane.0.start, values: values.as_str().into() };
         if let Some(Window::Session { gap }) = self.step.window() {
             // Records less than a gap apart are in one session, whatever else comes.
             group.pane = time - time.rem_euclid(*gap);
             part.add_span(time);
         }
         let mut is_too_large = false;
-        if let Some((totals, growth)) = self.partials.get_mut(group) {
-            let grown = totals.add(part);
-            (*growth, self.partial_bytes) = (*growth + grown, self.partial_bytes + grown);
-            is_too_large = *growth > LARGEST_GROWTH;
-        } else {
-            self.partial_bytes += ENTRY_BYTES + group.values.len() + part.weight();
-            self.partials.insert(group.clone(), (part.clone(), 0));
+        match self.partials.entry(group) {
+            Entry::Occupied(entry) => {
+                let (totals, growth) = entry.into_mut();
+                let grown = totals.add(part);
+                (*growth, self.partial_bytes) = (*growth + grown, self.partial_bytes + grown);
+                is_too_large = *growth > LARGEST_GROWTH;
+            }
+            Entry::Vacant(entry) => {
+                self.partial_bytes += ENTRY_BYTES + values.len() + part.weight();
+                entry.insert((std::mem::take(part), 0));
+            }
         }
         if is_too_large || self.partial_bytes + self.frames.bytes > self.most_bytes {
             self.pack(out).and_then(|()| self.frames.send_all(out))?;
@@ -115,12 +120,12 @@ impl Feed {
 
     /// Whether the log takes what was last read, as `text` in `envelope`.
     pub fn can_relay(&self, envelope: &Carried, text: &str, out: &dyn Output) -> bool {
-        weight(envelope) + self.part.0.values.len() + text.len() <= out.frame_room()
+        weight(envelope) + self.part.0.len() + text.len() <= out.frame_room()
     }
 
     /// Sends on the whole of what was last read.
     pub fn relay(&mut self, envelope: Carried, text: &str, out: &mut dyn Output) -> Result<(), Fault> {
-        let record = Carried { by: self.part.0.values.clone(), text: text.to_owned(), ..envelope };
+        let record = Carried { by: self.part.0.clone(), text: text.to_owned(), ..envelope };
         self.frames
             .with_room(shard_of(&record.by, self.frames.shards()), weight(&record), out)?
             .records
@@ -156,10 +161,8 @@ fn write_values<'a>(
     out.clear();
     let mut any = false;
     for expr in exprs {
-        let value = expr.value(row)?;
-        value.write_canonical(out).map_err(|flaw| expr.error(flaw))?;
+        any |= expr.with_value(row, |value| value.write_canonical(out).map(|()| !value.is_null()))?;
         out.push(END_OF_VALUE);
-        any |= !value.is_null();
     }
     Ok(any)
 }

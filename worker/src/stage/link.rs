@@ -20,7 +20,7 @@ pub trait Link {
 
     fn now(&self) -> Now;
 
-    /// Hands records to `take` until none is waiting or it returns false.
+    /// Hands records to `take` until none is waiting or it returns false. It still gets the rest of a batch.
     fn poll(
         &mut self,
         may_wait: bool,

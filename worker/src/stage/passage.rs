@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use culvert_masking::Format;
 use culvert_plan::EventTime;
-use culvert_plan::expr::{Column, Row, Value, Values, read_columns};
+use culvert_plan::expr::{Columns, Row, Value, Values};
 use culvert_plan::protocol::Counts;
 use tokio::sync::watch;
 
@@ -15,7 +15,7 @@ use super::{Blueprint, Header, Origin, Outgoing, Output, Route, Tally, event_tim
 use crate::fault::Fault;
 use crate::invalid::{Invalid, Stopped};
 use crate::shuffle::{Carried, Frame, Progress};
-use crate::steps::{Program, Steps};
+use crate::steps::{Program, Steps, read};
 
 /// A record with all that travels beside it.
 #[derive(Default)]
@@ -43,7 +43,9 @@ pub(super) struct Passage {
     program: watch::Receiver<Program>,
     feed: Option<Feed>,
     /// The feed's, then the event time if the source stage has no steps: one pass reads them all.
-    columns: Vec<Column>,
+    columns: Columns,
+    /// The event time alone.
+    time: Columns,
     /// Whether some aggregate lies ahead, for which a tombstone counts for nothing.
     is_aggregated: bool,
 }
@@ -52,7 +54,7 @@ impl Passage {
     pub fn new(blueprint: Blueprint, stage: usize) -> Passage {
         let (plan, feed) = (blueprint.plan, Feed::new(blueprint, stage));
         let steps = blueprint.program.borrow().stages[stage].clone();
-        let time = plan.time.as_ref().and_then(EventTime::column).filter(|_| stage == 0 && steps.is_empty());
+        let time = plan.time.as_ref().and_then(EventTime::column).filter(|_| stage == 0);
         let format = plan.format_at(stage).clone();
         Passage {
             stage,
@@ -62,7 +64,10 @@ impl Passage {
                 Format::Json
             },
             format,
-            columns: feed.iter().flat_map(|feed| &feed.step.columns).chain(time).cloned().collect(),
+            columns: Columns::new(
+                feed.iter().flat_map(|feed| &feed.step.columns).chain(time.filter(|_| steps.is_empty())),
+            ),
+            time: Columns::new(time),
             is_aggregated: plan.stateful.iter().any(|step| step.aggregate().is_some()),
             program: blueprint.program.clone(),
             steps,
@@ -90,71 +95,84 @@ impl Passage {
             }
             return Ok(());
         };
-        let mut values = self
-            .steps
-            .is_empty()
-            .then_some(&self.columns)
-            .filter(|_| self.feeds())
-            .map(|it| read(&self.format, text, it))
-            .transpose()?;
-        if let Some(timing) = timing {
-            let field = match (timing.column(), &mut values) {
-                (None, _) => None,
-                (Some(_), Some(values)) => values.pop(),
-                (Some(column), None) => read(&self.format, text, std::slice::from_ref(column))?.pop(),
-            };
-            item.time = Some(event_time::read(timing, &field.unwrap_or(Value::Null), item)?);
+        let (mut values, is_direct) = (Values::new(), self.steps.is_empty() && self.feeds());
+        if is_direct {
+            read(&mut self.columns, &self.format, text, &mut values)?;
         }
-        let row = Row { values: &[], time: item.time, watermark: item.watermark, now: item.now };
-        self.steps.run(&self.format, text, row)?;
-        if let Some(route) = self.give_to_feed(item, text, row, values, out)? {
-            // Only JSON gives several results, and it needs no encoding.
-            let encoded =
-                self.steps.results(text).next().map(|first| self.made_format.encode(first)).transpose()?;
-            let rest = || self.steps.results(text).skip(1).map(str::as_bytes);
-            let sent =
-                self.send(item, route, || encoded.as_deref().into_iter().chain(rest()).map(Some), out)?;
+        if let Some(timing) = timing {
+            if !is_direct && timing.column().is_some() {
+                read(&mut self.time, &self.format, text, &mut values)?;
+            }
+            let field = timing.column().and(values.last()).unwrap_or(&Value::Null);
+            item.time = Some(event_time::read(timing, field, item)?);
+        }
+        let row = Row { values: &values, time: item.time, watermark: item.watermark, now: item.now };
+        if !self.steps.is_empty() {
+            self.steps.run(&self.format, text, &row)?;
+        }
+        if let Some(route) = self.give_to_feed(item, text, &row, out)? {
+            let sent = match self.steps.only_result(text) {
+                Some(result) => {
+                    let encoded = self.made_format.encode(result)?;
+                    self.send(item, route, || [Some(&*encoded)].into_iter(), out)?
+                }
+                // Only JSON gives several results, and it needs no encoding.
+                None => {
+                    self.send(item, route, || self.steps.results(text).map(|it| Some(it.as_bytes())), out)?
+                }
+            };
             if route == Route::Sink { counts.written += sent } else { counts.late += sent.min(1) }
         }
         self.steps.count();
         Ok(())
     }
 
-    /// Returns where the results go if the feed does not take them. `values` are those of the one
-    /// result, if they have been read.
+    /// Returns where the results go if the feed does not take them. Without steps, `row` has the feed's values.
+    #[inline(always)]
     fn give_to_feed(
         &mut self,
         item: &Item,
         text: &str,
-        row: Row,
-        values: Option<Values>,
+        row: &Row,
         out: &mut dyn Output,
     ) -> Result<Option<Route>, Stopped> {
         let Passage { feed: Some(feed), steps, made_format, columns, .. } = self else {
             return Ok(Some(Route::Sink));
         };
-        let read_into = |feed: &mut Feed, result| match &values {
-            Some(values) => feed.read(&Row { values, ..row }),
-            None => feed.read(&Row { values: &read(made_format, result, columns)?, ..row }),
+        let mut read_into = |feed: &mut Feed, result| {
+            if steps.is_empty() {
+                return feed.read(row);
+            }
+            let mut values = Values::new();
+            read(columns, made_format, result, &mut values)?;
+            feed.read(&Row { values: &values, ..*row })
         };
-        let (mut envelope, mut count) = (feed.step.aggregate().is_none().then(|| envelope(steps, item)), 0);
+        let (time, only) = (item.time.unwrap_or_default(), steps.only_result(text));
+        let late = Ok(Some(Route::Late(feed.index)));
+        if let Some(result) = only.filter(|_| feed.step.aggregate().is_some()) {
+            read_into(feed, result)?;
+            return if feed.is_late(time, item.watermark) {
+                late
+            } else {
+                Ok(feed.fold(time, out).map(|()| None)?)
+            };
+        }
+        let mut envelope = feed.step.aggregate().is_none().then(|| envelope(steps, item));
         for result in steps.results(text) {
             read_into(feed, result)?;
             if envelope.as_ref().is_some_and(|envelope| !feed.can_relay(envelope, result, out)) {
                 return Err(Invalid::TooLargeForTopic.into());
             }
-            count += 1;
         }
-        let time = item.time.unwrap_or_default();
         if feed.is_late(time, item.watermark) {
-            return Ok(Some(Route::Late(feed.index)));
+            return late;
         }
         // Several are read again, as there can be too many to hold.
         for result in steps.results(text) {
-            if count > 1 {
+            if only.is_none() {
                 read_into(feed, result)?;
             }
-            match if count > 1 { envelope.clone() } else { envelope.take() } {
+            match if only.is_none() { envelope.clone() } else { envelope.take() } {
                 Some(envelope) => feed.relay(envelope, result, out)?,
                 None => feed.fold(time, out)?,
             }
@@ -218,10 +236,6 @@ impl Passage {
             newest.rules_generation > self.steps.rules_generation || newest.trial != self.steps.trial;
         is_new.then(|| self.steps = newest.clone()).is_some()
     }
-}
-
-fn read<'a>(format: &Format, record: &'a str, columns: &[Column]) -> Result<Values<'a>, Invalid> {
-    read_columns(format, record, columns)?.ok_or(Invalid::NotAnObject)
 }
 
 fn rules_header<'a>(steps: &'a Steps, item: &Item<'a>) -> Option<Cow<'a, str>> {

@@ -1,11 +1,13 @@
 //! The steps that keep state. Each is a pure function of the frames in its log, and reads no clock.
 
+mod pane_table;
 mod panes;
 mod reshard;
 mod results;
 mod running;
 mod seen;
 mod sessions;
+mod shelf;
 mod table;
 mod totals;
 mod watermark;
@@ -21,7 +23,7 @@ pub use results::Results;
 use running::Running;
 use seen::Seen;
 use sessions::Sessions;
-use table::{Cell, Space};
+use shelf::{Cell, Space};
 pub use totals::Totals;
 use watermark::Watermark;
 

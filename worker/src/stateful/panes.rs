@@ -1,6 +1,7 @@
 //! Tumbling and hopping windows. A window is fired by merging its panes, in the order of their keys.
 
-use std::cmp::Reverse;
+use std::borrow::Cow;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
@@ -8,7 +9,8 @@ use culvert_plan::Fixed;
 use culvert_state::{Changes, Db, StateError};
 use serde::{Deserialize, Serialize};
 
-use super::table::{Cell, Space, TIME_BYTES, Table, text_of, time_of, timed};
+use super::pane_table::PaneTable;
+use super::shelf::{Cell, Space, TIME_BYTES, text_of, timed};
 use super::{Emit, Logic, Outcome, Total, Totals, effort_of};
 use crate::invalid::Stopped;
 use crate::shuffle::{Frame, Group, shard_of};
@@ -19,7 +21,7 @@ pub(super) const INHERITED: u8 = b'i';
 pub(super) struct Panes {
     windows: Fixed,
     /// By pane and group. Each distinct value follows its group, as an entry without totals.
-    entries: Table<Totals>,
+    entries: PaneTable,
     cursor: Cell<Cursor>,
     inherited: Inherited,
     /// No entry is in an earlier pane.
@@ -54,18 +56,46 @@ impl Inherited {
     }
 }
 
+/// The next entry of one of a window's panes. They are ordered by what follows the pane in their keys.
+struct Head<'a> {
+    key: Cow<'a, [u8]>,
+    part: Cow<'a, Totals>,
+    pane: usize,
+}
+
+impl Head<'_> {
+    fn rest(&self) -> &[u8] {
+        &self.key[TIME_BYTES..]
+    }
+}
+
+impl Ord for Head<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.rest().cmp(other.rest())
+    }
+}
+
+impl PartialOrd for Head<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Head<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.rest() == other.rest()
+    }
+}
+
+impl Eq for Head<'_> {}
+
 impl Panes {
     pub fn load(space: Space, windows: &Fixed) -> Result<Panes, StateError> {
         let (entries, cursor, inherited) =
-            (space.table(b'g')?, space.cell(CURSOR)?, space.cell(INHERITED)?.value);
+            (PaneTable::load(space, b'g')?, space.cell(CURSOR)?, space.cell(INHERITED)?.value);
         let mut panes = Panes { windows: windows.clone(), entries, cursor, inherited, earliest: i64::MAX };
-        panes.earliest = panes.first_pane(space.db, i64::MIN..i64::MAX)?.unwrap_or(i64::MAX);
+        panes.earliest = panes.entries.first_pane(space.db, i64::MIN..i64::MAX)?.unwrap_or(i64::MAX);
         Ok(panes)
-    }
-
-    fn first_pane(&self, db: &dyn Db, times: Range<i64>) -> Result<Option<i64>, StateError> {
-        let first = self.entries.scan(db, &timed(times.start, &[]), &timed(times.end, &[])).next();
-        first.map(|entry| time_of(&entry?.0)).transpose()
     }
 
     /// Returns whether it came to the window's end before `effort` ran out.
@@ -76,50 +106,57 @@ impl Panes {
         effort: &mut usize,
         emit: Emit,
     ) -> Result<bool, Stopped> {
+        self.entries.sort(window.clone());
         let (mut panes, mut from) = (Vec::new(), window.start);
-        while let Some(pane) = self.first_pane(db, from..window.end)? {
+        while let Some(pane) = self.entries.first_pane(db, from..window.end)? {
             from = pane + 1;
-            panes.push(self.entries.scan(db, &timed(pane, &self.cursor.value.next_key), &timed(from, &[])));
+            panes.push(self.entries.scan(db, pane, &self.cursor.value.next_key));
+        }
+        let mut heads = BinaryHeap::new();
+        for (pane, entries) in panes.iter_mut().enumerate() {
+            heads.extend(entries.next().transpose()?.map(|(key, part)| Reverse(Head { key, part, pane })));
         }
         let Cursor { next_key, unfinished, .. } = &mut self.cursor.value;
-        let (mut heads, mut parts) = (BinaryHeap::new(), vec![Totals::default(); panes.len()]);
-        let mut advance = |index: usize, heads: &mut BinaryHeap<_>, part: &mut Totals| {
-            if let Some((key, totals)) = panes[index].next().transpose()? {
-                *part = totals;
-                heads.push(Reverse((key[TIME_BYTES..].to_vec(), index)));
+        let mut group = unfinished
+            .take()
+            .map(|(values, totals)| (Cow::Owned(timed(0, values.as_bytes())), Cow::Owned(totals)));
+        let mut finish = |group: Option<(Cow<[u8]>, Cow<Totals>)>| {
+            let Some((key, totals)) = &group else { return Ok(()) };
+            let values = text_of(&key[TIME_BYTES..])?;
+            match self.inherited.has_fired(values, window) {
+                true => Ok(()),
+                false => emit(Outcome::Result(Total { window: Some(window.clone()), values, totals })),
             }
-            Ok::<(), StateError>(())
         };
-        parts.iter_mut().enumerate().try_for_each(|(index, part)| advance(index, &mut heads, part))?;
-        let mut finish = |group: Option<(String, Totals)>| match &group {
-            Some((values, totals)) if !self.inherited.has_fired(values, window) => {
-                emit(Outcome::Result(Total { window: Some(window.clone()), values, totals }))
-            }
-            _ => Ok(()),
-        };
-        let mut last = None;
-        while let Some(Reverse((key, index))) = heads.pop() {
-            let is_new = last.as_ref() != Some(&key);
+        // Several panes can have a key. They are read together, and a distinct value counts once.
+        let mut is_new = true;
+        while let Some(Reverse(head)) = heads.pop() {
             if is_new && *effort == 0 {
-                *next_key = key;
+                *next_key = head.rest().to_vec();
+                let owned = |(key, totals): (Cow<[u8]>, Cow<Totals>)| {
+                    text_of(&key[TIME_BYTES..]).map(|values| (values.to_owned(), totals.into_owned()))
+                };
+                *unfinished = group.map(owned).transpose()?;
                 return Ok(false);
             }
-            *effort = effort.saturating_sub(effort_of(&key));
-            let part = std::mem::take(&mut parts[index]);
-            match unfinished
-                .as_mut()
-                .and_then(|(values, totals)| Some((key.strip_prefix(values.as_bytes())?, totals)))
-            {
-                Some(([], totals)) => drop(totals.add(&part)),
-                Some((distinct, totals)) if is_new => totals.count_one(distinct),
-                Some(_) => {}
-                None => finish(unfinished.replace((text_of(&key)?.to_owned(), part)))?,
+            let is_last = heads.peek().is_none_or(|next| next.0 != head);
+            if let Some((key, part)) = panes[head.pane].next().transpose()? {
+                heads.push(Reverse(Head { key, part, pane: head.pane }));
             }
-            advance(index, &mut heads, &mut parts[index])?;
-            last = Some(key);
+            *effort = effort.saturating_sub(effort_of(head.rest()));
+            match group
+                .as_mut()
+                .and_then(|(key, totals)| Some((head.rest().strip_prefix(&key[TIME_BYTES..])?, totals)))
+            {
+                Some(([], totals)) => drop(totals.to_mut().add(&head.part)),
+                Some((distinct, totals)) if is_new => totals.to_mut().count_one(distinct),
+                Some(_) => {}
+                None => finish(group.replace((head.key, head.part)))?,
+            }
+            is_new = is_last;
         }
         next_key.clear();
-        finish(unfinished.take()).map(|()| true)
+        finish(group).map(|()| true)
     }
 }
 
@@ -135,9 +172,10 @@ impl Logic for Panes {
                 emit(Outcome::Late(Total { window, values: &values, totals: &part }))?;
                 continue;
             }
-            let key = timed(pane, values.as_bytes());
-            part.take_distinct(&key).into_iter().for_each(|key| self.entries.put(key, Totals::default()));
-            self.entries.update(db, key, |stored| _ = part.add_to(stored))?;
+            for distinct in part.take_distinct(values.as_bytes()) {
+                self.entries.add(db, pane, &distinct, None)?;
+            }
+            self.entries.add(db, pane, values.as_bytes(), Some(part))?;
             self.earliest = self.earliest.min(pane);
         }
         Ok(())
@@ -154,8 +192,8 @@ impl Logic for Panes {
             }
             self.cursor.value.until = Some(window.end);
             let still_needed = self.windows.first_window(window.end).start;
-            self.entries.drop_before(timed(still_needed, &[]));
-            self.earliest = self.first_pane(db, still_needed..i64::MAX)?.unwrap_or(i64::MAX);
+            self.entries.drop_before(still_needed);
+            self.earliest = self.entries.first_pane(db, still_needed..i64::MAX)?.unwrap_or(i64::MAX);
         }
         Ok(false)
     }

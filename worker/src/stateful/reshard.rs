@@ -6,7 +6,7 @@ use culvert_plan::{Stateful, StatefulKind, Window};
 use culvert_state::StateError;
 
 use super::panes::{self, Cursor, Inherited};
-use super::table::{Bounds, TIME_BYTES, cell_key, decode, encode, malformed, text_of};
+use super::shelf::{Bounds, TIME_BYTES, cell_key, decode, encode, malformed, text_of};
 use super::watermark::Watermark;
 use super::{WATERMARK, sessions};
 use crate::shuffle::{END_OF_VALUE, shard_of};

@@ -51,16 +51,27 @@ impl Results {
         }
         let Results { key, value, .. } = self;
         value.clear();
-        value.extend(["{", &self.window.1]);
-        for (name, json) in self.group_names.iter().zip(total.values.split_terminator(END_OF_VALUE)) {
-            value.extend([name, json, ","]);
+        value.push('{');
+        value.push_str(&self.window.1);
+        let mut rest = total.values;
+        for name in &self.group_names {
+            let end = rest.bytes().position(|byte| byte == END_OF_VALUE as u8).unwrap_or(rest.len());
+            value.push_str(name);
+            value.push_str(&rest[..end]);
+            value.push(',');
+            rest = rest.get(end + 1..).unwrap_or_default();
         }
         key.clear();
-        key.extend([value.strip_suffix(',').unwrap_or(value), "}"]);
-        let totals: Values = total.totals.values().collect();
+        key.push_str(value.strip_suffix(',').unwrap_or(value));
+        key.push('}');
+        let mut totals = Values::new();
+        total.totals.values().for_each(|total| totals.push(total));
         for (name, expr) in &self.computed {
             value.push_str(name);
-            expr.value(&Row { values: &totals, now, ..Row::default() })?.write_json(value);
+            expr.with_value(&Row { values: &totals, now, ..Row::default() }, |it| {
+                it.write_json(value);
+                Ok(())
+            })?;
             value.push(',');
         }
         value.pop();

@@ -2,7 +2,8 @@
 
 use culvert_state::{Changes, Db, StateError};
 
-use super::table::{Space, Table};
+use super::shelf::Space;
+use super::table::Table;
 use super::{Emit, Logic, Outcome, Total, Totals};
 use crate::invalid::Stopped;
 use crate::shuffle::{Frame, Group};
@@ -14,7 +15,7 @@ pub(super) struct Running {
 
 impl Running {
     pub fn load(space: Space) -> Result<Running, StateError> {
-        Ok(Running { groups: space.table(b'g')?, distinct: space.table(b'd')? })
+        Ok(Running { groups: Table::load(space, b'g')?, distinct: Table::load(space, b'd')? })
     }
 }
 
@@ -27,7 +28,7 @@ impl Logic for Running {
                     self.distinct.put(key, ());
                 }
             }
-            self.groups.update(db, values.clone().into(), |stored| {
+            self.groups.update(db, values.as_bytes().to_vec(), |stored| {
                 emit(Outcome::Result(Total { window: None, values: &values, totals: part.add_to(stored) }))
             })??;
         }

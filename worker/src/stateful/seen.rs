@@ -5,7 +5,8 @@
 
 use culvert_state::{Changes, Db, StateError};
 
-use super::table::{Space, Table, timed};
+use super::shelf::{Space, timed};
+use super::table::Table;
 use super::{Emit, Logic, Outcome};
 use crate::invalid::Stopped;
 use crate::shuffle::{Carried, Frame};
@@ -17,7 +18,7 @@ pub(super) struct Seen {
 
 impl Seen {
     pub fn load(space: Space, within: i64) -> Result<Seen, StateError> {
-        Ok(Seen { within, kept: space.table(b'k')? })
+        Ok(Seen { within, kept: Table::load(space, b'k')? })
     }
 
     fn key(&self, time: i64, record: &Carried) -> Vec<u8> {

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use culvert_state::{Changes, Db, StateError};
 use serde::{Deserialize, Serialize};
 
-use super::table::{Space, Stored, TIME_BYTES, Table, malformed, text_of, time_key, time_of, timed};
+use super::shelf::{Space, Stored, TIME_BYTES, malformed, text_of, time_key, time_of, timed};
+use super::table::Table;
 use super::{Emit, Logic, Outcome, Total, Totals, effort_of};
 use crate::invalid::Stopped;
 use crate::shuffle::{Frame, Group};
@@ -41,7 +42,12 @@ fn within(group: &[u8], time: i64) -> Vec<u8> {
 
 impl Sessions {
     pub fn load(space: Space, gap: i64) -> Result<Sessions, StateError> {
-        Ok(Sessions { gap, open: space.table(b's')?, ends: space.table(ENDS)?, distinct: space.table(b'd')? })
+        Ok(Sessions {
+            gap,
+            open: Table::load(space, b's')?,
+            ends: Table::load(space, ENDS)?,
+            distinct: Table::load(space, b'd')?,
+        })
     }
 
     /// The open sessions of a group that touch the time from `start` to `end`, each with its end.
@@ -58,7 +64,7 @@ impl Sessions {
             if session.start > end {
                 break;
             }
-            found.push((time_of(&key[group.len()..])?, session));
+            found.push((time_of(&key[group.len()..])?, session.into_owned()));
         }
         Ok(found)
     }

@@ -1,78 +1,11 @@
-//! Sorted maps in a shard: recent changes in memory, over the rest in its database.
-//!
-//! The layout of keys and values is covered by the format versions of the database and of savepoints.
+//! A sorted map in a shard: recent changes in memory, over the rest in its database.
 
-use std::borrow::Cow;
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use culvert_state::{Changes, Db, StateError};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
-/// One step's part of a database. Each table and cell in it has a tag of its own.
-#[derive(Clone, Copy)]
-pub(super) struct Space<'a> {
-    pub db: &'a dyn Db,
-    pub step: u8,
-}
-
-impl Space<'_> {
-    pub fn cell<T: DeserializeOwned + Default>(self, tag: u8) -> Result<Cell<T>, StateError> {
-        let key = cell_key(self.step, tag);
-        Ok(Cell { key, value: self.db.get(&key)?.map_or(Ok(T::default()), |bytes| decode(&bytes))? })
-    }
-
-    pub fn table<V>(self, tag: u8) -> Result<Table<V>, StateError> {
-        let stored: Cell<Bounds> = self.cell(tag)?;
-        Ok(Table {
-            prefix: [self.step, tag],
-            changed: BTreeMap::new(),
-            bytes: 0,
-            floor: stored.value.floor.clone(),
-            stored,
-        })
-    }
-}
-
-pub(super) fn cell_key(step: u8, tag: u8) -> [u8; 3] {
-    [step, 0, tag]
-}
-
-/// One value, which is written with every save.
-pub(super) struct Cell<T> {
-    key: [u8; 3],
-    pub value: T,
-}
-
-impl<T: Serialize> Cell<T> {
-    pub fn save(&self, changes: &mut dyn Changes) {
-        changes.put(&self.key, &encode(&self.value));
-    }
-}
-
-pub(super) trait Stored: Clone + Serialize + DeserializeOwned {
-    fn heap_bytes(&self) -> usize {
-        0
-    }
-}
-
-impl Stored for () {}
-impl Stored for i64 {}
-
-/// The database has no key of a table outside these, which saves most reads of a new window.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Bounds {
-    floor: Vec<u8>,
-    ceiling: Option<Vec<u8>>,
-}
-
-impl Bounds {
-    pub fn up_to(ceiling: Vec<u8>) -> Bounds {
-        Bounds { floor: Vec::new(), ceiling: Some(ceiling) }
-    }
-}
+use super::shelf::{Entry, Shelf, Space, Stored};
 
 struct Change<V> {
     /// `None` is a removal.
@@ -81,37 +14,23 @@ struct Change<V> {
 }
 
 pub(super) struct Table<V> {
-    prefix: [u8; 2],
+    shelf: Shelf,
     changed: BTreeMap<Vec<u8>, Change<V>>,
     /// About how much memory `changed` takes.
     pub bytes: usize,
-    /// Every key before it has been dropped.
-    floor: Vec<u8>,
-    stored: Cell<Bounds>,
 }
-
-pub(super) type Entry<'a, V> = Result<(Cow<'a, [u8]>, V), StateError>;
 
 fn footprint<V: Stored>(key: &[u8], value: &Option<V>) -> usize {
     size_of::<(Vec<u8>, Change<V>)>() * 2 + key.len() + 16 + value.as_ref().map_or(0, V::heap_bytes)
 }
 
 impl<V: Stored> Table<V> {
-    fn full_key(&self, key: &[u8]) -> Vec<u8> {
-        [&self.prefix, key].concat()
-    }
-
-    fn may_be_stored(&self, key: &[u8]) -> bool {
-        Some(key) <= self.stored.value.ceiling.as_deref() && *key >= *self.floor
-    }
-
-    fn load(&self, db: &dyn Db, key: &[u8]) -> Result<Option<V>, StateError> {
-        let bytes = if self.may_be_stored(key) { db.get(&self.full_key(key))? } else { None };
-        bytes.map(|bytes| decode(&bytes)).transpose()
+    pub fn load(space: Space, tag: u8) -> Result<Table<V>, StateError> {
+        Ok(Table { shelf: space.shelf(tag)?, changed: BTreeMap::new(), bytes: 0 })
     }
 
     pub fn get(&self, db: &dyn Db, key: &[u8]) -> Result<Option<V>, StateError> {
-        self.changed.get(key).map_or_else(|| self.load(db, key), |change| Ok(change.value.clone()))
+        self.changed.get(key).map_or_else(|| self.shelf.load(db, key), |change| Ok(change.value.clone()))
     }
 
     pub fn update<T>(
@@ -126,7 +45,7 @@ impl<V: Stored> Table<V> {
             self.bytes += footprint(&key, value);
             return Ok(outcome);
         }
-        let mut value = self.load(db, &key)?;
+        let mut value = self.shelf.load(db, &key)?;
         let (may_be_stored, outcome) = (value.is_some(), change(&mut value));
         self.set(key, value, may_be_stored);
         Ok(outcome)
@@ -167,32 +86,8 @@ impl<V: Stored> Table<V> {
         from: &[u8],
         to: &[u8],
     ) -> impl Iterator<Item = Entry<'a, V>> + use<'a, V> {
-        let from = from.max(&self.floor).min(to);
-        let mut changed =
-            self.changed.range::<[u8], _>((Bound::Included(from), Bound::Excluded(to))).peekable();
-        let stored = (from < to && self.may_be_stored(from))
-            .then(|| db.scan(&self.full_key(from)..&self.full_key(to)));
-        let (mut stored, skip) = (stored.into_iter().flatten().peekable(), self.prefix.len());
-        std::iter::from_fn(move || {
-            loop {
-                let order = match (changed.peek(), stored.peek()) {
-                    (Some((key, _)), Some(Ok((other, _)))) => key.as_slice().cmp(&other[skip..]),
-                    (Some(_), None) => Ordering::Less,
-                    _ => Ordering::Greater,
-                };
-                if order.is_gt() {
-                    let read = |(mut key, value): (Vec<u8>, Vec<u8>)| {
-                        key.drain(..skip);
-                        Ok((key.into(), decode(&value)?))
-                    };
-                    return stored.next().map(|entry| entry.and_then(read));
-                }
-                stored.next_if(|_| order.is_eq());
-                if let (key, Change { value: Some(value), .. }) = changed.next()? {
-                    return Some(Ok((key.into(), value.clone())));
-                }
-            }
-        })
+        let changed = self.changed.range::<[u8], _>((Bound::Included(from.min(to)), Bound::Excluded(to)));
+        self.shelf.scan(db, (from, to), changed.map(|(key, change)| (&key[..], change.value.as_ref())))
     }
 
     /// No key before `floor` may be put afterwards.
@@ -201,56 +96,11 @@ impl<V: Stored> Table<V> {
             let (key, change) = entry.remove_entry();
             self.bytes -= footprint(&key, &change.value);
         }
-        self.floor = floor.max(std::mem::take(&mut self.floor));
+        self.shelf.drop_before(floor);
     }
 
     pub fn save(&mut self, changes: &mut dyn Changes) {
-        let dropped = std::mem::replace(&mut self.stored.value.floor, self.floor.clone());
-        if dropped < self.floor && Some(&dropped) <= self.stored.value.ceiling.as_ref() {
-            changes.delete_range(&self.full_key(&dropped)..&self.full_key(&self.floor));
-        }
-        let last = self.changed.last_key_value().map(|(key, _)| key.clone());
-        self.stored.value.ceiling = self.stored.value.ceiling.take().max(last);
-        for (key, change) in std::mem::take(&mut self.changed) {
-            match change.value {
-                Some(value) => changes.put(&self.full_key(&key), &encode(&value)),
-                None => changes.delete(&self.full_key(&key)),
-            }
-        }
-        self.stored.save(changes);
-        self.bytes = 0;
+        self.shelf.save(changes, self.changed.iter().map(|(key, change)| (&key[..], change.value.as_ref())));
+        (self.changed, self.bytes) = Default::default();
     }
-}
-
-pub(super) const TIME_BYTES: usize = 8;
-
-/// Bytes that sort as the times do.
-pub(super) fn time_key(time: i64) -> [u8; TIME_BYTES] {
-    (time ^ i64::MIN).to_be_bytes()
-}
-
-/// A key that sorts by time first.
-pub(super) fn timed(time: i64, rest: &[u8]) -> Vec<u8> {
-    [&time_key(time), rest].concat()
-}
-
-/// The time that `bytes` start with.
-pub(super) fn time_of(bytes: &[u8]) -> Result<i64, StateError> {
-    Ok(i64::from_be_bytes(*bytes.first_chunk().ok_or_else(malformed)?) ^ i64::MIN)
-}
-
-pub(super) fn text_of(bytes: &[u8]) -> Result<&str, StateError> {
-    str::from_utf8(bytes).map_err(|_| malformed())
-}
-
-pub(super) fn malformed() -> StateError {
-    StateError::RocksDb("a malformed entry".to_owned())
-}
-
-pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("plain data always encodes")
-}
-
-pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StateError> {
-    postcard::from_bytes(bytes).map_err(|_| malformed())
 }

@@ -10,7 +10,7 @@ use culvert_plan::time;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::table::Stored;
+use super::shelf::Stored;
 
 /// What an allocation or a set's entry takes beyond its text.
 const OVERHEAD_BYTES: usize = 64;
@@ -84,15 +84,16 @@ impl Ranked {
 }
 
 impl Gathered {
-    fn of(kind: AggregationKind, value: Value) -> Result<Gathered, Flaw> {
+    #[inline(always)]
+    fn of(kind: AggregationKind, value: &Value) -> Result<Gathered, Flaw> {
         let count = i64::from(!value.is_null());
         let number = || (count > 0).then(|| value.number()).transpose();
         Ok(match kind {
             AggregationKind::Count => Gathered::Count(count),
             AggregationKind::Sum => Gathered::Sum(number()?),
             AggregationKind::Avg => Gathered::Avg(number()?.unwrap_or(0.into()), count),
-            AggregationKind::Min => Gathered::Min(Ranked::of(value)?),
-            AggregationKind::Max => Gathered::Max(Ranked::of(value)?),
+            AggregationKind::Min => Gathered::Min(Ranked::of(value.clone())?),
+            AggregationKind::Max => Gathered::Max(Ranked::of(value.clone())?),
             AggregationKind::CountDistinct => {
                 let mut json = String::new();
                 value.write_canonical(&mut json)?;
@@ -129,6 +130,7 @@ impl Gathered {
         0
     }
 
+    #[inline]
     fn heap_bytes(&self) -> usize {
         let of_number = |number: &Decimal| if number.is_small() { 0 } else { 3 * OVERHEAD_BYTES };
         match self {
@@ -160,10 +162,11 @@ impl Gathered {
 
 impl Totals {
     /// Refills this with what one record adds.
+    #[inline]
     pub fn read(&mut self, aggregations: &[Aggregation], row: &Row) -> Result<(), ExprError> {
         self.0.clear();
         for Aggregation { kind, argument, .. } in aggregations {
-            self.0.push(Gathered::of(*kind, argument.value(row)?).map_err(|flaw| argument.error(flaw))?);
+            self.0.push(argument.with_value(row, |value| Gathered::of(*kind, value))?);
         }
         Ok(())
     }

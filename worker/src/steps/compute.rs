@@ -2,22 +2,34 @@
 
 use culvert_masking::json::{self, quote};
 use culvert_masking::{Format, TEXT_FIELD};
-use culvert_plan::expr::{Row, read_columns};
+use culvert_plan::expr::{Columns, Row, Values};
 use culvert_plan::{Compute, ComputeKind, Explode};
 
 use super::Batch;
 use crate::invalid::Invalid;
 
+#[inline(always)]
+pub fn read<'a>(
+    columns: &mut Columns,
+    format: &Format,
+    record: &'a str,
+    values: &mut Values<'a>,
+) -> Result<(), Invalid> {
+    if columns.read(format, record, values)? { Ok(()) } else { Err(Invalid::NotAnObject) }
+}
+
 /// `row` has all but the record's values.
 pub(super) fn compute(
     step: &Compute,
+    columns: &mut Columns,
     format: &Format,
     record: &str,
-    row: Row,
+    row: &Row,
     out: &mut Batch,
 ) -> Result<(), Invalid> {
-    let values = read_columns(format, record, &step.columns)?.ok_or(Invalid::NotAnObject)?;
-    let row = &Row { values: &values, ..row };
+    let mut values = Values::new();
+    read(columns, format, record, &mut values)?;
+    let row = &Row { values: &values, ..*row };
     match &step.kind {
         ComputeKind::Filter(condition) if condition.holds(row)? => {
             out.text.push_str(record);

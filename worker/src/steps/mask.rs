@@ -18,8 +18,12 @@ pub(super) struct Mask {
     pub trial: Option<Trial>,
     keeps_key: bool,
     key_tokenizer: Option<Tokenizer>,
-    /// For each rule: its counts, and whether it has matched in the source record in hand.
-    rules: Vec<(RuleCounts, bool)>,
+    /// For each rule: its counts, and the number of the last source record that it matched in.
+    rules: Vec<(RuleCounts, u64)>,
+    /// The rules of the matches in the source record in hand.
+    hits: Vec<usize>,
+    /// Since the counts were taken.
+    records: u64,
 }
 
 impl Mask {
@@ -32,13 +36,15 @@ impl Mask {
         let rules = step
             .rules
             .iter()
-            .flat_map(|name| specs[name].rules.iter().map(|rule| (RuleCounts::of(name, rule), false)));
+            .flat_map(|name| specs[name].rules.iter().map(|rule| (RuleCounts::of(name, rule), 0)));
         Ok(Mask {
             masker,
             trial: None,
             keeps_key: step.record_key == RecordKey::Keep,
             key_tokenizer,
             rules: rules.collect(),
+            hits: Vec::new(),
+            records: 0,
         })
     }
 
@@ -49,14 +55,14 @@ impl Mask {
         records: impl Iterator<Item = &'a str>,
         out: &mut Batch,
     ) -> Result<(), Invalid> {
-        self.rules.iter_mut().for_each(|(_, matched)| *matched = false);
+        self.hits.clear();
         for record in records {
             if let Some(trial) = &mut self.trial {
                 trial.run(&mut self.masker, format, record);
             }
             self.masker.mask(format, record, &mut out.text)?;
             out.end_record();
-            self.rules.iter_mut().zip(self.masker.matched()).for_each(|((_, matched), now)| *matched |= now);
+            self.hits.extend_from_slice(self.masker.hits());
         }
         Ok(())
     }
@@ -69,17 +75,19 @@ impl Mask {
     }
 
     pub fn count(&mut self) {
-        for (counts, matched) in &mut self.rules {
-            counts.records += 1;
-            counts.matches += u64::from(*matched);
+        self.records += 1;
+        for &rule in &self.hits {
+            let (counts, last) = &mut self.rules[rule];
+            counts.matches += u64::from(std::mem::replace(last, self.records) != self.records);
         }
     }
 
     pub fn take_counts(&mut self) -> impl Iterator<Item = RuleCounts> {
-        self.rules.iter_mut().filter(|(counts, _)| counts.records > 0).map(|(counts, _)| {
-            let taken = counts.clone();
-            (counts.records, counts.matches) = (0, 0);
-            taken
+        let records = std::mem::take(&mut self.records);
+        self.rules.iter_mut().filter(move |_| records > 0).map(move |(counts, last)| {
+            *last = 0;
+            let matches = std::mem::take(&mut counts.matches);
+            RuleCounts { records, matches, ..counts.clone() }
         })
     }
 }

@@ -10,12 +10,13 @@ use std::sync::Arc;
 
 use culvert_masking::Format;
 use culvert_masking::csv::Csv;
-use culvert_plan::expr::Row;
+use culvert_plan::expr::{Columns, Row};
 use culvert_plan::protocol::{self, RuleCounts, TrialCounts};
 use culvert_plan::rules::{Materials, RuleSpecs, Rules, compile_mask};
 use culvert_plan::upgrade::{Version, masking};
 use culvert_plan::{Compute, Plan, Problem, Step};
 
+pub use compute::read;
 use mask::Mask;
 use trial::Trial;
 
@@ -61,7 +62,7 @@ impl Batch {
 enum Compiled {
     Mask(Box<Mask>),
     /// And whether it keeps the format.
-    Compute(Compute, bool),
+    Compute(Box<(Compute, Columns)>, bool),
 }
 
 /// The stateless steps of each stage, with one generation of the job's rules.
@@ -137,7 +138,10 @@ impl Steps {
                 names.extend(mask.rules.clone());
                 Mask::compile(mask, &rules.specs, materials).map(|mask| Compiled::Mask(mask.into()))
             }
-            Step::Compute(compute) => Ok(Compiled::Compute(compute.clone(), step.keeps_format())),
+            Step::Compute(compute) => Ok(Compiled::Compute(
+                (compute.clone(), Columns::new(&compute.columns)).into(),
+                step.keeps_format(),
+            )),
         };
         let steps = steps.iter().map(compile).collect::<Result<_, _>>()?;
         let revisions =
@@ -169,7 +173,7 @@ impl Steps {
     }
 
     /// Runs every step on `record`. Only after all have succeeded does [`Steps::results`] hold.
-    pub fn run(&mut self, mut format: &Format, record: &str, row: Row) -> Result<(), Invalid> {
+    pub fn run(&mut self, mut format: &Format, record: &str, row: &Row) -> Result<(), Invalid> {
         for (index, step) in self.steps.iter_mut().enumerate() {
             std::mem::swap(&mut self.input, &mut self.output);
             self.output.clear();
@@ -179,7 +183,7 @@ impl Steps {
                 Compiled::Mask(mask) => mask.run(format, records, &mut self.output)?,
                 Compiled::Compute(step, keeps_format) => {
                     records.try_for_each(|record| {
-                        compute::compute(step, format, record, row, &mut self.output)
+                        compute::compute(&step.0, &mut step.1, format, record, row, &mut self.output)
                     })?;
                     format = if *keeps_format { format } else { &Format::Json };
                 }
@@ -191,6 +195,16 @@ impl Steps {
     /// What the last run made of `record`.
     pub fn results<'a>(&'a self, record: &'a str) -> impl Iterator<Item = &'a str> {
         self.is_empty().then_some(record).into_iter().chain(self.output.records())
+    }
+
+    /// The same, if there is exactly one.
+    #[inline]
+    pub fn only_result<'a>(&'a self, record: &'a str) -> Option<&'a str> {
+        if self.is_empty() {
+            Some(record)
+        } else {
+            (self.output.ends.len() == 1).then_some(&self.output.text)
+        }
     }
 
     /// What becomes of a record's Kafka key.
