@@ -49,12 +49,14 @@ pub struct Job {
     pub partitions: i32,
     pub has_tls: bool,
     pub has_fifty_rules: bool,
+    /// On a file. Flink has one.
+    pub threads: u8,
 }
 
 impl Job {
     pub fn new(engine: Engine, example: Example) -> Job {
         let partitions = culvert_e2e::PARTITIONS;
-        Job { engine, example, is_tuned: true, partitions, has_tls: true, has_fifty_rules: false }
+        Job { engine, example, is_tuned: true, partitions, has_tls: true, has_fifty_rules: false, threads: 1 }
     }
 
     /// From the topic `<id>-in` to `<id>-out`.
@@ -113,7 +115,7 @@ impl Job {
         fs::create_dir(folder.join("output"))?;
         let mut command = Command::new(culvert());
         command.arg("run").arg(self.manifest().write(folder)).arg("--input").arg(input);
-        command.arg("--output").arg(folder.join("output/all"));
+        command.arg("--output").arg(folder.join("output/all")).args(["--threads", &self.threads.to_string()]);
         Ok(command)
     }
 
@@ -134,7 +136,7 @@ impl Job {
             format!("{settings}\nexample={example}\ntuned={}\nfolder={}", self.is_tuned, folder.display()),
         )?;
         let libraries = if self.engine == Engine::Flink { "flink" } else { "streams" };
-        // Each job's speed has stopped growing at its heap.
+        // Masking is no faster with a larger heap, which would only count against its memory.
         let heap = if self.example == Example::Masking { "-Xmx256m" } else { "-Xmx2g" };
         let mut command = Command::new("java");
         command.args([heap, "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]);

@@ -1,6 +1,7 @@
 //! A run on a file.
 
 use std::fs;
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
@@ -12,7 +13,8 @@ use crate::workload::{Digest, Workload};
 
 pub fn throughput(job: Job, workload: &Workload) -> Result<Sample> {
     let folder = TempDir::new()?;
-    let (whole, printed) = process::run(&mut job.on_file(&workload.file(), folder.path())?)?;
+    let (mut command, started) = (job.on_file(&workload.file(), folder.path())?, Instant::now());
+    let ((whole, printed), elapsed) = (process::run(&mut command)?, started.elapsed());
     // Flink's start and warm-up are left out. Culvert's are not.
     let seconds = if job.engine == Engine::Flink { printed.trim().parse()? } else { whole };
     let mut found = Digest::default();
@@ -20,5 +22,7 @@ pub fn throughput(job: Job, workload: &Workload) -> Result<Sample> {
         fs::read_to_string(entry?.path())?.lines().for_each(|line| found.add(line.as_bytes()));
     }
     ensure!(found == workload.of_file(job.example), "the output is wrong");
-    Ok(vec![(Measure::Rate, workload.half(0).len() as f64 / seconds)])
+    let events = workload.half(0).len() as f64;
+    let speed = (job.engine == Engine::Culvert).then(|| (Measure::FullLoad, events / elapsed.as_secs_f64()));
+    Ok([(Measure::Rate, events / seconds)].into_iter().chain(speed).collect())
 }

@@ -9,18 +9,15 @@ use tempfile::TempDir;
 
 use crate::process;
 
-/// Parts of the names of the functions that derive keys, encrypt and authenticate. TLS is not among them.
-const CRYPTOGRAPHY: [&str; 13] = [
-    "aes::",
-    "aes_gcm::",
-    "cipher::",
-    "ctr::",
-    "ghash::",
-    "polyval::",
-    "universal_hash::",
+/// Parts of the names of the functions that derive keys, encrypt and authenticate. TLS to Kafka is
+/// OpenSSL's, and not among them.
+const CRYPTOGRAPHY: [&str; 9] = [
+    "aws_lc_",
+    "_ctr32",
     "sha2::",
     "hkdf::",
     "hmac::",
+    "hybrid_array::",
     "culvert_keys::",
     "culvert_cipher",
     "rocksdb::Encrypted",

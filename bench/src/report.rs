@@ -16,7 +16,7 @@ pub const KAFKA_WINDOWS: &str = "Windows, Kafka to Kafka";
 pub const FILE_MASKING: &str = "Masking from a file";
 pub const FILE_WINDOWS: &str = "Windows from a file";
 pub const LATENCY: &str = "Masking at half load";
-pub const RULES: &str = "Rules, from a file";
+pub const RULES: &str = "Masking a file, by rules and threads";
 pub const SHAPES: [&str; 2] = ["Masking, by input", "Windows, by input"];
 pub const PROFILE: &str = "Profiled";
 pub const STATE: &str = "One window in 128 MiB";
@@ -108,13 +108,13 @@ impl Report {
                     add(figures, table, row, kafka::throughput(job, workload, false))?;
                 }
             }
-            for (row, has_fifty_rules) in [("4 rules", false), ("50 rules", true)] {
-                add(
-                    figures,
-                    RULES,
-                    row,
-                    files::throughput(Job { has_fifty_rules, ..Job::new(Culvert, Masking) }, workload),
-                )?;
+            let job = Job::new(Culvert, Masking);
+            for (row, job) in [
+                ("4 rules", job),
+                ("50 rules", Job { has_fifty_rules: true, ..job }),
+                ("4 rules, 2 threads", Job { threads: 2, ..job }),
+            ] {
+                add(figures, RULES, row, files::throughput(job, workload))?;
             }
         }
         Ok(())

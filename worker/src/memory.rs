@@ -27,6 +27,8 @@ fn tame_allocator(limit: usize) {
     let shares = (limit / (128 * MIB)).clamp(1, 16);
     let settings = [
         (libc::M_ARENA_MAX, 2 * shares),
+        // librdkafka frees each record in another thread, so fast bins only put off the merging of blocks.
+        (libc::M_MXFAST, 0),
         (libc::M_MMAP_THRESHOLD, shares * MIB),
         (libc::M_TRIM_THRESHOLD, 2 * shares * MIB),
     ];

@@ -27,6 +27,25 @@ fn masking_gives_the_generators_file_byte_for_byte() {
 }
 
 #[test]
+fn threads_give_what_one_thread_gives_up_to_the_first_invalid_record() {
+    let folder = payments(8_000);
+    let mut events = Vec::from_iter(folder.read("events").lines().map(str::to_owned));
+    [1_500, 1_501, 7_000].into_iter().for_each(|line| events[line].truncate(9));
+    folder.write("events", events.join("\n"));
+    for (option, status, written) in [("", 1, 1_500), (" --dead-letter invalid", 0, 7_997)] {
+        let [one, three] = [1, 3].map(|threads| {
+            folder.write("invalid", "");
+            let ended =
+                folder.culvert(&format!("run payments.yaml --input events --threads {threads}{option}"));
+            (ended.status, ended.stdout, ended.stderr, folder.read("invalid"))
+        });
+        assert_eq!((three.0, three.1.lines().count()), (status, written));
+        assert!(one == three, "{} {}", one.2, three.2);
+    }
+    folder.culvert("run spend.yaml --input events --threads 2").assert_fails(2, "--threads needs");
+}
+
+#[test]
 fn a_file_as_an_editor_saves_it_gives_the_clean_files_result() {
     let folder = payments(3);
     let events = folder.read("events");

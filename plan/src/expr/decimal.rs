@@ -56,6 +56,9 @@ impl Decimal {
     }
 
     fn parse_any(text: &str) -> Result<Decimal, Flaw> {
+        if !text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'+' | b'-' | b'.' | b'e' | b'E')) {
+            return Err(Flaw::IsNot("a number"));
+        }
         let (mantissa, exponent) = text.split_once(['e', 'E']).map_or((text, None), |(m, e)| (m, Some(e)));
         let unsigned = |text| str::strip_prefix(text, ['-', '+']).unwrap_or(text);
         let (before, after) = unsigned(mantissa).split_once('.').unwrap_or((unsigned(mantissa), ""));

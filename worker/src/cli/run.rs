@@ -21,6 +21,10 @@ use crate::status::Board;
 use crate::steps::Program;
 use crate::{local_dir, memory};
 
+const LARGE_FILE_BYTES: u64 = 16 << 20;
+/// One thread reads and writes, and cannot keep more busy.
+const MOST_THREADS: usize = 4;
+
 #[derive(Args)]
 #[command(group = ArgGroup::new("place").required(true).args(["input", "id"]))]
 pub(super) struct Run {
@@ -49,6 +53,9 @@ pub(super) struct Run {
     /// Lists invalid records here, by line and reason. Without it, one ends the run
     #[arg(long, value_name = "PATH", conflicts_with = "id", help_heading = "On a file")]
     dead_letter: Option<PathBuf>,
+    /// Threads for a job that only masks and filters [default: for a large file, one for each core up to 4]
+    #[arg(long, value_name = "N", conflicts_with = "id", help_heading = "On a file", value_parser = clap::value_parser!(u8).range(1..=64))]
+    threads: Option<u8>,
 
     /// Runs against the job's Kafka, under this id in place of the job's own
     #[arg(long, help_heading = "On Kafka")]
@@ -116,6 +123,7 @@ impl Run {
         let run = FileRun {
             plan,
             program,
+            threads: self.threads(plan, &input.file)?,
             budget: memory::budget(plan, self.memory)?,
             input,
             outputs: OutputPaths {
@@ -127,6 +135,22 @@ impl Run {
         };
         let done = file::run(run, process::runtime()?.handle())?;
         Ok((done.counts, done.rules))
+    }
+
+    /// A pipe gets one, so that each record comes out as soon as it has come in.
+    fn threads(&self, plan: &Plan, input: &File) -> Result<usize, Failure> {
+        let length =
+            input.metadata().ok().filter(|it| it.is_file() && file::can_share(plan)).map(|it| it.len());
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+        match (self.threads, length) {
+            (Some(2..), None) => Err(Failure::wrong(
+                "--threads needs a file, not a pipe, and a job with only `mask` and `filter` steps and no eventTime",
+            )),
+            (Some(threads), _) => Ok(threads.into()),
+            (None, length) => {
+                Ok(if length >= Some(LARGE_FILE_BYTES) && self.memory.is_none() { cores() } else { 1 })
+            }
+        }
     }
 
     /// Opening an output empties it, so none may be a file that the run also uses otherwise.

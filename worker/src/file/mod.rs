@@ -5,6 +5,7 @@ mod line_file;
 mod outputs;
 mod records;
 mod state;
+mod threads;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -21,6 +22,7 @@ pub use outputs::OutputPaths;
 use outputs::Outputs;
 pub use records::{InputFile, Records};
 use state::FileState;
+pub use threads::can_share;
 
 use crate::clock::Now;
 use crate::fault::Fault;
@@ -33,11 +35,15 @@ use crate::steps::{Program, Steps};
 
 /// Reading the clock for each would show in the time that masking takes.
 const RECORDS_FOR_EACH_READING: u32 = 256;
+/// With no log to keep short, partial totals are only gathered while they fit the processor's cache.
+const GATHERED_FOR_WINDOWS: usize = 512 << 10;
 
 pub struct FileRun<'a> {
     pub plan: &'a Plan,
     pub program: Program,
     pub budget: Budget,
+    /// More than one only if the job [`can_share`].
+    pub threads: usize,
     pub input: InputFile,
     pub outputs: OutputPaths<'a>,
     /// The folder that keeps state for the next run, and the Secrets that lead to its key.
@@ -63,7 +69,11 @@ pub fn run(mut run: FileRun, runtime: &Handle) -> Result<Tally, Fault> {
         }
     }
     let program = &watch::channel(run.program).1;
-    let blueprint = Blueprint { plan, program, shards: 1, limits: Limits::of(&run.budget) };
+    let mut limits = Limits::of(&run.budget);
+    if plan.stateful.iter().all(|step| step.window().is_some()) {
+        limits.gathered = limits.gathered.min(GATHERED_FOR_WINDOWS);
+    }
+    let blueprint = Blueprint { plan, program, shards: 1, limits };
     let state = plan.state.as_ref().map(|settings| {
         runtime.block_on(FileState::open((plan, &program.borrow()), settings, &run.budget, run.kept_state))
     });
@@ -74,12 +84,12 @@ pub fn run(mut run: FileRun, runtime: &Handle) -> Result<Tally, Fault> {
         outputs.send(Outgoing::new(Route::Sink, &header, Origin::default()))?;
     }
 
-    let (mut source, watermark) =
-        (SourceStage::new(blueprint), chain.as_ref().map_or(Ok(None), |chain| chain.state.watermark())?);
-    source.assign(
-        Input::default(),
-        Start { bookmark: Bookmark { watermark, ..Bookmark::default() }, first_offset: 0 },
-    );
+    if run.threads > 1 {
+        let tally = threads::feed(&mut records, blueprint, run.threads, &mut outputs)?;
+        return outputs.finish(false).map(|()| tally);
+    }
+    let mut source =
+        start_source(blueprint, chain.as_ref().map_or(Ok(None), |chain| chain.state.watermark())?);
     feed(&mut records, &mut source, chain.as_mut(), &mut outputs).map_err(|fault| match run.kept_state {
         Some(_) => Fault::lasting("RunFailed", format!("{fault}. The state is as it was before this run")),
         None => fault,
@@ -95,6 +105,22 @@ pub fn run(mut run: FileRun, runtime: &Handle) -> Result<Tally, Fault> {
         runtime.block_on(chain.keep(source.bookmarks()[0].1.watermark))?;
     }
     Ok(tally)
+}
+
+fn start_source(blueprint: Blueprint, watermark: Option<i64>) -> SourceStage {
+    let mut source = SourceStage::new(blueprint);
+    source.assign(
+        Input::default(),
+        Start { bookmark: Bookmark { watermark, ..Bookmark::default() }, first_offset: 0 },
+    );
+    source
+}
+
+/// A line has no Kafka timestamp, so the clock stands in for it.
+#[inline(always)]
+fn line_record(line: i64, value: &[u8], now: Now) -> Record<'_> {
+    let (input, timestamp) = (Input::default(), Some(now.millis));
+    Record { input, offset: line, key: None, value: Some(value), timestamp, headers: &[], read_at: now }
 }
 
 /// `None` if the first steps make JSON of the rows.
@@ -132,20 +158,7 @@ fn feed(
             (now, fresh_for) = (Now::read(), RECORDS_FOR_EACH_READING);
         }
         if more {
-            // A line has no Kafka timestamp, so the clock stands in for it.
-            let (input, offset, timestamp) = (Input::default(), records.line, Some(now.millis));
-            source.accept(
-                &Record {
-                    input,
-                    offset,
-                    key: None,
-                    value: Some(records.record()),
-                    timestamp,
-                    headers: &[],
-                    read_at: now,
-                },
-                outputs,
-            )?;
+            source.accept(&line_record(records.line, records.record(), now), outputs)?;
             fresh_for -= 1;
         }
         if !more || records.may_wait() || outputs.frames.first().is_some_and(|frames| !frames.is_empty()) {

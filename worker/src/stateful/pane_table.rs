@@ -101,6 +101,11 @@ impl PaneTable {
         rest: &[u8],
         part: Option<Totals>,
     ) -> Result<(), StateError> {
+        // A new pane will be about as large as the last.
+        if let Some((_, last)) = self.recent.last_key_value().filter(|(last, _)| **last < pane) {
+            let entries = IndexMap::with_capacity_and_hasher(last.entries.len(), Default::default());
+            self.recent.insert(pane, Pane { entries, ..Pane::default() });
+        }
         let recent = self.recent.entry(pane).or_default();
         let grown = match (recent.entries.entry(Key::new(pane, rest)), part) {
             (Occupied(_), None) => 0,
