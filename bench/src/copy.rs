@@ -1,5 +1,5 @@
 //! A bare transactional copy: Culvert's client library, login, compression and commit interval,
-//! with no look at the records.
+//! with no look at the records. It makes the `rdkafka` crate's usual calls, one for each record.
 
 use std::time::{Duration, Instant};
 

@@ -43,7 +43,7 @@ impl Example {
 pub struct Job {
     pub engine: Engine,
     pub example: Example,
-    /// Whether a peer trades latency for throughput. Culvert always has its defaults.
+    /// Whether a peer trades latency for throughput. Culvert never does.
     pub is_tuned: bool,
     /// The rest is for Culvert alone.
     pub partitions: i32,
@@ -83,7 +83,8 @@ impl Job {
             }
             Engine::Copy => {
                 let mut command = Command::new(std::env::current_exe()?);
-                command.args(["copy", id, &source, &sink]);
+                // Culvert sets its allocator so.
+                command.args(["copy", id, &source, &sink]).env("GLIBC_TUNABLES", "glibc.malloc.mxfast=0");
                 Ok(command)
             }
             Engine::Flink | Engine::Streams => {
@@ -125,6 +126,10 @@ impl Job {
             && let Value::Array(rules) = &mut manifest.spec_of("MaskingRule")["rules"]
         {
             rules.extend((rules.len()..50).map(idle_rule));
+        }
+        if self.example == Example::Windows {
+            // The default of 30 s would leave the measured half without a checkpoint.
+            manifest.spec_mut()["state"]["checkpoints"] = json!({"interval": "2s"});
         }
         if self.has_tls { manifest } else { manifest.as_administrator() }
     }

@@ -21,8 +21,8 @@ fn millis() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
 }
 
-/// `rate` is in records a second.
-pub fn latency(job: Job, workload: &Workload, rate: f64) -> Result<Sample> {
+/// `tuned_load` is the most records a second that the engine has done with its best settings.
+pub fn latency(job: Job, workload: &Workload, tuned_load: f64) -> Result<Sample> {
     let (mut run, payments) = (Run::start(job, workload)?, &workload.payments);
     let (sink, mut found) = (Sink::new(&run.sink)?, Digest::default());
     let mut read = || {
@@ -32,7 +32,9 @@ pub fn latency(job: Job, workload: &Workload, rate: f64) -> Result<Sample> {
     };
     read()?;
     let start = run.started.elapsed().as_secs_f64();
-    run.finish_half(0)?;
+    let backlog_seconds = (run.finish_half(0)? - run.started).as_secs_f64() - start;
+    // With its usual settings a peer may do fewer.
+    let rate = tuned_load.min(workload.half(0).len() as f64 / backlog_seconds) / 2.0;
     workload.half(0).skip(1).try_for_each(|_| read().map(drop))?;
 
     let count = (rate * payments.events.len() as f64 / EVENTS_FOR_A_SECOND) as usize;

@@ -78,7 +78,7 @@ impl Report {
             let full =
                 figures.median(KAFKA_MASKING, engine.name(), Measure::FullLoad).context("no full load")?;
             let job = Job { is_tuned: false, ..Job::new(engine, Masking) };
-            add(figures, LATENCY, engine.name(), latency::latency(job, workload, full / 2.0))?;
+            add(figures, LATENCY, engine.name(), latency::latency(job, workload, full))?;
         }
         Ok(())
     }

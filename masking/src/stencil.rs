@@ -63,9 +63,9 @@ fn a_text_fits_only_if_the_regex_matches_all_of_it() {
     }));
     let patterns = [
         r"^(\d)\d{2}$",
-        r"(?i)a\w",
+        r"(?i)a\d",
         r"é(\d)",
-        r"(a\d){2}",
+        r"(?:a\d){2}",
         r"[^a]{2}",
         r"\d\b\d",
         r"\d+",

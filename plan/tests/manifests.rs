@@ -74,6 +74,12 @@ fn a_mistake_is_named_by_its_field() {
             "needs a tokenKey in the MaskingRule `payments-pii`",
         ),
         (PAYMENTS, r"\d{10}", r"(\pL{999}){999}", "too large to compile"),
+        (
+            PAYMENTS,
+            "SCRAM-SHA-512\n      username: payments\n      password: {name: payments-kafka, key: password}",
+            "OAUTHBEARER\n      oauth: {tokenEndpoint: 'http://127.0.0.1', clientId: a, clientSecret: {name: a, key: b}, ca: {name: a, key: c}}",
+            "oauth.ca: has no use with http://",
+        ),
         (PAYMENTS, "[payments]", "[payments]\n    csv: {}", "has no use without `format: Csv`"),
         (PAYMENTS, "$.card.number", "card.number", "spec.rules[0].fields"),
         (PAYMENTS, "$1****$2", "$1****$3", "no group 3"),

@@ -1,12 +1,10 @@
 package peers;
 
-import java.nio.charset.StandardCharsets;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.serialization.Encoder;
 import org.apache.flink.api.java.tuple.Tuple2;
 import org.apache.flink.connector.file.sink.FileSink;
 import org.apache.flink.connector.file.src.FileSource;
-import org.apache.flink.connector.file.src.reader.TextLineInputFormat;
 import org.apache.flink.core.fs.Path;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
@@ -18,10 +16,10 @@ record FileEnds(String input, java.nio.file.Path output) implements Ends {
   @Override
   public <T> DataStream<T> read(
       StreamExecutionEnvironment env, Parser<T> parser, WatermarkStrategy<T> watermarks) {
-    FileSource<String> lines =
-        FileSource.forRecordStreamFormat(new TextLineInputFormat(), new Path(input)).build();
+    FileSource<byte[]> lines =
+        FileSource.forRecordStreamFormat(new Lines(), new Path(input)).build();
     return env.fromSource(lines, WatermarkStrategy.noWatermarks(), "source")
-        .map(line -> parser.parse(null, line.getBytes(StandardCharsets.UTF_8)))
+        .map(line -> parser.parse(null, line))
         .returns(parser.getProducedType())
         .assignTimestampsAndWatermarks(watermarks);
   }

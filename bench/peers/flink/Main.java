@@ -54,7 +54,9 @@ public final class Main {
     config.setString("pipeline.generic-types", "false");
     config.setString("restart-strategy.type", "none");
     config.setString("execution.checkpointing.mode", "EXACTLY_ONCE");
-    config.setString("execution.checkpointing.interval", settings.isTuned() ? "5s" : "1s");
+    // A file needs only the checkpoint at its end, which commits the output.
+    String interval = settings.get("input") != null ? "1h" : settings.isTuned() ? "5s" : "1s";
+    config.setString("execution.checkpointing.interval", interval);
     config.setString("execution.checkpointing.incremental", "true");
     config.setString("execution.checkpointing.dir", "file://" + settings.get("folder") + "/state");
     config.setString("io.tmp.dirs", settings.get("folder"));

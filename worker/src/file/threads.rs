@@ -105,13 +105,11 @@ pub(super) fn feed(
                     .advance()
                     .inspect(|more| more.then(|| chunk.push(records.line, records.record())).unwrap_or(()));
             }
-            // What came before an unreadable part of the file is still written, and huge records go one by one.
-            let (goes_on, (done, result)) = (matches!(more, Ok(true)), channel());
-            let kept = if goes_on && chunk.bytes.len() < 8 * CHUNK_BYTES {
-                threads * CHUNKS_FOR_EACH_THREAD
-            } else {
-                0
-            };
+            // Huge records go one by one, and to one thread, which keeps the memory that they took.
+            let (goes_on, is_huge) = (matches!(more, Ok(true)), chunk.bytes.len() > 2 * CHUNK_BYTES);
+            // What came before an unreadable part of the file is still written.
+            let kept = if goes_on && !is_huge { threads * CHUNKS_FOR_EACH_THREAD } else { 0 };
+            let (worker, (done, result)) = (if is_huge { &workers[0] } else { worker }, channel());
             worker.send((chunk, done)).expect("a thread works until it is dropped");
             waiting.push_back(result);
             for result in waiting.drain(..waiting.len().saturating_sub(kept)) {
