@@ -129,7 +129,7 @@ impl Job {
         }
         if self.example == Example::Windows {
             // The default of 30 s would leave the measured half without a checkpoint.
-            manifest.spec_mut()["state"]["checkpoints"] = json!({"interval": "2s"});
+            manifest.spec_mut()["state"]["checkpoint"] = json!({"interval": "2s"});
         }
         if self.has_tls { manifest } else { manifest.as_administrator() }
     }

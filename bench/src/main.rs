@@ -71,7 +71,9 @@ fn report(events: usize, rounds: usize, folder: &Path, parts: &[Part]) -> Result
         Part::State => report.state(),
     })?;
     let (figures, targets) = (&report.figures, targets::targets(&report.figures, 10 * events));
-    println!("{events} events. The median of {rounds} runs, with their range. Every output was checked.\n");
+    println!(
+        "{events} events. The median of {rounds} runs, with their range; the large window runs once. Every output was checked.\n"
+    );
     let aims = Vec::from_iter(targets.iter().map(Target::json));
     let all = json!({"events": events, "targets": aims, "figures": figures.json()});
     println!("{}{}\n{all}", targets::table(&targets), figures.tables());

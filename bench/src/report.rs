@@ -130,9 +130,9 @@ impl Report {
                 KAFKA_WINDOWS,
                 kafka::throughput(Job::new(Culvert, Windows), workload, true),
             )?;
-            add(figures, STATE, &format!("{keys} keys"), state::fill_and_close(keys))?;
         }
-        Ok(())
+        // Once, as it takes minutes.
+        add(figures, STATE, &format!("{keys} keys"), state::fill_and_close(keys))
     }
 }
 

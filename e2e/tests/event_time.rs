@@ -130,10 +130,11 @@ fn a_week_of_backlog_behind_idle_partitions_makes_nothing_late_though_one_worker
     let (mut ledger, broker) = Ledger::new("backlog", 10_000);
     ledger.manifest.spec_mut()["source"]["eventTime"]["idleAfter"] = json!("1s");
     ledger.manifest.spec_mut()["kafka"]["properties"]["session.timeout.ms"] = json!(60_000);
+    // First, or the partitions would fall idle, and those that woke first would leave the others behind.
+    ledger.send(&broker, 0..1200);
     let start = |worker| Process::start(&ledger.manifest, "backlog", worker);
     let workers = [0, 1].map(start);
     workers.iter().for_each(|worker| worker.wait_for_log(r#"group="backlog"}: rebalanced partitions=3"#));
-    ledger.send(&broker, 0..1200);
     Reader::new(&ledger.topics[1]).wait_for(1);
     sleep(Duration::from_secs(5));
     drop(workers);

@@ -41,7 +41,18 @@ impl Batches {
         }
     }
 
-    /// Fills an empty `batch` with up to `most`, waiting for them all. The consumer's position moves
+    /// How many wait on the consumer's own queue.
+    pub fn other_events(&self) -> usize {
+        // SAFETY: a consumer with a group has that queue. Our handle on it is given up, and it lives on.
+        unsafe {
+            let queue = rd::rd_kafka_queue_get_consumer(self.client);
+            let count = rd::rd_kafka_queue_length(queue);
+            rd::rd_kafka_queue_destroy(queue);
+            count
+        }
+    }
+
+    /// Refills `batch` with up to `most`, waiting for them all. The consumer's position moves
     /// past them at once, so none may be passed over.
     pub fn take<'a>(&'a self, batch: &mut Vec<Fetched<'a>>, most: usize, wait: Duration) {
         batch.clear();

@@ -175,12 +175,14 @@ impl<'a> Link for KafkaLink<'a> {
             )
             .ok();
         }
-        // Records come through their own queue, so this has only rebalances and errors.
-        match consumer.poll(Duration::ZERO) {
-            None => {}
-            Some(Err(error)) => self.consumer_error(&error)?,
-            Some(Ok(_)) => {
-                return Err(Fault::passing(KAFKA_FAILED, "Kafka: a paused partition gave a record"));
+        // Rebalances and errors, all of them: records come through their own queue, and must not overtake these.
+        for _ in 0..=self.membership.batches.other_events() {
+            match consumer.poll(Duration::ZERO) {
+                None => {}
+                Some(Err(error)) => self.consumer_error(&error)?,
+                Some(Ok(_)) => {
+                    return Err(Fault::passing(KAFKA_FAILED, "Kafka: a paused partition gave a record"));
+                }
             }
         }
         // A frame of a shuffle log is a batch already.
