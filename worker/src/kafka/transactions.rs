@@ -120,8 +120,8 @@ impl<'a> Transactions<'a> {
             open: false,
         };
         transactions.sign_in(&job.connection);
-        // Without a connection, the library looks for its coordinator only after half a second.
-        transactions.writer.producer.client().fetch_metadata(Some(&sink.name), TIMEOUT / 5).ok();
+        // Without a connection to a broker of the cluster, the library looks for its coordinator only after half a second.
+        transactions.writer.producer.client().fetch_watermarks(&sink.name, 0, TIMEOUT / 5).ok();
         transactions.checked(
             &format!("start transactions as `{id}`"),
             transactions.writer.producer.init_transactions(TIMEOUT),
