@@ -7,12 +7,13 @@ static AVX2: AtomicBool = AtomicBool::new(false);
 /// Turns them on, if the processor has them and they are `wanted`. Results are the same either way.
 /// Returns whether they are on.
 pub fn use_vectors(wanted: bool) -> bool {
-    #[cfg(target_arch = "x86_64")]
-    AVX2.store(
-        wanted && is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt"),
-        Ordering::Relaxed,
-    );
-    wanted && has_avx2()
+    let is_on = wanted
+        && cfg_select! {
+            target_arch = "x86_64" => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt"),
+            _ => false,
+        };
+    AVX2.store(is_on, Ordering::Relaxed);
+    is_on
 }
 
 #[inline(always)]
