@@ -1,6 +1,7 @@
 //! The JSON grammar of RFC 8259, over text already known to be UTF-8.
 
 use super::RawStr;
+use super::prefix::Prefix;
 use super::special::{leading_digits, next_special};
 use crate::{MAX_DEPTH, Rejection};
 
@@ -40,24 +41,17 @@ impl Token {
 /// A member's name as it is written, with its quotes and colon.
 #[derive(Clone, Copy)]
 pub(crate) struct KnownName {
-    words: [u64; 4],
-    masks: [u64; 4],
+    prefix: Prefix,
     length: usize,
 }
 
 impl KnownName {
     /// Of the name that was just read, if it is short and has no escapes.
     pub fn of(token: Token, cursor: &Cursor) -> Option<KnownName> {
-        let (written, length) =
-            (cursor.text.as_bytes()[token.start - 1..].first_chunk()?, cursor.at + 1 - token.start);
-        let masks = KnownName::words(&std::array::from_fn(|at| if at < length { u8::MAX } else { 0 }));
+        let written = cursor.text.as_bytes()[token.start - 1..].first_chunk::<{ Prefix::BLOCK }>()?;
+        let length = cursor.at + 1 - token.start;
         let plain = !token.escaped && cursor.at == token.end + 2 && length <= written.len();
-        plain.then(|| KnownName { words: KnownName::words(written), masks, length })
-    }
-
-    #[inline(always)]
-    fn words(bytes: &[u8; 32]) -> [u64; 4] {
-        std::array::from_fn(|at| u64::from_ne_bytes(bytes.as_chunks().0[at]))
+        plain.then(|| KnownName { prefix: Prefix::new(&written[..length]), length })
     }
 }
 
@@ -139,10 +133,7 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn known_name(&mut self, known: &KnownName) -> Option<Token> {
         self.peek().ok()?;
-        let words = KnownName::words(self.text.as_bytes()[self.at..].first_chunk()?);
-        let differences =
-            (0..words.len()).fold(0, |all, at| all | (words[at] ^ known.words[at]) & known.masks[at]);
-        (differences == 0).then(|| {
+        known.prefix.starts(self.text.as_bytes()[self.at..].first_chunk()?).then(|| {
             self.at += known.length;
             Token { start: self.at - known.length + 1, end: self.at - 2, escaped: false }
         })

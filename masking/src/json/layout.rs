@@ -2,9 +2,9 @@
 //! text between their values. A record that has that text, with a valid value in each gap, is valid
 //! and has those members, so none of its names need be read or looked up.
 
+use super::prefix::Prefix;
 use super::{Cursor, Malformed};
 
-const BLOCK: usize = 32;
 /// A record with more text around its values gets no layout.
 const MOST_BYTES: usize = 16 << 10;
 const MOST_TRUST: u32 = 32;
@@ -16,27 +16,20 @@ const PAUSE: u32 = 256;
 #[derive(Clone, Default)]
 struct Literal {
     bytes: Box<[u8]>,
-    /// Its start, and which bits of a block that covers.
-    words: [u64; 4],
-    masks: [u64; 4],
+    start: Prefix,
 }
 
 impl Literal {
     fn new(bytes: &[u8]) -> Literal {
-        let block = |byte: &dyn Fn(u8) -> u8| {
-            words(&std::array::from_fn(|at| bytes.get(at).map_or(0, |it| byte(*it))))
-        };
-        Literal { bytes: bytes.into(), words: block(&|it| it), masks: block(&|_| u8::MAX) }
+        Literal { bytes: bytes.into(), start: Prefix::new(bytes) }
     }
 
     /// Steps over it, if it stands at the cursor.
     #[inline(always)]
     fn take(&self, cursor: &mut Cursor) -> bool {
         let rest = &cursor.text.as_bytes()[cursor.at..];
-        let is_there = match rest.first_chunk().map(words) {
-            Some(found) if self.bytes.len() <= BLOCK => {
-                (0..found.len()).fold(0, |all, at| all | (found[at] ^ self.words[at]) & self.masks[at]) == 0
-            }
+        let is_there = match rest.first_chunk() {
+            Some(block) if self.bytes.len() <= Prefix::BLOCK => self.start.starts(block),
             _ => rest.starts_with(&self.bytes),
         };
         if is_there {
@@ -44,11 +37,6 @@ impl Literal {
         }
         is_there
     }
-}
-
-#[inline(always)]
-fn words(block: &[u8; BLOCK]) -> [u64; 4] {
-    std::array::from_fn(|at| u64::from_ne_bytes(block.as_chunks().0[at]))
 }
 
 /// Each value has a `T`, which says what its place means.

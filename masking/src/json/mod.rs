@@ -4,6 +4,7 @@ mod cursor;
 mod escape;
 mod layout;
 mod picker;
+mod prefix;
 mod special;
 
 pub(crate) use cursor::{Cursor, KnownName, Malformed, Token};
