@@ -2,6 +2,7 @@
 //!
 //! These types give shape only. `culvert-plan` decides whether a value makes sense.
 
+mod editor;
 mod job;
 mod kafka;
 mod lifecycle;
@@ -15,6 +16,7 @@ mod steps;
 mod validations;
 mod vault;
 
+pub use editor::editor_schema;
 pub use job::*;
 pub use kafka::*;
 pub use lifecycle::*;

@@ -2,6 +2,7 @@
 //! status before it acts on it, and so can die at any point.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -135,6 +136,11 @@ pub struct CanaryStatus {
     pub masking_rules: Vec<RuleGeneration>,
     pub phase: CanaryPhase,
     pub since: Time,
+    /// It lasts until it has reached both of these.
+    #[serde(default)]
+    pub duration_seconds: i64,
+    #[serde(default)]
+    pub min_records: i64,
     pub records: i64,
     pub exposed: i64,
     pub rejected: i64,
@@ -172,6 +178,17 @@ pub struct KeysStatus {
     pub savepoints: Vec<u32>,
     /// The last value of the annotation `culvert.dev/rotate-key` that was acted on.
     pub request: Option<String>,
+}
+
+impl KeysStatus {
+    /// `created` is in seconds since 1970.
+    pub fn of(active: u32, created: i64) -> KeysStatus {
+        KeysStatus {
+            active,
+            created: Timestamp::from_second(created).ok().map(Time),
+            ..KeysStatus::default()
+        }
+    }
 }
 
 /// The last entry of an audit log. With it, a log that was cut short is noticed.

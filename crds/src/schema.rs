@@ -68,7 +68,7 @@ pub fn definitions() -> [(&'static str, Value); 3] {
     [("streamjobs.yaml", job), ("maskingrules.yaml", rule), ("savepoints.yaml", savepoint)]
 }
 
-fn each_schema(schema: &mut Value, visit: &impl Fn(&mut Value)) {
+pub(crate) fn each_schema(schema: &mut Value, visit: &impl Fn(&mut Value)) {
     visit(schema);
     for (keyword, inner) in schema.as_object_mut().into_iter().flatten() {
         match (keyword.as_str(), inner) {

@@ -1,7 +1,9 @@
 //! Drives the real services that `services.sh` and `cluster.sh` start. Any failure is a panic.
 
+mod browser;
 mod bucket;
 mod cluster;
+mod http;
 mod kafka;
 mod ledger;
 mod load;
@@ -9,6 +11,7 @@ mod manifest;
 mod operator;
 mod pki;
 mod process;
+mod prometheus;
 mod proxy;
 mod reader;
 mod vault;
@@ -18,8 +21,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
 pub use bucket::{bucket_files, replace_in_bucket};
 pub use cluster::{Namespace, kubectl, on_node};
+pub use http::{Server, get};
 pub use kafka::{Broker, Outage, PARTITIONS, send_all};
 pub use ledger::{Feeder, Ledger};
 pub use load::Load;
@@ -27,6 +32,7 @@ pub use manifest::{Manifest, job, open_job, savepoint};
 pub use operator::Operator;
 pub use pki::Pki;
 pub use process::Process;
+pub use prometheus::Prometheus;
 pub use proxy::{Fate, Proxy};
 pub use reader::{Reader, Record};
 pub use vault::Vault;
@@ -64,7 +70,7 @@ pub fn holds(condition: bool, otherwise: impl std::fmt::Debug) -> Result<(), Str
     if condition { Ok(()) } else { Err(format!("{otherwise:?}")) }
 }
 
-fn try_output(command: &mut Command) -> Result<Vec<u8>, String> {
+pub fn try_output(command: &mut Command) -> Result<Vec<u8>, String> {
     let output = command.output().map_err(|error| format!("{command:?}: {error}"))?;
     let failure = || format!("{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     if output.status.success() { Ok(output.stdout) } else { Err(failure()) }

@@ -18,9 +18,11 @@ pub struct Manifest(pub Vec<Value>);
 impl Manifest {
     /// From a file of the checkout.
     pub fn read(path: &str) -> Manifest {
-        Manifest(
-            serde_saphyr::from_multiple(&std::fs::read_to_string(checkout().join(path)).unwrap()).unwrap(),
-        )
+        Manifest::parse(&std::fs::read(checkout().join(path)).unwrap())
+    }
+
+    pub fn parse(yaml: &[u8]) -> Manifest {
+        Manifest(serde_saphyr::from_multiple(str::from_utf8(yaml).unwrap()).unwrap())
     }
 
     /// Only addresses and credentials differ from the file in `examples/`.

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::cluster::{OPERATOR_NAMESPACE, kill};
-use crate::{checkout, env, holds, kubectl, output, wait_for};
+use crate::{Manifest, Server, checkout, env, holds, kubectl, output, try_output, wait_for};
 
 pub struct Operator;
 
@@ -25,6 +25,30 @@ impl Operator {
         helm.args(["upgrade", "--install", "--wait", "-n", OPERATOR_NAMESPACE, "culvert"]);
         helm.arg(checkout().join("charts/culvert")).args(["--set-json", &values.to_string()]);
         output(helm.args(settings.iter().map(|setting| format!("--set={setting}"))));
+    }
+
+    /// What a chart renders, with these `--set` values.
+    pub fn template(settings: &[&str]) -> Result<Manifest, String> {
+        let mut helm = Command::new("helm");
+        helm.args(["template", "-n", OPERATOR_NAMESPACE, "culvert"]).arg(checkout().join("charts/culvert"));
+        try_output(helm.args(settings.iter().map(|setting| format!("--set={setting}"))))
+            .map(|yaml| Manifest::parse(&yaml))
+    }
+
+    /// `kubectl port-forward` to the web page.
+    pub fn forward(target: &str) -> Server {
+        Server::start(|port, _| {
+            let mut command = Command::new("kubectl");
+            command.args([
+                "-n",
+                OPERATOR_NAMESPACE,
+                "port-forward",
+                "--address=127.0.0.1",
+                target,
+                &format!("{port}:8081"),
+            ]);
+            command
+        })
     }
 
     pub fn kubectl(arguments: &[&str]) -> Result<String, String> {

@@ -1,14 +1,17 @@
 //! The operator's access to Kubernetes and to workers.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Context;
+use culvert_plan::protocol::STATUS_PORT;
 use culvert_plan::rules::Source;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
 use k8s_openapi::{ByteString, NamespaceResourceScope};
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
+use kube::runtime::controller::Action;
 use kube::runtime::events::{Event, EventType, Recorder};
 use kube::{Api, Client, Resource};
 use serde::Serialize;
@@ -19,6 +22,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use crate::acceptance::Verdicts;
 use crate::conditions;
 use crate::control::Retries;
+use crate::metrics::OperatorMetrics;
 use crate::settings::Settings;
 
 pub const MANAGER: &str = "culvert-operator";
@@ -29,10 +33,11 @@ const LONGEST_NOTE: usize = 1024;
 
 pub struct Cluster {
     pub client: Client,
-    pub http: reqwest::Client,
+    http: reqwest::Client,
+    pub metrics: OperatorMetrics,
     pub settings: Settings,
     pub verdicts: Verdicts,
-    pub retries: Retries,
+    retries: Retries,
     /// Passes that call the API at once. One that waits for a worker holds no turn.
     turns: Semaphore,
     recorder: Recorder,
@@ -48,8 +53,18 @@ pub fn status_of<S: DeserializeOwned + Default>(object: &DynamicObject) -> S {
 }
 
 impl Cluster {
-    pub async fn connect(settings: Settings) -> anyhow::Result<Cluster> {
+    pub async fn connect(mut settings: Settings, own_pod: &str) -> anyhow::Result<Cluster> {
         let client = Client::try_default().await.context("could not connect to Kubernetes")?;
+        if settings.workers.image.is_empty() {
+            let pod = Api::<Pod>::default_namespaced(client.clone())
+                .get(own_pod)
+                .await
+                .context("could not read its own pod")?;
+            let container =
+                pod.spec.into_iter().flat_map(|it| it.containers).find(|it| it.name == "operator");
+            settings.workers.image =
+                container.and_then(|it| it.image).context("its pod has no container `operator`")?;
+        }
         // A job chooses its workers' image, so their answers must not lead anywhere else.
         let http = reqwest::Client::builder()
             .no_proxy()
@@ -60,6 +75,7 @@ impl Cluster {
             http: http.build()?,
             client,
             settings,
+            metrics: OperatorMetrics::default(),
             verdicts: Verdicts::default(),
             retries: Retries::default(),
             turns: Semaphore::new(TURNS),
@@ -83,6 +99,25 @@ impl Cluster {
             Some(namespace) => self.api(kind, namespace),
             None => Api::all_with(self.client.clone(), kind),
         }
+    }
+
+    /// Runs one pass of the controller of `kind`.
+    pub async fn pass<K: Resource>(
+        &self,
+        kind: &str,
+        object: &K,
+        pass: impl Future<Output = kube::Result<Action>>,
+    ) -> kube::Result<Action> {
+        let _timer = self.metrics.passes.with_label_values(&[kind]).start_timer();
+        self.retries.around(object, pass, &self.metrics.failures.with_label_values(&[kind])).await
+    }
+
+    /// A job chooses its workers' image, so their answers are bounded.
+    pub async fn ask<T: DeserializeOwned>(&self, pod: &Pod, path: &str, most_bytes: u64) -> Option<T> {
+        let address = SocketAddr::new(pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok()?, STATUS_PORT);
+        let reply = self.http.get(format!("http://{address}{path}")).send().await.ok()?;
+        reply.content_length().filter(|length| *length <= most_bytes)?;
+        reply.json().await.ok()
     }
 
     pub async fn turn(&self) -> SemaphorePermit<'_> {

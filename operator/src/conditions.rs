@@ -1,5 +1,6 @@
 //! The three conditions that GitOps tools read, and two that only warn.
 
+pub use culvert_monitor::Health;
 use culvert_plan::protocol::Trouble;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
@@ -9,14 +10,6 @@ const STALLED: &str = "Stalled";
 pub const RULES_MATCH: &str = "RulesMatch";
 pub const PROTECTED: &str = "Protected";
 const LONGEST_MESSAGE: usize = 4096;
-
-/// Each is the one condition that is true.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Health {
-    Ready,
-    Reconciling,
-    Stalled,
-}
 
 pub fn conditions(
     health: Health,

@@ -45,8 +45,9 @@ pub struct Retries(Mutex<HashMap<String, u32>>);
 impl Retries {
     pub async fn around<K: Resource>(
         &self,
-        object: &Arc<K>,
+        object: &K,
         pass: impl Future<Output = kube::Result<Action>>,
+        failed: &prometheus::Counter,
     ) -> kube::Result<Action> {
         let outcome = AssertUnwindSafe(pass).catch_unwind().await;
         let (mut failures, uid) =
@@ -59,6 +60,7 @@ impl Retries {
             Ok(Err(error)) => error.to_string(),
             Err(_) => "an internal error; please report it".to_owned(),
         };
+        failed.inc();
         let count = failures.entry(uid).or_default();
         let wait = LONGEST_RETRY.min(FIRST_RETRY * (1 << (*count).min(10)));
         *count += 1;

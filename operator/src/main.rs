@@ -6,17 +6,15 @@ mod conditions;
 mod control;
 mod job;
 mod leader;
+mod metrics;
 mod objects;
 mod rule;
 mod savepoint;
 mod settings;
+mod web;
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
-use anyhow::Context;
-use axum::Router;
-use axum::routing::get;
 use clap::Parser;
 use culvert_crds::Savepoint;
 use tracing::Level;
@@ -25,8 +23,6 @@ use tracing_subscriber::prelude::*;
 
 use crate::cluster::Cluster;
 use crate::settings::Settings;
-
-const HEALTH_PORT: u16 = 8080;
 
 /// Runs Culvert's controllers.
 #[derive(Parser)]
@@ -38,7 +34,7 @@ struct Cli {
     /// The Lease, in the operator's own namespace, that its replicas elect a leader with
     #[arg(long, env = "CULVERT_LEASE", default_value = "culvert-operator")]
     lease: String,
-    /// What tells this replica from the others
+    /// The name of this replica's pod
     #[arg(long, env = "HOSTNAME")]
     identity: String,
     /// How much to log: error, warn, info or debug
@@ -59,15 +55,11 @@ async fn main() -> anyhow::Result<()> {
         .with_span_list(false);
     tracing_subscriber::registry().with(json).with(filter).init();
 
-    let cluster = Arc::new(Cluster::connect(settings).await?);
-    let addresses = [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()]
-        .map(|ip| SocketAddr::new(ip, HEALTH_PORT));
-    let listener = tokio::net::TcpListener::bind(addresses.as_slice())
-        .await
-        .context("could not open the health port")?;
-    tokio::spawn(axum::serve(listener, Router::new().route("/healthz", get(async || "ok"))).into_future());
+    let cluster = Arc::new(Cluster::connect(settings, &identity).await?);
+    web::start(cluster.clone()).await?;
     tracing::info!("started");
     let controllers = async {
+        cluster.metrics.lead();
         let (savepoints, savepoint_changes) = control::cached(cluster.watched::<Savepoint>(), ());
         let (jobs, job_controller) = job::start(cluster.clone(), savepoints, savepoint_changes);
         tokio::join!(

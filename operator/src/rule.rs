@@ -26,7 +26,7 @@ pub async fn run(cluster: Arc<Cluster>, jobs: Store<DynamicObject>) {
     let (rules, changes) = cached(cluster.watched_untyped(&kind), kind.clone());
     let pass = |rule: Arc<DynamicObject>, cluster: Arc<Cluster>| {
         let jobs = jobs.clone();
-        async move { cluster.retries.around(&rule, reconcile(&rule, &cluster, &jobs)).await }
+        async move { cluster.pass("MaskingRule", &*rule, reconcile(&rule, &cluster, &jobs)).await }
     };
     Controller::for_stream_with(changes, rules, kind)
         .run(pass, never_fails, cluster)

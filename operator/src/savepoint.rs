@@ -27,7 +27,7 @@ pub async fn run(cluster: Arc<Cluster>, jobs: Store<DynamicObject>) {
     let (savepoints, changes) = cached(cluster.watched::<Savepoint>(), ());
     let pass = |savepoint: Arc<Savepoint>, cluster: Arc<Cluster>| {
         let jobs = jobs.clone();
-        async move { cluster.retries.around(&savepoint, reconcile(&savepoint, &cluster, &jobs)).await }
+        async move { cluster.pass("Savepoint", &*savepoint, reconcile(&savepoint, &cluster, &jobs)).await }
     };
     Controller::for_stream(changes, savepoints).run(pass, never_fails, cluster).for_each(log_failure).await;
 }

@@ -11,12 +11,17 @@ pub struct Settings {
     pub workers: WorkerDefaults,
     /// The only one to look at. Without it, all are.
     pub watch_namespace: Option<String>,
+    /// Whether more than a forwarded port reaches the web page.
+    #[serde(default)]
+    pub exposes_page: bool,
 }
 
 /// What a job gets where its spec is silent. A job that runs gets a change at its next upgrade.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkerDefaults {
+    /// Empty is the operator's own, so that whatever replaces that image replaces this one too.
+    #[serde(default)]
     pub image: String,
     pub resources: Option<ResourceRequirements>,
     pub service_account_name: Option<String>,

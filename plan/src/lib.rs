@@ -4,11 +4,13 @@
 
 pub mod acls;
 mod check;
+pub mod details;
 mod digest;
 pub mod duration;
 pub mod expr;
 pub mod manifest;
 pub mod memory;
+mod outline;
 mod plan;
 mod problem;
 pub mod protocol;
@@ -17,12 +19,14 @@ mod secrets;
 mod shape;
 mod state;
 mod steps;
+pub mod sums;
 pub mod time;
 pub mod upgrade;
 mod window;
 
 pub use check::{check_job, format, master_key};
 pub use digest::{digest, drop_nulls};
+pub use outline::StageOutline;
 pub use plan::*;
 pub use problem::{Problem, read_spec, read_strictly};
 pub use secrets::{SecretError, SecretValues};

@@ -161,6 +161,11 @@ impl Plan {
         self.state.iter().map(|it| &it.master_key).chain(self.audit.iter().map(|it| &it.master_key))
     }
 
+    /// Of the data keys of its state, or else of its audit log.
+    pub fn rotate_every(&self) -> Option<Duration> {
+        self.state.as_ref().map(|it| it.rotate_every).or(self.audit.as_ref().map(|it| it.rotate_every))
+    }
+
     pub fn audit_place(&self) -> Option<String> {
         self.audit.as_ref().map(|audit| audit.storage.identity())
     }

@@ -25,7 +25,11 @@ pub const TOKEN_FILE: &str = "token";
 pub const CONFIG_VERSION: u32 = 1;
 pub const STATUS_PORT: u16 = 8080;
 pub const STATUS_PATH: &str = "/status";
+/// Gives [`crate::details::WorkerDetails`].
+pub const DETAILS_PATH: &str = "/details";
 pub const READY_PATH: &str = "/readyz";
+pub const LIVE_PATH: &str = "/livez";
+pub const METRICS_PATH: &str = "/metrics";
 
 /// Each revision has its own. Workers keep their image when the operator is upgraded, and refuse a
 /// field that they do not know, so a new field must be left out while it is not in use.

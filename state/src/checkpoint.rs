@@ -32,8 +32,11 @@ struct Manifest {
 /// What one open database has sent to storage, in failed tries too.
 #[derive(Default)]
 pub(crate) struct Sent {
-    tables: Files,
+    /// The parts and the size of each.
+    tables: BTreeMap<String, (Vec<String>, u64)>,
     last_manifest: Option<Position>,
+    /// Of the files that it names.
+    pub bytes: u64,
 }
 
 pub(crate) struct Checkpoints<'a> {
@@ -86,43 +89,49 @@ impl Checkpoints<'_> {
         }
         let (names, mut files) = (snapshot.names()?, Files::new());
         sent.tables.retain(|name, _| names.contains(name));
-        let mut oldest_key = log_key;
+        let (mut oldest_key, mut all_bytes) = (log_key, 0);
         for name in names {
             let start = block_in_place(|| snapshot.read(&name, 0, FILE_HEADER_BYTES as u64))?;
             oldest_key =
                 self.lineage.keys.key_of(&start).map_or(oldest_key, |(version, _)| version.min(oldest_key));
-            let parts = match sent.tables.get(&name) {
-                Some(parts) => parts.clone(),
+            let (parts, bytes) = match sent.tables.get(&name) {
+                Some(table) => table.clone(),
                 None => self.upload_file(snapshot, &name).await?,
             };
             if name.ends_with(".sst") && !sent.tables.contains_key(&name) {
                 // A file that the disk has spoilt would spoil every checkpoint from here on.
                 block_in_place(|| snapshot.verify(&name))?;
-                sent.tables.insert(name.clone(), parts.clone());
+                sent.tables.insert(name.clone(), (parts.clone(), bytes));
             }
             files.insert(name, parts);
+            all_bytes += bytes;
         }
         let path = self.manifest_path(position);
         self.lineage.store(self.store, &path, &Manifest { position, files, oldest_key }).await?;
-        sent.last_manifest = Some(position);
+        (sent.last_manifest, sent.bytes) = (Some(position), all_bytes);
         Ok(())
     }
 
-    async fn upload_file(&self, snapshot: &dyn Snapshot, file: &str) -> Result<Vec<String>, StateError> {
-        let (mut parts, mut is_whole) = (Vec::new(), false);
+    async fn upload_file(
+        &self,
+        snapshot: &dyn Snapshot,
+        file: &str,
+    ) -> Result<(Vec<String>, u64), StateError> {
+        let (mut parts, mut bytes, mut is_whole) = (Vec::new(), 0, false);
         while !is_whole {
             let _leave = self.store.transfer().await;
             let name = format!("files/{}", hex::encode(random::<16>()));
             let path = self.path(&name);
             let sealed = block_in_place(|| {
-                let part = snapshot.read(file, parts.len() as u64 * PART_BYTES, PART_BYTES)?;
+                let part = snapshot.read(file, bytes, PART_BYTES)?;
+                bytes += part.len() as u64;
                 is_whole = (part.len() as u64) < PART_BYTES;
                 Ok::<_, StateError>(self.lineage.keys.seal(Purpose::Storage, &path, &part))
             })?;
             self.store.files.put(&path, sealed, false).await?;
             parts.push(name);
         }
-        Ok(parts)
+        Ok((parts, bytes))
     }
 
     pub async fn download(&self, position: Position, to: &mut dyn Incoming) -> Result<(), StateError> {

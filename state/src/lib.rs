@@ -25,7 +25,7 @@ pub use parts::{Index, Part};
 pub use rocks::Rocks;
 pub use savepoint::{Completed, Cut, Savepoint, SealedSavepoint};
 pub use seed::Seeder;
-pub use shards::{ShardState, Shards};
+pub use shards::{ShardState, Shards, Stored};
 pub use store::{Backend, Reply, Store};
 
 use serde::{Deserialize, Serialize};

@@ -39,6 +39,14 @@ pub struct ShardState {
     slot: OwnedMutexGuard<Slot>,
 }
 
+/// A checkpoint that is in storage.
+#[derive(Clone, Copy, Debug)]
+pub struct Stored {
+    pub bytes: u64,
+    /// No retained checkpoint needs the log before this offset.
+    pub trim_before: Option<i64>,
+}
+
 impl ShardState {
     /// Has the next recovery discard the local files, after they failed in use.
     pub fn distrust(&self) {
@@ -175,14 +183,14 @@ impl Shards {
         cut.write_shard((&self.store, &self.lineage), (&self.step, shard), snapshot).await
     }
 
-    /// Copies the shard to storage while it stays in use. The caller has committed its position. Returns
-    /// the offset, if there is one, before which no retained checkpoint needs the log.
-    pub async fn checkpoint(&self, state: Arc<ShardState>) -> Result<Option<i64>, StateError> {
+    /// Copies the shard to storage while it stays in use. The caller has committed its position.
+    pub async fn checkpoint(&self, state: Arc<ShardState>) -> Result<Stored, StateError> {
         let (position, snapshot) = block_in_place(|| state.db.snapshot())?;
         let (checkpoints, sent) = (self.checkpoints(state.shard), state.sent.clone());
         let (log_key, oldest_key) = (state.log_key.load(Ordering::Relaxed), state.oldest_key.clone());
         drop(state);
         checkpoints.upload(&*snapshot, (position, log_key), &mut *sent.lock().await).await?;
+        let bytes = sent.lock().await.bytes;
         tracing::debug!(
             step = self.step,
             shard = checkpoints.shard,
@@ -190,9 +198,8 @@ impl Shards {
             "stored a checkpoint"
         );
         let retained = checkpoints.prune(self.retain).await?;
-        Ok(retained
-            .inspect(|(_, key)| oldest_key.store(*key, Ordering::Relaxed))
-            .map(|(oldest, _)| oldest.offset))
+        retained.inspect(|(_, key)| oldest_key.store(*key, Ordering::Relaxed));
+        Ok(Stored { bytes, trim_before: retained.map(|(oldest, _)| oldest.offset) })
     }
 
     /// Writes the files that are under an earlier key again, one at a time, so that it can be cancelled.

@@ -65,7 +65,7 @@ impl Job {
         let (state, mut trims) = (Arc::new(shards.recover(0, 0, at(0)).await.unwrap()), Vec::new());
         for offset in 1..=last {
             add_entry(&state, offset);
-            trims.push(shards.checkpoint(state.clone()).await.unwrap());
+            trims.push(shards.checkpoint(state.clone()).await.unwrap().trim_before);
         }
         trims
     }

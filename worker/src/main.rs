@@ -12,8 +12,10 @@ mod lineage;
 mod local_dir;
 mod login;
 mod memory;
+mod metrics;
 mod pod;
 mod savepoint;
+mod server;
 mod shuffle;
 #[cfg(test)]
 mod simulation;

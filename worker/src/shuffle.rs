@@ -22,6 +22,12 @@ pub struct Frame {
     pub progress: Option<Progress>,
 }
 
+impl Frame {
+    pub fn entries(&self) -> u64 {
+        (self.partials.len() + self.records.len()) as u64
+    }
+}
+
 /// Ends each of a group's values. JSON text never holds it.
 pub const END_OF_VALUE: char = '\0';
 

@@ -4,21 +4,24 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use axum::extract::State;
-use axum::http::StatusCode;
-use axum::routing::get;
-use axum::{Json, Router};
 use culvert_crds::{AuditHead, WatermarkStatus};
-use culvert_plan::protocol::{
-    Holding, KeyReport, READY_PATH, STATUS_PATH, SourceReport, Trouble, WorkerStatus,
-};
+use culvert_plan::Plan;
+use culvert_plan::details::{Progress, StageDetails, WorkerDetails};
+use culvert_plan::protocol::{Holding, KeyReport, SourceReport, Trouble, WorkerStatus};
+use culvert_plan::rules::Rules;
+use tokio::sync::watch;
 
 use crate::audit::Journal;
 use crate::fault::Fault;
+use crate::metrics::WorkerMetrics;
 use crate::stage::Tally;
+use crate::steps::Program;
 
 /// A watermark that has stood still for this long is worth a line in the log.
 const STANDSTILL: Duration = Duration::from_secs(10);
+
+/// Every wait of a stage has a far shorter limit, so one that is silent for this long hangs.
+const SILENCE: Duration = Duration::from_secs(300);
 
 /// The news from one part of the worker, such as a stage.
 #[derive(Default)]
@@ -30,7 +33,7 @@ pub struct Report {
     /// Only a stage has one.
     pub holding: Option<Holding>,
     pub restored: u32,
-    pub busy_percent: u32,
+    pub stage: Option<StageDetails>,
     pub oldest_keys: Vec<u32>,
 }
 
@@ -40,7 +43,9 @@ pub struct Notes {
     pub config: String,
     pub is_released: bool,
     pub on_trial: Option<String>,
+    pub running: Option<(Plan, watch::Receiver<Program>)>,
     pub source: Option<SourceReport>,
+    pub partitions: Vec<Progress>,
     pub deleted: Vec<String>,
     pub keys: Option<KeyReport>,
     /// By what the keys are of.
@@ -57,6 +62,8 @@ impl Report {
 #[derive(Default)]
 struct Parts {
     reports: BTreeMap<String, Report>,
+    /// When each stage last reported.
+    heard: BTreeMap<String, Instant>,
     tally: Tally,
     notes: Notes,
     warnings: BTreeMap<&'static str, Trouble>,
@@ -69,6 +76,7 @@ pub struct Board {
     parts: Arc<Mutex<Parts>>,
     /// It is here so that it outlasts a failed run.
     pub journal: Journal,
+    pub metrics: Arc<WorkerMetrics>,
 }
 
 impl Board {
@@ -79,6 +87,7 @@ impl Board {
     /// Replaces the last report of `part`, and logs the troubles that are new in it.
     pub fn report(&self, part: &str, report: Report) {
         let mut parts = self.parts();
+        parts.heard.extend(report.stage.as_ref().map(|_| (part.to_owned(), Instant::now())));
         let before = parts.reports.entry(part.to_owned()).or_default();
         for trouble in report.troubles.iter().filter(|trouble| !before.troubles.contains(trouble)) {
             tracing::warn!(part, reason = trouble.reason, "{}", trouble.message);
@@ -99,7 +108,9 @@ impl Board {
     }
 
     pub fn withdraw(&self, part: &str) {
-        self.parts().reports.remove(part);
+        let mut parts = self.parts();
+        parts.reports.remove(part);
+        parts.heard.remove(part);
     }
 
     pub fn count(&self, committed: Tally) {
@@ -136,7 +147,11 @@ impl Board {
             source: parts.notes.source,
             deleted: parts.notes.deleted.clone(),
             restored: reports().map(|report| report.restored).sum(),
-            busy_percent: reports().map(|report| report.busy_percent).max().unwrap_or(0),
+            busy_percent: reports()
+                .flat_map(|it| &it.stage)
+                .map(|it| it.load.busy_percent)
+                .max()
+                .unwrap_or(0),
             trial: parts.tally.trial.clone(),
             holding: Holding {
                 paused_by: holdings().map(|it| it.paused_by).max().unwrap_or(0),
@@ -155,15 +170,40 @@ impl Board {
         }
     }
 
-    /// No route changes anything.
-    pub fn router(self) -> Router {
-        let ready = async |State(board): State<Board>| match board.status().ready {
-            true => StatusCode::OK,
-            false => StatusCode::SERVICE_UNAVAILABLE,
-        };
-        Router::new()
-            .route(STATUS_PATH, get(async |State(board): State<Board>| Json(board.status())))
-            .route(READY_PATH, get(ready))
-            .with_state(self)
+    pub fn details(&self) -> WorkerDetails {
+        let parts = self.parts();
+        WorkerDetails {
+            stages: parts.reports.values().filter_map(|report| report.stage.clone()).collect(),
+            partitions: parts.notes.partitions.clone(),
+        }
+    }
+
+    pub fn running(&self) -> Option<(Plan, Arc<Rules>)> {
+        self.parts()
+            .notes
+            .running
+            .as_ref()
+            .map(|(plan, program)| (plan.clone(), program.borrow().rules.clone()))
+    }
+
+    /// Trouble is no reason to be restarted, as that would not mend it. Only a stage that hangs is.
+    pub fn is_live(&self, now: Instant) -> bool {
+        self.parts().heard.values().all(|heard| now - *heard < SILENCE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_worker_in_trouble_is_live_until_a_stage_falls_silent() {
+        let (board, later) = (Board::default(), Instant::now() + 2 * SILENCE);
+        board.report("worker", Report::stopped_by(Trouble::new("KafkaFailed", "away")));
+        assert!(board.is_live(later) && !board.status().ready);
+        board.report("stage", Report { stage: Some(StageDetails::default()), ..Report::default() });
+        assert!(board.is_live(Instant::now()) && !board.is_live(later));
+        board.withdraw("stage");
+        assert!(board.is_live(later));
     }
 }

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use culvert_crds::{AuditHead, RecordCounts, RuleStatus, StreamJobStatus};
-use culvert_plan::protocol::{Counts, RuleCounts, Trouble};
+use culvert_plan::protocol::Trouble;
+use culvert_plan::sums;
 
 use super::decide::Pass;
-use super::observe::Observed;
 use crate::conditions::{self, RULES_MATCH};
 
 /// Counts that keep rising would have status written for ever. So the pause between two writes grows
@@ -43,32 +43,10 @@ impl Pass<'_> {
 
     fn fresh_counts(&self) -> Option<StreamJobStatus> {
         let (Pass { job, seen, .. }, running) = (self, &self.running()?.config.rules.specs);
-        let rules =
-            running.iter().flat_map(|(name, spec)| spec.rules.iter().map(|rule| RuleCounts::of(name, rule)));
-        let earlier = |rule: &RuleCounts| {
-            job.status
-                .rules
-                .iter()
-                .find(|it| (&it.masking_rule, &it.revision) == (&rule.masking_rule, &rule.revision))
-        };
-        let sum = |rule: RuleCounts| {
-            let reported = seen
-                .pods
-                .iter()
-                .flat_map(|pod| &pod.status)
-                .flat_map(|it| &it.rules)
-                .filter(|it| it.is_same_rule(&rule));
-            let add = |(records, matches): (i64, i64), it: &RuleCounts| {
-                (records.saturating_add_unsigned(it.records), matches.saturating_add_unsigned(it.matches))
-            };
-            let (records, matches) = reported.fold((0, 0), add);
-            let never_matched = matches == 0 && earlier(&rule).is_none_or(|it| it.never_matched);
-            let RuleCounts { masking_rule, name, revision, .. } = rule;
-            RuleStatus { masking_rule, name, revision, records, matches, never_matched }
-        };
+        let workers = Vec::from_iter(seen.pods.iter().flat_map(|pod| &pod.status));
         Some(StreamJobStatus {
-            rules: rules.map(sum).collect(),
-            records: records(seen),
+            rules: sums::rules(running, &workers, &job.status.rules),
+            records: Some(sums::records(&workers)).filter(|counts| *counts != RecordCounts::default()),
             audit: self
                 .reports()
                 .filter_map(|worker| worker.audit.clone())
@@ -93,22 +71,6 @@ fn gist(status: &StreamJobStatus) -> impl PartialEq + use<> {
         rules,
         status.records.as_ref().map(|it| [it.read, it.written, it.invalid, it.late].map(|count| count > 0)),
     )
-}
-
-fn records(seen: &Observed) -> Option<RecordCounts> {
-    let sum = |of: fn(&Counts) -> u64| {
-        seen.pods
-            .iter()
-            .flat_map(|pod| &pod.status)
-            .fold(0, |sum: i64, it| sum.saturating_add_unsigned(of(&it.counts)))
-    };
-    let counts = RecordCounts {
-        read: sum(|it| it.read),
-        written: sum(|it| it.written),
-        invalid: sum(|it| it.invalid),
-        late: sum(|it| it.late),
-    };
-    Some(counts).filter(|counts| *counts != RecordCounts::default())
 }
 
 fn verdict(rules: &[RuleStatus]) -> (Option<bool>, Trouble) {

@@ -34,14 +34,13 @@ impl Pass<'_> {
             self.reports().filter_map(|worker| worker.keys.clone()).filter(|it| it.newest <= MOST_VERSIONS),
         );
         let Some(plan) = self.running().map(|running| &running.plan) else { return };
-        let rotate_every =
-            plan.state.as_ref().map(|it| it.rotate_every).or(plan.audit.as_ref().map(|it| it.rotate_every));
         let first = || {
             reports
                 .first()
                 .map(|_| KeysStatus { request: self.job.rotation.clone(), ..KeysStatus::default() })
         };
-        let Some((mut keys, rotate_every)) = self.status.keys.take().or_else(first).zip(rotate_every) else {
+        let Some((mut keys, rotate_every)) = self.status.keys.take().or_else(first).zip(plan.rotate_every())
+        else {
             return;
         };
         let is_calm =

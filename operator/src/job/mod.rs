@@ -7,7 +7,7 @@ mod decide;
 mod health;
 mod hold;
 mod keys;
-mod observe;
+pub mod observe;
 mod render;
 mod rollout;
 mod savepoints;
@@ -96,7 +96,7 @@ pub fn start(
     let stores = (jobs.clone(), savepoints);
     let pass = move |job: Arc<DynamicObject>, cluster: Arc<Cluster>| {
         let stores = stores.clone();
-        async move { cluster.retries.around(&job, reconcile(&job, &cluster, &stores)).await }
+        async move { cluster.pass("StreamJob", &*job, reconcile(&job, &cluster, &stores)).await }
     };
     let controller = Controller::for_stream_with(
         changes.predicate_filter(spec_of, Default::default()),

@@ -1,11 +1,10 @@
 //! Gathers all that a decision about a job depends on. It changes nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use culvert_crds::{MaskingRule, Savepoint};
-use culvert_plan::protocol::{CONFIG_FILE, STATUS_PATH, STATUS_PORT, Trouble, WorkerConfig, WorkerStatus};
+use culvert_plan::protocol::{CONFIG_FILE, STATUS_PATH, Trouble, WorkerConfig, WorkerStatus};
 use culvert_plan::rules::Source;
 use culvert_plan::{JobName, Plan, SecretValues, check_job};
 use futures::future::join_all;
@@ -21,9 +20,8 @@ use super::Job;
 use super::admit::ids_clash;
 use crate::acceptance::{self, Accepted};
 use crate::cluster::{Cluster, untyped};
-use crate::objects::{APPLIED_ANNOTATION, JOB_LABEL, Kind, REVISION_LABEL, WORKLOAD_FILE, Workload};
+use crate::objects::{APPLIED_ANNOTATION, JOB_LABEL, Kind, Owner, REVISION_LABEL, WORKLOAD_FILE, Workload};
 
-/// A job chooses its workers' image, so their answers are bounded.
 const LARGEST_STATUS_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Default)]
@@ -89,7 +87,7 @@ impl SeenPod {
 }
 
 /// It gives its turn up while it waits for workers.
-pub async fn observe<'a>(
+pub(super) async fn observe<'a>(
     cluster: &'a Cluster,
     job: &Job,
     savepoints: &Store<Savepoint>,
@@ -172,18 +170,12 @@ impl Observed {
                 None => {}
             }
         }
-        let selector =
-            ListParams::default().labels(&format!("{JOB_LABEL}={},{REVISION_LABEL}", owner.job.name));
-        for object in cluster.api(&Kind::ConfigMap.resource(), namespace).list(&selector).await? {
+        for object in cluster.api(&Kind::ConfigMap.resource(), namespace).list(&of_revisions(owner)).await? {
             if object.owner_references().iter().any(|parent| parent.uid == owner.uid) {
                 self.note(Kind::ConfigMap, &object);
             }
         }
-        let mut pods = Api::<Pod>::namespaced(cluster.client.clone(), namespace).list(&selector).await?.items;
-        pods.retain(|pod| {
-            pod.owner_references().iter().any(|parent| parent.name == owner.name() || parent.uid == owner.uid)
-        });
-        Ok(pods)
+        pods(cluster, owner).await
     }
 
     pub fn note(&mut self, kind: Kind, object: &DynamicObject) {
@@ -221,7 +213,21 @@ impl Observed {
     }
 }
 
-fn stored(files: &Value) -> Option<Stored> {
+fn of_revisions(owner: &Owner) -> ListParams {
+    ListParams::default().labels(&format!("{JOB_LABEL}={},{REVISION_LABEL}", owner.job.name))
+}
+
+/// Its workers, and its check pod.
+pub async fn pods(cluster: &Cluster, owner: &Owner) -> kube::Result<Vec<Pod>> {
+    let api = Api::<Pod>::namespaced(cluster.client.clone(), &owner.job.namespace);
+    let mut pods = api.list(&of_revisions(owner)).await?.items;
+    pods.retain(|pod| {
+        pod.owner_references().iter().any(|parent| parent.name == owner.name() || parent.uid == owner.uid)
+    });
+    Ok(pods)
+}
+
+pub fn stored(files: &Value) -> Option<Stored> {
     fn read<T: DeserializeOwned>(file: &Value) -> Option<T> {
         serde_json::from_str(file.as_str()?).ok()
     }
@@ -233,14 +239,8 @@ fn stored(files: &Value) -> Option<Stored> {
     })
 }
 
-async fn look_at(cluster: &Cluster, pod: &Pod) -> SeenPod {
-    let ask = async {
-        let address = SocketAddr::new(pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok()?, STATUS_PORT);
-        let reply = cluster.http.get(format!("http://{address}{STATUS_PATH}")).send().await.ok()?;
-        reply.content_length().filter(|length| *length <= LARGEST_STATUS_BYTES)?;
-        reply.json().await.ok()
-    };
-    let status: Option<WorkerStatus> = ask.await;
+pub async fn look_at(cluster: &Cluster, pod: &Pod) -> SeenPod {
+    let status = cluster.ask(pod, STATUS_PATH, LARGEST_STATUS_BYTES).await;
     SeenPod {
         name: pod.name_any(),
         uid: pod.uid().unwrap_or_default(),

@@ -113,6 +113,8 @@ impl Pass<'_> {
                 masking_rules: generations(guarded),
                 phase: CanaryPhase::Running,
                 since: self.time(),
+                duration_seconds: limits.duration.as_secs().cast_signed(),
+                min_records: limits.min_records.into(),
                 records: 0,
                 exposed: 0,
                 rejected: 0,

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use culvert_crds::{PodSettings, Revision, StreamJobSpec};
 use culvert_plan::protocol::{
-    CONFIG_DIR, MATERIALS_DIR, MOUNT_ROOT, READY_PATH, SECRETS_DIR, STATE_DIR, STATUS_PORT, TOKEN_FILE,
-    VAULT_DIR,
+    CONFIG_DIR, LIVE_PATH, MATERIALS_DIR, MOUNT_ROOT, READY_PATH, SECRETS_DIR, STATE_DIR, STATUS_PORT,
+    TOKEN_FILE, VAULT_DIR,
 };
 use culvert_plan::rules::Source;
 use culvert_plan::{MasterKey, Plan, Storage, digest};
@@ -98,6 +98,7 @@ fn set_spec(
         "resources": spec.resources.as_ref().or(defaults.resources.as_ref()),
         "volumeMounts": mounts,
         "readinessProbe": {"httpGet": {"path": READY_PATH, "port": "status"}, "periodSeconds": 2},
+        "livenessProbe": {"httpGet": {"path": LIVE_PATH, "port": "status"}, "timeoutSeconds": 10, "failureThreshold": 6},
         "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
     });
     let mut template = json!({

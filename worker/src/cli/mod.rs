@@ -12,16 +12,18 @@ mod run;
 mod savepoint;
 mod scan;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use culvert_plan::protocol::{MOUNT_ROOT, STATUS_PORT};
 use tracing::Level;
 
 use crate::fault::Fault;
 use crate::kafka::Stop;
 use crate::pod::Pod;
+use crate::server::status_routes;
 use crate::status::Board;
 
 /// Masks and aggregates Kafka streams, exactly once, on encrypted state.
@@ -68,6 +70,10 @@ enum Command {
     /// Looks at savepoints
     #[command(subcommand)]
     Savepoint(savepoint::Command),
+    /// Prints a JSON Schema of the manifests, for editors
+    Schema,
+    /// Prints a script that completes this command in a shell
+    Completions { shell: clap_complete::Shell },
     /// Runs inside a pod that the operator has made
     #[command(hide = true)]
     Worker {
@@ -111,6 +117,12 @@ pub fn main() -> ExitCode {
         Command::Check(check) => check.run(),
         Command::Audit(audit) => audit.run(),
         Command::Savepoint(command) => command.run(),
+        Command::Schema => print(format!("{:#}\n", culvert_crds::editor_schema()).as_bytes()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "culvert", &mut script);
+            print(&script)
+        }
         Command::Worker { ordinal } => worker(ordinal),
     };
     let (messages, status) = match result {
@@ -122,16 +134,17 @@ pub fn main() -> ExitCode {
     ExitCode::from(status)
 }
 
+fn print(text: &[u8]) -> Result<(), Failure> {
+    Ok(std::io::stdout()
+        .write_all(text)
+        .map_err(|error| Fault::lasting("WriteFailed", format!("standard output: {error}")))?)
+}
+
 fn worker(ordinal: Option<u32>) -> Result<(), Failure> {
     let runtime = process::runtime()?;
     let (board, stop) = (Board::default(), Stop::default());
     process::stop_on_signal(&runtime, stop.clone())?;
-    let addresses = [std::net::Ipv6Addr::UNSPECIFIED.into(), std::net::Ipv4Addr::UNSPECIFIED.into()];
-    let addresses = addresses.map(|address| std::net::SocketAddr::new(address, STATUS_PORT));
-    let listener = runtime.block_on(tokio::net::TcpListener::bind(addresses.as_slice()));
-    let listener =
-        listener.map_err(|error| Fault::lasting("StartFailed", format!("port {STATUS_PORT}: {error}")))?;
-    runtime.spawn(axum::serve(listener, board.clone().router()).into_future());
+    process::serve(&runtime, &culvert_monitor::everywhere(STATUS_PORT), status_routes(board.clone()))?;
     Pod { root: MOUNT_ROOT.into(), ordinal, board, stop, runtime: runtime.handle().clone() }.run();
     Ok(())
 }

@@ -1,6 +1,7 @@
-//! Logging, signals and the runtime.
+//! Logging, signals, ports and the runtime.
 
 use std::io::IsTerminal;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
@@ -43,6 +44,15 @@ pub(super) fn stop_on_signal(runtime: &Runtime, stop: Stop) -> Result<(), Fault>
         std::process::exit(1);
     });
     Ok(())
+}
+
+/// Listens on the first of `addresses` that it can, and returns that.
+pub(super) fn serve(
+    runtime: &Runtime,
+    addresses: &[SocketAddr],
+    routes: axum::Router,
+) -> Result<SocketAddr, Fault> {
+    runtime.block_on(culvert_monitor::serve(addresses, routes)).map_err(cannot_start)
 }
 
 fn cannot_start(error: std::io::Error) -> Fault {

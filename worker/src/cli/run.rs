@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::IsTerminal;
+use std::net::Ipv4Addr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -17,6 +18,7 @@ use super::{Failure, manifests, process, rules};
 use crate::access::Access;
 use crate::file::{self, FileRun, OutputPaths};
 use crate::kafka::{Stop, Worker};
+use crate::server::{OwnJob, status_routes};
 use crate::status::Board;
 use crate::steps::Program;
 use crate::{local_dir, memory};
@@ -63,6 +65,9 @@ pub(super) struct Run {
     /// This process's number, where several share an id [default: 0]
     #[arg(long, value_name = "N", conflicts_with = "input", help_heading = "On Kafka")]
     worker: Option<u32>,
+    /// Serves the web page, its API and metrics on this port of 127.0.0.1. 0 picks a free one
+    #[arg(long, value_name = "PORT", conflicts_with = "input", help_heading = "On Kafka")]
+    web: Option<u16>,
 }
 
 impl Run {
@@ -189,7 +194,14 @@ impl Run {
         let _lock = local_dir::lock(state_dir)?;
         let (runtime, board, stop) = (process::runtime()?, Board::default(), Stop::default());
         process::stop_on_signal(&runtime, stop.clone())?;
-        let opening = opening(plan);
+        let (opening, ordinal) = (opening(plan), self.worker.unwrap_or(0));
+        if let Some(port) = self.web {
+            let page =
+                culvert_monitor::page(OwnJob { name: plan.job.clone(), ordinal, board: board.clone() });
+            let routes = culvert_monitor::loopback_only(page.merge(status_routes(board.clone())));
+            let address = process::serve(&runtime, &[(Ipv4Addr::LOCALHOST, port).into()], routes)?;
+            tracing::info!("the page is at http://{address}/");
+        }
         let worker = Worker {
             // No operator would ever end a pause.
             orders: watch::channel(Orders { released: i64::MAX, ..Orders::default() }).1,
@@ -199,7 +211,7 @@ impl Run {
             applied: watch::channel(serde_json::json!({"spec": spec})).1,
             program: watch::channel(program).1,
             memory_limit: self.memory,
-            ordinal: self.worker.unwrap_or(0),
+            ordinal,
             state_dir,
             board: &board,
             stop: &stop,

@@ -1,39 +1,22 @@
 //! What worker 0 does for the whole job, beside its stages.
 
-use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use culvert_plan::State;
+use culvert_plan::details::Progress;
 use culvert_plan::protocol::SourceReport;
 use culvert_state::{History, Lineage, Store};
 
 use super::Job;
+use super::lag::LagWatch;
 use super::scout::Scout;
 use crate::audit::Event;
 use crate::fault::Fault;
+use crate::stage::{Input, Surveyed};
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
-/// A stage has a backlog if it has not yet read all that was there so long ago.
-const BACKLOG: Duration = Duration::from_secs(5);
 const TIDY_EVERY: Duration = Duration::from_millis(250);
 const RETRY_AFTER: Duration = Duration::from_secs(30);
-
-/// Sums over one stage's partitions.
-struct Reading {
-    partitions: u32,
-    committed: i64,
-    lag: i64,
-}
-
-impl Reading {
-    fn of(scout: &Scout) -> Result<Reading, Fault> {
-        let (partitions, inputs) = scout.look()?;
-        let known = inputs.values().filter_map(|seen| Some((seen.bookmark?.offset, seen.end)));
-        let (committed, lag) =
-            known.fold((0, 0), |(sum, lag), (offset, end)| (sum + offset, lag + (end - offset).max(0)));
-        Ok(Reading { partitions: partitions.iter().sum(), committed, lag })
-    }
-}
 
 impl Job<'_> {
     pub(super) fn source_report(&self) -> SourceReport {
@@ -46,29 +29,45 @@ impl Job<'_> {
     /// The operator never connects to Kafka, so it learns of partitions and lag from here.
     pub(super) fn watch_source(&self) {
         let (mut scouts, mut login) = (Vec::new(), None);
-        // Offsets move only at commits.
-        let span = BACKLOG + 2 * self.worker.plan.commit_interval;
-        let (mut report, mut earlier) = (self.source_report(), VecDeque::<(Instant, Vec<Reading>)>::new());
-        while !self.is_stopping() {
-            self.worker.board.note(|notes| notes.source = Some(report));
+        let (mut report, mut lag) = (self.source_report(), LagWatch::new(self.worker.plan.commit_interval));
+        self.worker.board.note(|notes| notes.source = Some(report));
+        loop {
             self.ended.sleep(LOOK_EVERY);
-            if login != Some(self.connection.login().1) {
+            if self.is_stopping() {
+                return self.worker.board.note(|notes| notes.partitions.clear());
+            } else if login != Some(self.connection.login().1) {
                 login = Some(self.connection.login().1);
                 scouts = self.setups.iter().flat_map(|setup| Scout::new(&self.connection, setup)).collect();
             }
-            if scouts.len() < self.setups.len() {
-                continue;
+            let mut partitions = self.progress(&scouts).unwrap_or_default();
+            if !partitions.is_empty() {
+                lag.observe(&mut partitions, Instant::now());
+                let sources = || partitions.iter().filter(|it| it.stage == 0);
+                (report.partitions, report.lag) =
+                    (sources().count() as u32, sources().flat_map(|it| it.lag).sum());
+                report.has_backlog = lag.has_backlog;
             }
-            let Ok(stages) = scouts.iter().map(Reading::of).collect::<Result<Vec<_>, _>>() else { continue };
-            (report.partitions, report.lag) = (stages[0].partitions, stages[0].lag.unsigned_abs());
-            if let Some((_, then)) =
-                std::iter::from_fn(|| earlier.pop_front_if(|(at, _)| at.elapsed() >= span)).last()
-            {
-                report.has_backlog =
-                    stages.iter().zip(then).any(|(now, then)| now.committed < then.committed + then.lag);
-            }
-            earlier.push_back((Instant::now(), stages));
+            self.worker.board.note(|notes| (notes.source, notes.partitions) = (Some(report), partitions));
         }
+    }
+
+    /// Of all stages, or of none.
+    fn progress(&self, scouts: &[Scout]) -> Option<Vec<Progress>> {
+        let mut all = Vec::new();
+        for (stage, setup) in self.setups.iter().enumerate() {
+            let progress = |(input, Surveyed { bookmark, end }): (Input, _)| Progress {
+                stage,
+                topic: setup.topics[input.topic].name.clone(),
+                partition: input.partition,
+                offset: bookmark.map(|it| it.offset),
+                lag: bookmark.map(|it| (end - it.offset).max(0).unsigned_abs()),
+                watermark: bookmark.and_then(|it| it.watermark),
+                idle: bookmark.is_some_and(|it| it.idle && end <= it.offset),
+                stalled_seconds: None,
+            };
+            all.extend(scouts.get(stage)?.look().ok()?.1.into_iter().map(progress));
+        }
+        Some(all)
     }
 
     pub(super) fn tidy_storage(&self, state: &State, store: &Store, lineage: &Lineage) {

@@ -11,6 +11,7 @@ use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use super::batches::Fetched;
 use super::client::{KAFKA_FAILED, TIMEOUT, code, offsets_at};
 use super::membership::Membership;
+use super::meter::Meter;
 use super::scout::Scout;
 use super::start::Starter;
 use super::transactions::Transactions;
@@ -47,9 +48,7 @@ pub(super) struct KafkaLink<'a> {
     /// After a failure they may be ahead of what is committed, and must be cleared.
     pub trails: BTreeMap<Input, Trail>,
     masked: Option<(Arc<str>, Throughput)>,
-    /// The time spent waiting for records, and in commits, until it is taken.
-    pub waited: Duration,
-    pub committing: Duration,
+    pub meter: Meter,
 }
 
 impl<'a> KafkaLink<'a> {
@@ -77,8 +76,10 @@ impl<'a> KafkaLink<'a> {
             parked: BTreeSet::new(),
             trails: BTreeMap::new(),
             masked: None,
-            waited: Duration::ZERO,
-            committing: Duration::ZERO,
+            meter: Meter::new(
+                job.worker.board.metrics.stage(&job.worker.plan.stage_name(stage)),
+                Instant::now(),
+            ),
         })
     }
 
@@ -188,8 +189,12 @@ impl<'a> Link for KafkaLink<'a> {
         // A frame of a shuffle log is a batch already.
         let (most, mut batch) = (if self.setup.shards.is_some() { 1 } else { BATCH_RECORDS }, Vec::new());
         self.membership.batches.take(&mut batch, 1, wait);
-        self.waited += started.elapsed();
-        while !batch.is_empty() && self.hand_over(&batch, take)? && !self.job.is_stopping() {
+        self.meter.waited += started.elapsed();
+        while let Some(first) = batch.first() {
+            self.meter.read(first.timestamp());
+            if !self.hand_over(&batch, take)? || self.job.is_stopping() {
+                break;
+            }
             self.membership.batches.take(&mut batch, most, Duration::ZERO);
         }
         Ok(())
@@ -328,7 +333,7 @@ impl<'a> Link for KafkaLink<'a> {
         let group = self.membership.consumer.group_metadata().filter(|_| !bookmarks.is_empty());
         let group =
             group.ok_or(Fault::passing(KAFKA_FAILED, "this worker has no partition to commit for"))?;
-        out.commit(Some((list, group))).map(|()| self.committing += started.elapsed())
+        out.commit(Some((list, group))).map(|()| self.meter.committed(started.elapsed(), Now::read().millis))
     }
 }
 

@@ -8,8 +8,10 @@ mod chores;
 mod client;
 mod credentials;
 mod first_start;
+mod lag;
 mod link;
 mod membership;
+mod meter;
 mod native;
 mod offsets;
 mod opening;
@@ -148,6 +150,7 @@ impl Worker<'_> {
     /// and rides out the rest.
     pub fn run(&self) -> Result<(), Fault> {
         let (access, mut keeping, mut opened) = (self.access(), Vec::new(), None);
+        self.board.note(|notes| notes.running = Some((self.plan.clone(), self.program.clone())));
         let mut job = Job::connect(self)?;
         if let Some(state) = &self.plan.state {
             let store = Store::open(&state.storage, &access.secrets, &self.plan.id)?;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use culvert_plan::details::{OwnedInput, StageDetails};
 use culvert_plan::protocol::{RuleCounts, Saved};
 use rdkafka::consumer::Consumer;
 
@@ -12,16 +13,16 @@ use super::transactions::Transactions;
 use super::{Job, Worker};
 use crate::audit::{Event, Masked, Trail};
 use crate::fault::Fault;
-use crate::stage::Driver;
+use crate::stage::{Driver, Input};
 use crate::status::Report;
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
-const BUSY_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Session<'a> {
     job: &'a Job<'a>,
+    stage: usize,
     group: &'a str,
     driver: &'a mut Driver,
     link: KafkaLink<'a>,
@@ -29,8 +30,6 @@ pub(super) struct Session<'a> {
     /// When to look next whether every partition has an owner, and whether one lacked it last time.
     group_check: Option<(Instant, bool)>,
     failures: u32,
-    /// When the share of its time that went into records was last worked out, and what it was.
-    busy: (Instant, u32),
     /// The count of the login that its clients were made with.
     login: u64,
     /// When the trails were last handed to the audit log and, until it has them, their ticket.
@@ -52,12 +51,12 @@ impl<'a> Session<'a> {
             saved: driver.holding().saved.map_or(0, |saved| saved.hold),
             link: KafkaLink::join(job, stage, &id)?,
             job,
+            stage,
             group,
             driver,
             next_topic_check: Instant::now(),
             group_check: Some((Instant::now() + CHECK_INTERVAL, false)),
             failures: 0,
-            busy: (Instant::now(), 0),
         };
         let mut result = Ok(());
         while result.is_ok() && session.goes_on() {
@@ -89,6 +88,7 @@ impl<'a> Session<'a> {
             return Err(fault);
         }
         self.failures += 1;
+        self.link.meter.metrics.recoveries.inc();
         // One failure is routine: a rebalance can overtake a commit.
         if self.failures == 1 {
             tracing::info!("recovering: {fault}");
@@ -96,10 +96,11 @@ impl<'a> Session<'a> {
             let fault =
                 fault.is(KAFKA_FAILED).then(|| self.job.connection.diagnose()).flatten().unwrap_or(fault);
             let rules_generation = Some(self.driver.stage.rules_generation());
-            self.job
-                .worker
-                .board
-                .report(self.group, Report { rules_generation, ..Report::stopped_by(fault.trouble()) });
+            let stage = Some(StageDetails { stage: self.stage, ..StageDetails::default() });
+            self.job.worker.board.report(
+                self.group,
+                Report { rules_generation, stage, ..Report::stopped_by(fault.trouble()) },
+            );
             self.job.worker.stop.sleep(LONGEST_BACKOFF.min(REPORT_INTERVAL * (1 << self.failures.min(8))));
         }
         Ok(())
@@ -122,7 +123,7 @@ impl<'a> Session<'a> {
             }
             next_report = Instant::now() + REPORT_INTERVAL;
             self.count();
-            self.measure();
+            self.link.meter.tick(self.driver.is_throttled, Instant::now());
             self.audit();
             if started.elapsed() > 2 * LONGEST_BACKOFF {
                 self.failures = 0;
@@ -148,17 +149,6 @@ impl<'a> Session<'a> {
             self.driver.obey(orders);
         }
         if self.driver.orders().waits { Ok(()) } else { self.job.activate() }
-    }
-
-    /// Commits are left out. Their time hardly depends on the load, so more workers would not shorten it.
-    fn measure(&mut self) {
-        let elapsed = self.busy.0.elapsed();
-        if elapsed >= BUSY_INTERVAL {
-            let available = elapsed.saturating_sub(std::mem::take(&mut self.link.committing));
-            let working = available.saturating_sub(std::mem::take(&mut self.link.waited));
-            self.busy = (Instant::now(), (100.0 * working.div_duration_f64(available)) as u32);
-            tracing::debug!(percent = self.busy.1, "busy");
-        }
     }
 
     fn audit(&mut self) {
@@ -200,11 +190,25 @@ impl<'a> Session<'a> {
     }
 
     fn count(&mut self) {
+        self.link.meter.count(&self.driver.tally);
+        self.driver
+            .stage
+            .outbox()
+            .checkpoints
+            .drain(..)
+            .for_each(|it| self.link.meter.metrics.checkpoint(it));
         self.driver.tally.rules.iter().for_each(|counts| counts.clone().add_to(&mut self.matches));
         self.job.worker.board.count(std::mem::take(&mut self.driver.tally));
     }
 
     fn report(&self) {
+        let owned = |(input, wait): (Input, _)| OwnedInput {
+            topic: self.link.membership.topic(input).to_owned(),
+            partition: input.partition,
+            wait,
+            checkpoints: self.driver.stage.checkpoints(input),
+        };
+        let inputs = self.driver.inputs().map(owned).collect();
         let report = Report {
             ready: self.driver.has_joined,
             troubles: self.driver.troubles(),
@@ -212,7 +216,7 @@ impl<'a> Session<'a> {
             watermark: self.driver.stage.watermark(),
             holding: Some(self.driver.holding()),
             restored: if self.driver.orders().waits { self.driver.restored as u32 } else { 0 },
-            busy_percent: self.busy.1,
+            stage: Some(StageDetails { stage: self.stage, load: self.link.meter.load, inputs }),
             oldest_keys: self.driver.stage.oldest_keys(),
         };
         self.job.worker.board.report(self.group, report);

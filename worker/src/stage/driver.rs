@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use culvert_plan::details::Wait;
 use culvert_plan::protocol::{Holding, KeyOrders, Orders, Trouble};
 
 use super::hold::{self, Situation};
@@ -46,7 +47,7 @@ pub struct Driver {
     next_survey: Option<Instant>,
     failed_surveys: Option<(u32, Fault)>,
     /// The next stage is too far behind.
-    is_throttled: bool,
+    pub is_throttled: bool,
     index: usize,
     about: Arc<About>,
     orders: Orders,
@@ -172,6 +173,15 @@ impl Driver {
     pub fn troubles(&self) -> Vec<Trouble> {
         let failing = self.failed_surveys.iter().filter(|(count, _)| *count > TOLERABLE_SURVEYS);
         self.stage.troubles().into_iter().chain(failing.map(|(_, fault)| fault.trouble())).collect()
+    }
+
+    /// Each input, and why it is not being read.
+    pub fn inputs(&self) -> impl Iterator<Item = (Input, Option<Wait>)> {
+        self.owned.keys().map(|&input| {
+            let is_held = self.orders.waits || self.halts.get(&input).is_some_and(|halt| halt.pauses());
+            let own = is_held.then_some(Wait::Hold).or(self.is_throttled.then_some(Wait::Backpressure));
+            (input, self.stage.wait(input).or(own))
+        })
     }
 
     fn follow_rebalances<L: Link>(&mut self, link: &mut L, out: &mut L::Out) -> Result<(), Fault> {

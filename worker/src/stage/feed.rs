@@ -136,9 +136,10 @@ impl Feed {
         Ok(())
     }
 
-    pub fn flush(&mut self, progress: Progress, now: Instant, out: &mut dyn Output) -> Result<(), Fault> {
+    /// Returns how many entries it has sent since the last time.
+    pub fn flush(&mut self, progress: Progress, now: Instant, out: &mut dyn Output) -> Result<u64, Fault> {
         self.pack(out)?;
-        self.frames.flush(progress, now, out)
+        self.frames.flush(progress, now, out).map(|()| std::mem::take(&mut self.frames.sent))
     }
 
     pub fn shards(&self) -> usize {

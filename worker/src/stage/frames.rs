@@ -25,6 +25,8 @@ pub(super) struct Frames {
     step: usize,
     shards: Vec<Pending>,
     pub bytes: usize,
+    /// Entries, until they are taken.
+    pub sent: u64,
     progress: Progress,
     told_all: Option<Instant>,
 }
@@ -32,7 +34,7 @@ pub(super) struct Frames {
 impl Frames {
     pub fn new(step: usize, shards: usize) -> Frames {
         let shards = (0..shards).map(|_| Pending::default()).collect();
-        Frames { step, shards, bytes: 0, progress: Progress::default(), told_all: None }
+        Frames { step, shards, bytes: 0, sent: 0, progress: Progress::default(), told_all: None }
     }
 
     pub fn shards(&self) -> usize {
@@ -61,6 +63,7 @@ impl Frames {
             return Ok(());
         }
         self.bytes -= std::mem::take(bytes);
+        self.sent += frame.entries();
         out.shuffle(self.step, shard, std::mem::take(frame))
     }
 

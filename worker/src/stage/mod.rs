@@ -23,6 +23,7 @@ use std::time::Duration;
 
 use culvert_crds::WatermarkStatus;
 use culvert_plan::Plan;
+use culvert_plan::details::{Checkpoint, Checkpoints, Wait};
 use culvert_plan::memory::Budget;
 use culvert_plan::protocol::{Counts, Holding, RuleCounts, TrialCounts, Trouble};
 use culvert_state::{Cut, Position, Shards};
@@ -144,6 +145,9 @@ pub enum Request {
 #[derive(Default)]
 pub struct Tally {
     pub counts: Counts,
+    /// Partial totals and records, from the stage before and to the next.
+    pub received: u64,
+    pub relayed: u64,
     pub rules: Vec<RuleCounts>,
     pub trial: TrialCounts,
 }
@@ -151,6 +155,8 @@ pub struct Tally {
 impl Tally {
     pub fn add(&mut self, other: Tally) {
         self.counts += other.counts;
+        self.received += other.received;
+        self.relayed += other.relayed;
         self.trial.add(&other.trial);
         other.rules.into_iter().for_each(|counts| counts.add_to(&mut self.rules));
     }
@@ -164,6 +170,8 @@ pub struct Outbox {
     pub tally: Tally,
     /// Likewise.
     pub carried: Throughput,
+    /// Those that have ended. `None` has failed.
+    pub checkpoints: Vec<Option<Checkpoint>>,
 }
 
 /// A commit is `flush`, then `bookmarks` committed together with the output, then `committed`.
@@ -248,6 +256,15 @@ pub trait Stage: Send {
     fn outbox(&mut self) -> &mut Outbox;
 
     fn troubles(&self) -> Vec<Trouble>;
+
+    /// Why it has had an input paused.
+    fn wait(&self, _input: Input) -> Option<Wait> {
+        None
+    }
+
+    fn checkpoints(&self, _input: Input) -> Checkpoints {
+        Checkpoints::default()
+    }
 
     fn watermark(&self) -> Option<WatermarkStatus> {
         None

@@ -214,7 +214,8 @@ impl Passage {
     ) -> Result<(), Fault> {
         self.steps.take_counts().for_each(|counts| counts.add_to(&mut tally.rules));
         self.steps.take_trial_counts().for_each(|counts| tally.trial.add(&counts));
-        self.feed.as_mut().map_or(Ok(()), |feed| feed.flush(progress, now, out))
+        tally.relayed += self.feed.as_mut().map_or(Ok(0), |feed| feed.flush(progress, now, out))?;
+        Ok(())
     }
 
     pub fn nudge(&self, out: &mut dyn Output) -> Result<(), Fault> {

@@ -3,9 +3,11 @@
 use std::time::Instant;
 
 use culvert_plan::Checkpointing;
+use culvert_plan::details::{Checkpoint, Checkpoints};
 use culvert_plan::protocol::Trouble;
 use culvert_state::Position;
 
+use crate::clock::Now;
 use crate::fault::Fault;
 
 pub(super) struct Schedule {
@@ -16,7 +18,7 @@ pub(super) struct Schedule {
     stored: Position,
     /// One is due now, whatever the interval.
     is_hurried: bool,
-    failures: u32,
+    pub history: Checkpoints,
     last_failure: Option<Fault>,
 }
 
@@ -30,7 +32,7 @@ impl Schedule {
             running: None,
             stored: assigned,
             is_hurried: false,
-            failures: 0,
+            history: Checkpoints::default(),
             last_failure: None,
         }
     }
@@ -60,19 +62,25 @@ impl Schedule {
         is_overdue.then(|| Fault::passing("CheckpointFailed", "it took longer than state.checkpoint.timeout"))
     }
 
-    pub fn end(&mut self, failure: Option<Fault>, now: Instant) {
-        let Some((_, position)) = self.running.take() else { return };
-        self.next = self.next.max(now + self.settings.min_pause);
-        match &failure {
-            None => (self.stored, self.failures) = (position, 0),
-            Some(_) => self.failures += 1,
+    /// `outcome` has its size. Returns it, unless it has failed.
+    pub fn end(&mut self, outcome: Result<u64, Fault>, now: Now) -> Option<Checkpoint> {
+        let (started, position) = self.running.take()?;
+        self.next = self.next.max(now.instant + self.settings.min_pause);
+        let seconds = (now.instant - started).as_secs_f64();
+        let last = outcome.as_ref().ok().map(|&bytes| Checkpoint { ended: now.millis, seconds, bytes });
+        match last {
+            Some(_) => (self.stored, self.history) = (position, Checkpoints { last, failures: 0 }),
+            None => self.history.failures += 1,
         }
-        self.last_failure = failure;
+        self.last_failure = outcome.err();
+        last
     }
 
     pub fn trouble(&self) -> Option<Trouble> {
-        let fault =
-            self.last_failure.as_ref().filter(|_| self.failures > self.settings.tolerable_failures)?;
+        let fault = self
+            .last_failure
+            .as_ref()
+            .filter(|_| self.history.failures > self.settings.tolerable_failures)?;
         Some(Trouble::new(
             "CheckpointFailed",
             format!("results still flow, but checkpoints keep failing: {fault}"),
@@ -101,19 +109,20 @@ mod tests {
                 zero + seconds(second)
             });
         let offset = |offset| Position { offset, fired: 0 };
+        let now = |second| Now { instant: at(second), millis: 7 };
         assert!(!schedule.start(Position { offset: 0, fired: 9 }, at(30)), "it has committed nothing");
         assert!(!schedule.start(offset(1), at(29)) && schedule.start(offset(1), at(30)));
         assert!(!schedule.start(offset(2), at(61)), "one is running");
-        schedule.end(None, at(62));
+        assert_eq!(schedule.end(Ok(5), now(62)), Some(Checkpoint { ended: 7, seconds: 32.0, bytes: 5 }));
         assert!(!schedule.start(offset(2), at(76)), "the pause");
         assert!(!schedule.start(offset(1), at(77)), "nothing has changed");
         for (start, is_reported) in [(77, false), (200, true)] {
             assert!(schedule.start(offset(2), at(start)) && schedule.overdue(at(start + 99)).is_none());
-            schedule.end(schedule.overdue(at(start + 100)), at(start + 100));
+            assert_eq!(schedule.end(Err(schedule.overdue(at(start + 100)).unwrap()), now(start + 100)), None);
             assert_eq!(schedule.trouble().is_some(), is_reported);
         }
         assert!(schedule.start(offset(2), at(400)));
-        schedule.end(None, at(401));
+        schedule.end(Ok(5), now(401));
         assert_eq!(schedule.trouble(), None);
     }
 }

@@ -6,8 +6,9 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use culvert_plan::Checkpointing;
+use culvert_plan::details::{Checkpoints, Wait};
 use culvert_plan::protocol::{Holding, Trouble};
-use culvert_state::{Cut, ShardState, Shards};
+use culvert_state::{Cut, ShardState, Shards, Stored};
 
 use super::saving::Saving;
 use super::schedule::Schedule;
@@ -41,7 +42,7 @@ struct Open {
     /// Its input is paused until it has nothing left to fire.
     firing: bool,
     schedule: Schedule,
-    checkpoint: Option<Task<Option<i64>>>,
+    checkpoint: Option<Task<Stored>>,
     /// Of its files, under the active key.
     rewrite: Option<Task<()>>,
 }
@@ -134,23 +135,24 @@ impl Open {
         Ok(())
     }
 
-    /// Returns the offset before which the log may be trimmed, once a checkpoint has ended.
-    fn follow_checkpoint(&mut self, now: Now) -> Result<Option<i64>, Fault> {
+    fn follow_checkpoint(&mut self, input: Input, now: Now, outbox: &mut Outbox) -> Result<(), Fault> {
         let finished = self.checkpoint.as_mut().and_then(Task::finished);
         let Some(result) = finished.or_else(|| self.schedule.overdue(now.instant).map(Err)) else {
-            return Ok(None);
+            return Ok(());
         };
         self.checkpoint = None;
-        self.schedule.end(result.clone().err(), now.instant);
+        outbox.checkpoints.push(self.schedule.end(result.clone().map(|stored| stored.bytes), now));
         match result {
+            Ok(stored) => {
+                outbox.requests.extend(stored.trim_before.map(|it| (input, Request::TrimBefore(it))))
+            }
             Err(fault) if fault.is_of_local_state() => {
                 self.shard.state.distrust();
-                Err(fault)
+                return Err(fault);
             }
-            result => {
-                Ok(result.inspect_err(|fault| tracing::warn!("a checkpoint failed: {fault}")).ok().flatten())
-            }
+            Err(fault) => tracing::warn!(shard = input.partition, "a checkpoint failed: {fault}"),
         }
+        Ok(())
     }
 }
 
@@ -191,6 +193,9 @@ impl Stage for ShardStage {
         }
         let shard = record.input.partition.unsigned_abs() as usize;
         let frame = self.keeping.shuffle.open(shard, record.offset, record.value.unwrap_or_default())?;
+        if !open.shard.is_replaying() {
+            self.outbox.tally.received += frame.entries();
+        }
         self.advance(record.input, Some((record.offset, frame)), record.read_at, out)
     }
 
@@ -251,9 +256,7 @@ impl Stage for ShardStage {
             freed.extend((has_new_rules && matches!(phase, Phase::Blocked(_))).then_some((input, *start)));
             let Phase::Open(open) = phase else { continue };
             open.shard.mark_committed();
-            self.outbox
-                .requests
-                .extend(open.follow_checkpoint(now)?.map(|offset| (input, Request::TrimBefore(offset))));
+            open.follow_checkpoint(input, now, &mut self.outbox)?;
             open.checkpoint_if_due(&self.keeping, now)?;
             if is_full {
                 open.shard.save()?;
@@ -328,6 +331,22 @@ impl Stage for ShardStage {
             Some(Trouble::new("InvalidRecord", message))
         });
         blocked.chain(self.open().find_map(|(_, open)| open.schedule.trouble())).collect()
+    }
+
+    fn wait(&self, input: Input) -> Option<Wait> {
+        match &self.slots.get(&input)?.phase {
+            Phase::Recovering(_) => Some(Wait::Restoring),
+            Phase::Open(open) if open.shard.is_replaying() => Some(Wait::Restoring),
+            Phase::Open(open) => open.firing.then_some(Wait::Firing),
+            Phase::Blocked(_) => Some(Wait::InvalidRecord),
+        }
+    }
+
+    fn checkpoints(&self, input: Input) -> Checkpoints {
+        match self.slots.get(&input).map(|slot| &slot.phase) {
+            Some(Phase::Open(open)) => open.schedule.history,
+            _ => Checkpoints::default(),
+        }
     }
 
     fn rules_generation(&self) -> i64 {

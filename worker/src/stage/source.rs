@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use culvert_crds::{SourcePartition, WatermarkStatus};
+use culvert_plan::details::Wait;
 use culvert_plan::protocol::Trouble;
 use culvert_plan::{EventTime, time};
 
@@ -213,6 +214,11 @@ impl Stage for SourceStage {
             )
         };
         self.blocked.iter().map(trouble).collect()
+    }
+
+    fn wait(&self, input: Input) -> Option<Wait> {
+        let is_blocked = self.blocked.contains_key(&input).then_some(Wait::InvalidRecord);
+        is_blocked.or(self.lanes.get(&input)?.is_ahead.then_some(Wait::Ahead))
     }
 
     fn watermark(&self) -> Option<WatermarkStatus> {

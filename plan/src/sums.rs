@@ -1,0 +1,37 @@
+//! Adds up what a job's workers have counted. A job chooses their image, so no sum may overflow.
+
+use culvert_crds::{RecordCounts, RuleStatus};
+
+use crate::protocol::{Counts, RuleCounts, WorkerStatus};
+use crate::rules::RuleSpecs;
+
+/// One for each rule of `running`. `earlier` says which have matched before a restart.
+pub fn rules(running: &RuleSpecs, workers: &[&WorkerStatus], earlier: &[RuleStatus]) -> Vec<RuleStatus> {
+    let sum = |rule: RuleCounts| {
+        let reported = || workers.iter().flat_map(|it| &it.rules).filter(|it| it.is_same_rule(&rule));
+        let (records, matches) =
+            (total(reported().map(|it| it.records)), total(reported().map(|it| it.matches)));
+        let RuleCounts { masking_rule, name, revision, .. } = rule;
+        let before = earlier.iter().find(|it| (&it.masking_rule, &it.revision) == (&masking_rule, &revision));
+        let never_matched = matches == 0 && before.is_none_or(|it| it.never_matched);
+        RuleStatus { masking_rule, name, revision, records, matches, never_matched }
+    };
+    running
+        .iter()
+        .flat_map(|(name, spec)| spec.rules.iter().map(|rule| sum(RuleCounts::of(name, rule))))
+        .collect()
+}
+
+pub fn records(workers: &[&WorkerStatus]) -> RecordCounts {
+    let sum = |of: fn(&Counts) -> u64| total(workers.iter().map(|it| of(&it.counts)));
+    RecordCounts {
+        read: sum(|it| it.read),
+        written: sum(|it| it.written),
+        invalid: sum(|it| it.invalid),
+        late: sum(|it| it.late),
+    }
+}
+
+pub fn total(counts: impl IntoIterator<Item = u64>) -> i64 {
+    counts.into_iter().fold(0, i64::saturating_add_unsigned)
+}
