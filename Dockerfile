@@ -2,7 +2,8 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN ./dev build && scripts/rootfs.sh target/release /rootfs
+RUN ./dev build && scripts/rootfs.sh target/release /rootfs \
+  && python3 scripts/notices.py >/rootfs/usr/share/doc/culvert/THIRD-PARTY.txt
 
 FROM scratch
 COPY --from=build /rootfs /

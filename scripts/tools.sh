@@ -9,16 +9,19 @@ die() {
   exit 1
 }
 
+as_root() {
+  if [[ $EUID == 0 ]]; then "$@"; else sudo "$@"; fi
+}
+
 apt_install() {
-  local package missing=() as_root=()
+  local package missing=()
   for package; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   echo "dev: installing ${missing[*]}" >&2
-  [[ $EUID == 0 ]] || as_root=(sudo)
-  "${as_root[@]}" apt-get update -qq &&
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -y -qq \
+  as_root apt-get update -qq &&
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -y -qq \
       --no-install-recommends "${missing[@]}" >/dev/null
 }
 
@@ -52,11 +55,15 @@ need_rust() {
   export "CARGO_TARGET_$(uname -m | tr '[:lower:]' '[:upper:]')_UNKNOWN_LINUX_GNU_LINKER=cc"
 }
 
+need_compilers() {
+  apt_install build-essential pkg-config ca-certificates python3 libssl-dev zlib1g-dev libclang-dev
+  need_rust
+}
+
 need_build_tools() {
   [[ -z ${build_tools_ready:-} ]] || return 0
   build_tools_ready=1
-  apt_install build-essential pkg-config ca-certificates python3 libssl-dev zlib1g-dev libclang-dev
-  need_rust
+  need_compilers
   export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$cache/target}
   # Cargo goes by file times, which say nothing about another checkout's files.
   mkdir -p "$CARGO_TARGET_DIR"
@@ -83,10 +90,49 @@ expose() {
   [[ $PATH == "$cache/bin":* ]] || PATH=$cache/bin:$PATH
 }
 
+need_helm() {
+  conda_install helm 'kubernetes-helm 4.2.*'
+  expose helm helm
+}
+
+# Unpacked and not installed, which would start a server. Later releases have promtool in a package of its own.
+need_prometheus() {
+  local package folder=$cache/prometheus
+  if [[ ! -x $folder/usr/bin/promtool ]]; then
+    rm -rf "$folder" && mkdir "$folder"
+    apt-cache show prometheus >/dev/null 2>&1 || as_root apt-get update -qq
+    for package in $(apt-cache pkgnames prom | grep -xE 'prometheus|promtool'); do
+      (cd "$folder" && apt-get download -qq "$package" 2>/dev/null && dpkg-deb -x "$package"_*.deb .)
+    done
+  fi
+  expose prometheus/usr prometheus promtool
+}
+
 need_linters() {
   apt_install lua-check
-  conda_install linters 'shellcheck 0.11.*' 'ruff 0.16.*' 'mypy 2.3.*' 'actionlint 1.7.*' 'kubernetes-helm 4.2.*'
-  expose linters shellcheck ruff mypy actionlint helm
+  conda_install linters 'shellcheck 0.11.*' 'ruff 0.16.*' 'mypy 2.3.*' 'actionlint 1.7.*' 'cargo-deny 0.19.*' 'nodejs 22.*'
+  expose linters shellcheck ruff mypy actionlint cargo-deny
+  need_helm
+  need_prometheus
+}
+
+lint_page() {
+  local PATH=$cache/linters/bin:$cache/page/node_modules/.bin:$PATH
+  mkdir -p "$cache/page"
+  if ! cmp -s monitor/lint/package.json "$cache/page/installed.json"; then
+    cp monitor/lint/package.json "$cache/page"
+    npm install --prefix "$cache/page" --silent --ignore-scripts
+    cp monitor/lint/package.json "$cache/page/installed.json"
+  fi
+  cp monitor/lint/eslint.config.js "$cache/page"
+  eslint --config "$cache/page/eslint.config.js" --max-warnings 0 monitor/page
+  tsc --noEmit --allowJs --checkJs --strict --target es2023 --module preserve monitor/page/main.js
+}
+
+need_browser() {
+  command -v chromedriver >/dev/null || apt_install chromium chromium-driver
+  apt_install fonts-dejavu-core
+  need_prometheus
 }
 
 need_kind() {
@@ -105,7 +151,7 @@ maven_install() {
   cp "$1/pom.xml" "$2"
 }
 
-# The benchmark's Flink and Kafka Streams jobs, and its profiler.
+# The benchmark's Flink and Kafka Streams jobs.
 need_peers() {
   local peer
   export CULVERT_PEERS=$cache/peers
@@ -115,6 +161,9 @@ need_peers() {
     javac -Xlint:all,-path -Werror -proc:none -cp "$CULVERT_PEERS/$peer/*" -d "$CULVERT_PEERS/$peer-jobs" \
       bench/peers/common/*.java "bench/peers/$peer"/*.java
   done
+}
+
+need_perf() {
   conda_install perf 'linux-perf 6.*'
   export CULVERT_PERF=$cache/perf/bin/perf
 }
@@ -127,7 +176,7 @@ checkstyle() {
 }
 
 need_services() {
-  apt_install curl openssl python3 lua5.1
+  apt_install curl openssl python3 python3-jsonschema lua5.1
   maven_install e2e/kafka "$cache/kafka"
   export CULVERT_KAFKA_CLASSPATH=$cache/kafka/\*
   conda_install services 'minio-server 2025.*' 'python 3.12.*' pip 'nodejs 22.*'

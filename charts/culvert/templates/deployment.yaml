@@ -1,5 +1,5 @@
-{{- $workers := merge (dict) .Values.workers (dict "image" (include "culvert.image" .)) }}
-{{- $settings := dict "workers" $workers "watchNamespace" (.Values.watchNamespace | default nil) }}
+{{- $settings := dict "workers" .Values.workers "watchNamespace" (.Values.watchNamespace | default nil) }}
+{{- $_ := set $settings "exposesPage" (not (empty .Values.web.allowFrom)) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -16,6 +16,18 @@ spec:
     spec:
       serviceAccountName: {{ include "culvert.name" . }}
       enableServiceLinks: false
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ . | quote }}
+        {{- end }}
+      {{- end }}
+      {{- with .Values.operator.nodeSelector }}
+      nodeSelector: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.operator.tolerations }}
+      tolerations: {{ toJson . }}
+      {{- end }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -30,7 +42,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: operator
-          image: {{ include "culvert.image" . | quote }}
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
           command: [culvert-operator]
           env:
             - name: CULVERT_LEASE
@@ -42,13 +54,16 @@ spec:
             {{- toYaml . | nindent 12 }}
             {{- end }}
           ports:
-            - name: health
+            - name: status
               containerPort: 8080
+            - name: web
+              containerPort: 8081
           readinessProbe:
-            httpGet: {path: /healthz, port: health}
+            httpGet: {path: /readyz, port: status}
             periodSeconds: 2
+            timeoutSeconds: 5
           livenessProbe:
-            httpGet: {path: /healthz, port: health}
+            httpGet: {path: /livez, port: status}
             timeoutSeconds: 5
           resources: {{ toJson .Values.operator.resources }}
           securityContext:

@@ -9,6 +9,24 @@ spec:
   podSelector:
     matchLabels: {{- include "culvert.labels" . | nindent 6 }}
   policyTypes: [Ingress]
+  {{- if or .Values.monitoring.enabled .Values.web.allowFrom }}
+  ingress:
+    {{- if .Values.monitoring.enabled }}
+    - ports:
+        - port: 8080
+      from:
+        - {{ include "culvert.prometheus" . }}
+    {{- end }}
+    {{- with .Values.web.allowFrom }}
+    - ports:
+        - port: 8081
+      from: {{ toJson . }}
+    {{- end }}
+  {{- end }}
+{{- else if .Values.web.allowFrom }}
+{{- fail "web.allowFrom needs networkPolicy.enabled, or anyone in the cluster could open the page" }}
+{{- end }}
+{{- if .Values.networkPolicy.enabled }}
 {{- range append .Values.networkPolicy.workerNamespaces .Values.watchNamespace | compact | uniq }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -31,5 +49,8 @@ spec:
               kubernetes.io/metadata.name: {{ $.Release.Namespace | quote }}
           podSelector:
             matchLabels: {{- include "culvert.labels" $ | nindent 14 }}
+        {{- if $.Values.monitoring.enabled }}
+        - {{ include "culvert.prometheus" $ }}
+        {{- end }}
 {{- end }}
 {{- end }}

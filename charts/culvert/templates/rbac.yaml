@@ -16,10 +16,7 @@ metadata:
   labels: {{- include "culvert.labels" . | nindent 4 }}
 rules:
   - apiGroups: [culvert.dev]
-    resources: [streamjobs]
-    verbs: [list, watch]
-  - apiGroups: [culvert.dev]
-    resources: [maskingrules]
+    resources: [streamjobs, maskingrules]
     verbs: [get, list, watch]
   # It makes and expires those of schedules and upgrades, and patches only their finalizers.
   - apiGroups: [culvert.dev]
@@ -84,6 +81,10 @@ rules:
     resources: [leases]
     resourceNames: [{{ include "culvert.name" . }}]
     verbs: [get, patch]
+  # Its own, for the image.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
