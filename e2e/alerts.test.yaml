@@ -48,13 +48,13 @@ tests:
             exp_annotations: {summary: "A rule of bank/bad has never matched, so it may protect nothing."}
   - interval: 1m
     input_series:
-      - {series: 'culvert_rule_records_total{namespace="bank",streamjob="bad",masking_rule="pii",rule="card"}', values: 0+1000x90}
-      - {series: 'culvert_rule_records_total{namespace="bank",streamjob="good",masking_rule="pii",rule="card"}', values: 0+1000x90}
-      - {series: 'culvert_rule_matches_total{namespace="bank",streamjob="bad",masking_rule="pii",rule="card"}', values: 0+900x60 54000x29}
-      - {series: 'culvert_rule_matches_total{namespace="bank",streamjob="good",masking_rule="pii",rule="card"}', values: 0+1x60 60x29}
+      - {series: 'culvert_rule_records_total{namespace="bank",streamjob="bad",masking_rule="pii",rule="card"}', values: 0+1000x900}
+      - {series: 'culvert_rule_records_total{namespace="bank",streamjob="good",masking_rule="pii",rule="card"}', values: 0+1000x900}
+      - {series: 'culvert_rule_matches_total{namespace="bank",streamjob="bad",masking_rule="pii",rule="card"}', values: 0+60x60 3600x839}
+      - {series: 'culvert_rule_matches_total{namespace="bank",streamjob="good",masking_rule="pii",rule="card"}', values: 0+1x60 60x839}
     alert_rule_test:
       - {eval_time: 75m, alertname: CulvertRuleStoppedMatching}
-      - eval_time: 85m
+      - eval_time: 14h
         alertname: CulvertRuleStoppedMatching
         exp_alerts:
           - exp_labels: {severity: critical, namespace: bank, streamjob: bad, masking_rule: pii, rule: card}
@@ -62,7 +62,9 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'culvert_stalled_partitions{namespace="bank",streamjob="bad"}', values: 1x60}
-      - {series: 'culvert_stalled_partitions{namespace="bank",streamjob="good"}', values: 1x5 0x55}
+      - {series: 'culvert_stalled_partitions{namespace="bank",streamjob="good"}', values: 2x5 1x55}
+      - {series: 'culvert_paused_partitions{namespace="bank",streamjob="bad"}', values: 0x60}
+      - {series: 'culvert_paused_partitions{namespace="bank",streamjob="good"}', values: 1x60}
     alert_rule_test:
       - {eval_time: 9m, alertname: CulvertPartitionStalled}
       - eval_time: 11m
@@ -83,10 +85,11 @@ tests:
             exp_annotations: {summary: "bank/bad falls further behind."}
   - interval: 1m
     input_series:
-      - {series: 'culvert_watermark_timestamp_seconds{namespace="bank",streamjob="bad"}', values: 100x60}
-      - {series: 'culvert_watermark_timestamp_seconds{namespace="bank",streamjob="good"}', values: 100x60}
+      - {series: 'culvert_watermark_timestamp_seconds{namespace="bank",streamjob="good"}', values: 100+60x60}
+      - {series: 'culvert_windowed{namespace="bank",streamjob="bad"}', values: 1x60}
+      - {series: 'culvert_windowed{namespace="bank",streamjob="good"}', values: 1x60}
       - {series: 'culvert_records_in_total{namespace="bank",streamjob="bad",stage="0-source"}', values: 0+50x60}
-      - {series: 'culvert_records_in_total{namespace="bank",streamjob="good",stage="0-source"}', values: 7x60}
+      - {series: 'culvert_records_in_total{namespace="bank",streamjob="good",stage="0-source"}', values: 0+50x60}
     alert_rule_test:
       - {eval_time: 9m, alertname: CulvertWatermarkStuck}
       - eval_time: 15m
@@ -96,19 +99,19 @@ tests:
             exp_annotations: {summary: "bank/bad reads records, but its windows do not close."}
   - interval: 1m
     input_series:
-      - {series: 'culvert_records_invalid_total{namespace="bank",streamjob="bad"}', values: 0x10 1x50}
+      - {series: 'culvert_records_invalid_total{namespace="bank",streamjob="bad"}', values: _x16 500x40}
       - {series: 'culvert_records_invalid_total{namespace="bank",streamjob="good"}', values: 3x60}
     alert_rule_test:
-      - {eval_time: 9m, alertname: CulvertInvalidRecords}
-      - eval_time: 13m
+      - {eval_time: 14m, alertname: CulvertInvalidRecords}
+      - eval_time: 18m
         alertname: CulvertInvalidRecords
         exp_alerts:
           - exp_labels: {severity: warning, namespace: bank, streamjob: bad}
             exp_annotations: {summary: "bank/bad has set records aside. See its dead-letter topic."}
   - interval: 1m
     input_series:
-      - {series: 'culvert_checkpoint_failures_total{namespace="bank",streamjob="bad"}', values: 0+1x60}
-      - {series: 'culvert_checkpoint_failures_total{namespace="bank",streamjob="good"}', values: 0 1x59}
+      - {series: 'culvert_checkpoint_failing_shards{namespace="bank",streamjob="bad"}', values: 1x60}
+      - {series: 'culvert_checkpoint_failing_shards{namespace="bank",streamjob="good"}', values: 1 0x11 1 0x40}
     alert_rule_test:
       - {eval_time: 19m, alertname: CulvertCheckpointsFailing}
       - eval_time: 25m
@@ -140,3 +143,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "No operator leads. Jobs run on, but no change reaches them."}
+  - interval: 1m
+    input_series:
+      - {series: 'culvert_lag_unknown{namespace="bank",streamjob="bad"}', values: 1x60}
+      - {series: 'culvert_lag_unknown{namespace="bank",streamjob="good"}', values: 1 0x60}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: CulvertLagUnknown}
+      - eval_time: 6m
+        alertname: CulvertLagUnknown
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: bank, streamjob: bad}
+            exp_annotations: {summary: "bank/bad cannot see its offsets. A partition may be offline."}

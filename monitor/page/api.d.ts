@@ -36,6 +36,7 @@ export interface Stage {
   inPerSecond: number;
   outPerSecond: number;
   busyPercent: number;
+  commitPercent: number;
   backpressurePercent: number;
   lag: number | null;
   partitions: Partition[];
@@ -52,7 +53,7 @@ export interface Partition {
   holdsWatermark: boolean;
   stalledSeconds: number | null;
   worker: string | null;
-  wait: "InvalidRecord" | "Ahead" | "Backpressure" | "Hold" | "Restoring" | "Firing" | null;
+  wait: "InvalidRecord" | "Ahead" | "Backpressure" | "Hold" | "Restoring" | "Firing" | "Failing" | null;
 }
 
 export interface Rule {

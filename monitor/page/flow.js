@@ -12,6 +12,7 @@ const WAITS = {
   Backpressure: "paused: backpressure",
   Hold: "paused by the operator",
   Restoring: "restoring",
+  Failing: "its worker keeps failing",
   Firing: "writing a window",
 };
 
@@ -62,11 +63,11 @@ export function flow({ stages, sources, sink, records, watermark, now }) {
 function marks(it) {
   const all = [
     it.stalledSeconds !== null && badge(`stalled for ${span(it.stalledSeconds)}`, "error"),
-    it.wait && badge(WAITS[it.wait], it.wait === "InvalidRecord" ? "error" : "notice"),
+    it.wait && badge(WAITS[it.wait], ["InvalidRecord", "Failing"].includes(it.wait) ? "error" : "notice"),
     it.holdsWatermark && badge("holds time back", it.stalledSeconds === null ? "notice" : "warning"),
     it.idle && badge("idle"),
   ];
-  return all.some(Boolean) || !it.worker ? all : faint(it.lag === 0 ? "caught up" : "reading");
+  return all.some(Boolean) || !it.worker || it.lag === null ? all : faint(it.lag === 0 ? "caught up" : "reading");
 }
 
 /** @type {(it: Partition) => number} */

@@ -34,7 +34,7 @@ export function listPage(jobs, filter) {
     ["Namespace", (job) => job.namespace],
     ["Phase", phase],
     ["Workers", (job) => `${job.readyWorkers} of ${job.workers}`, "number"],
-    ["Needs a look", troubles, "prose"],
+    ["Conditions", troubles, "prose"],
   ]);
   const none = jobs.length ? "No job has that in its name." : "There is no StreamJob yet.";
   return [h("div", { class: "title" }, h("h1", {}, "Jobs"), search), h("section", {}, shown.length ? rows : none)];

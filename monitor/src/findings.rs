@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::stages::{PartitionView, StageView};
 use crate::view::RuleView;
-use crate::{Health, JobView};
+use crate::{Health, JobView, SeenWorker};
 
 /// As for scaling up.
 const BUSY_PERCENT: u32 = 80;
@@ -36,7 +36,7 @@ fn finding(severity: Severity, reason: &str, message: impl ToString) -> Finding 
 }
 
 /// The worst come first.
-pub(crate) fn findings(view: &JobView, plan: Option<&Plan>) -> Vec<Finding> {
+pub(crate) fn findings(view: &JobView, plan: Option<&Plan>, workers: &[SeenWorker]) -> Vec<Finding> {
     let job = &view.summary;
     let severity = if job.health == Health::Stalled { Severity::Error } else { Severity::Notice };
     let mut all = Vec::from_iter(job.cause.iter().map(|it| finding(severity, &it.reason, &it.message)));
@@ -59,12 +59,26 @@ pub(crate) fn findings(view: &JobView, plan: Option<&Plan>) -> Vec<Finding> {
             format!("no answer from {pods}, so the figures here are incomplete"),
         )
     }));
+    let unknown = workers.iter().find_map(|it| it.details.as_ref()?.lag_unknown.as_ref());
+    all.extend(
+        unknown.map(|why| {
+            finding(Severity::Warning, "LagUnknown", format!("a partition may be offline. {why}"))
+        }),
+    );
+    let told = all.len();
     for (index, stage) in view.stages.iter().enumerate() {
         all.extend(
             stalls(stage)
                 .chain(pressure(stage, view.stages.get(index + 1)))
                 .chain(failing_checkpoints(stage)),
         );
+    }
+    if all.len() == told
+        && workers
+            .iter()
+            .any(|it| it.status.as_ref().and_then(|it| it.source).is_some_and(|it| it.has_backlog))
+    {
+        all.extend(backlog(&view.stages));
     }
     all.extend(plan.and_then(|plan| open_windows(view, plan)));
     all.extend(
@@ -89,6 +103,7 @@ fn why_it_stands(partition: &PartitionView) -> (Severity, &'static str) {
         Some(Wait::InvalidRecord) => {
             (Severity::Error, "the next record is invalid, and there is no sink.deadLetterTopic")
         }
+        Some(Wait::Failing) => (Severity::Error, "its worker keeps failing"),
         Some(Wait::Backpressure) => (Severity::Warning, "the next stage is too far behind"),
         Some(Wait::Ahead) => {
             (Severity::Notice, "it is far ahead in event time, and waits for the slowest partition")
@@ -151,6 +166,17 @@ fn pressure(stage: &StageView, next: Option<&StageView>) -> Option<Finding> {
     ))
 }
 
+/// Where nothing else explains it.
+fn backlog(stages: &[StageView]) -> Option<Finding> {
+    let StageView { outline, load, .. } =
+        stages.iter().max_by_key(|it| it.lag).filter(|it| it.lag > Some(0))?;
+    let message = format!(
+        "`{}` is more than a few seconds behind, though only {}% busy. It spends {}% of its time in commits, and the rest waiting for the broker's records",
+        outline.name, load.busy_percent, load.commit_percent
+    );
+    Some(finding(Severity::Warning, "Backlog", message))
+}
+
 fn failing_checkpoints(stage: &StageView) -> Option<Finding> {
     let shards = stage.checkpoints.as_ref().map(|it| it.failing_shards).filter(|shards| *shards > 0)?;
     let message = format!(
@@ -182,6 +208,7 @@ fn open_windows(view: &JobView, plan: &Plan) -> Option<Finding> {
     let holder = view.stages.first()?.partitions.iter().find(|it| it.holds_watermark)?;
     let (severity, why) = match holder {
         PartitionView { stalled_seconds: Some(_), .. } => (Severity::Warning, "has stalled".to_owned()),
+        PartitionView { lag: None, .. } => (Severity::Notice, "is the furthest behind".to_owned()),
         PartitionView { lag: Some(1..), .. } => (Severity::Notice, "is still being read".to_owned()),
         _ => {
             let idle_after = span(settings.idle_after.as_secs().cast_signed());

@@ -86,6 +86,7 @@ fn together(one: Load, other: Load) -> Load {
         in_per_second: one.in_per_second + other.in_per_second,
         out_per_second: one.out_per_second + other.out_per_second,
         busy_percent: one.busy_percent.max(other.busy_percent),
+        commit_percent: one.commit_percent.max(other.commit_percent),
         backpressure_percent: one.backpressure_percent.max(other.backpressure_percent),
     }
 }

@@ -110,7 +110,7 @@ impl JobView {
             scaling: status.scaling,
             pods: workers.iter().map(pod).collect(),
         };
-        view.findings = findings(&view, plan);
+        view.findings = findings(&view, plan, &workers);
         view
     }
 }

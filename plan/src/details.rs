@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase", default)]
 pub struct WorkerDetails {
     pub stages: Vec<StageDetails>,
-    /// From worker 0, for the whole job. Empty while the broker does not answer.
+    /// From worker 0, for the whole job: its partitions, or why it has not seen them lately.
     pub partitions: Vec<Progress>,
+    pub lag_unknown: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -28,6 +29,7 @@ pub struct Load {
     pub out_per_second: f64,
     /// Commits are left out. Their time hardly depends on the load, so more workers would not shorten it.
     pub busy_percent: u32,
+    pub commit_percent: u32,
     /// Paused, as the next stage was too far behind.
     pub backpressure_percent: u32,
 }
@@ -55,6 +57,15 @@ pub enum Wait {
     Restoring,
     /// It is writing the results of a window.
     Firing,
+    /// Its stage keeps failing, and starts again.
+    Failing,
+}
+
+impl Wait {
+    /// Whether it ends by itself.
+    pub fn is_routine(self) -> bool {
+        matches!(self, Wait::Ahead | Wait::Hold | Wait::Restoring | Wait::Firing)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

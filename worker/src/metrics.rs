@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::response::Response;
 use culvert_monitor::{Metrics, Scrape};
-use culvert_plan::details::{Checkpoint, Progress, WorkerDetails};
+use culvert_plan::details::{Checkpoint, OwnedInput, Progress, Wait, WorkerDetails};
 use culvert_plan::protocol::WorkerStatus;
 use culvert_plan::{Plan, sums};
 use prometheus::{Counter, CounterVec, Histogram, HistogramVec};
@@ -22,6 +22,7 @@ pub struct WorkerMetrics {
     histograms: [HistogramVec; 3],
 }
 
+#[derive(Clone)]
 pub struct StageMetrics {
     pub records_in: Counter,
     pub records_out: Counter,
@@ -122,6 +123,7 @@ fn time_and_keys(scrape: &Scrape, plan: &Plan, WorkerStatus { watermark, keys, .
         "The job's watermark.",
         time.map(|it| it.as_duration().as_secs_f64()),
     );
+    scrape.value("windowed", "Whether results wait for the watermark.", Some(plan.has_window().into()));
     let created = keys.as_ref().map(|keys| keys.created as f64);
     scrape.value(
         "key_version",
@@ -134,15 +136,28 @@ fn time_and_keys(scrape: &Scrape, plan: &Plan, WorkerStatus { watermark, keys, .
 }
 
 fn stages(scrape: &Scrape, plan: &Plan, details: &WorkerDetails) {
-    let sizes = details.stages.iter().filter(|it| it.stage > 0).map(|stage| {
-        let sizes = stage.inputs.iter().flat_map(|input| input.checkpoints.last).map(|it| it.bytes as f64);
-        ([plan.stage_name(stage.stage)], sizes.sum())
+    let by_stage = |name, help, first, of: fn(&OwnedInput) -> f64| {
+        let stages = details.stages.iter().filter(|it| it.stage >= first);
+        scrape.gauges(
+            name,
+            help,
+            ["stage"],
+            stages.map(|it| ([plan.stage_name(it.stage)], it.inputs.iter().map(of).sum())),
+        );
+    };
+    by_stage("checkpoint_size_bytes", "The size of the last checkpoints of this worker's shards.", 1, |it| {
+        it.checkpoints.last.map_or(0.0, |it| it.bytes as f64)
     });
-    scrape.gauges(
-        "checkpoint_size_bytes",
-        "The size of the last checkpoints of this worker's shards.",
-        ["stage"],
-        sizes,
+    by_stage("checkpoint_failing_shards", "Its shards whose last checkpoint failed.", 1, |it| {
+        (it.checkpoints.failures > 0).into()
+    });
+    by_stage("paused_partitions", "Its partitions that wait for something that ends by itself.", 0, |it| {
+        it.wait.is_some_and(Wait::is_routine).into()
+    });
+    scrape.value(
+        "lag_unknown",
+        "Whether worker 0 has failed to see the job's offsets.",
+        Some(details.lag_unknown.is_some().into()),
     );
     let by_topic = |name, help, of: fn(&Progress) -> f64| {
         let mut sums = BTreeMap::new();

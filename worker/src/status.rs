@@ -46,6 +46,7 @@ pub struct Notes {
     pub running: Option<(Plan, watch::Receiver<Program>)>,
     pub source: Option<SourceReport>,
     pub partitions: Vec<Progress>,
+    pub lag_unknown: Option<String>,
     pub deleted: Vec<String>,
     pub keys: Option<KeyReport>,
     /// By what the keys are of.
@@ -175,6 +176,7 @@ impl Board {
         WorkerDetails {
             stages: parts.reports.values().filter_map(|report| report.stage.clone()).collect(),
             partitions: parts.notes.partitions.clone(),
+            lag_unknown: parts.notes.lag_unknown.clone(),
         }
     }
 

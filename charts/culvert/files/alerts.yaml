@@ -30,18 +30,26 @@ groups:
         expr: |-
           sum by (namespace, streamjob, masking_rule, rule) (increase(culvert_rule_matches_total[15m])) == 0
           and sum by (namespace, streamjob, masking_rule, rule) (increase(culvert_rule_records_total[15m])) > 1000
-          and sum by (namespace, streamjob, masking_rule, rule) (increase(culvert_rule_matches_total[1d]))
-            > 0.05 * sum by (namespace, streamjob, masking_rule, rule) (increase(culvert_rule_records_total[1d]))
+          and max_over_time((
+            sum by (namespace, streamjob, masking_rule, rule) (increase(culvert_rule_matches_total[1h]))
+            / (sum by (namespace, streamjob, masking_rule, rule) (increase(culvert_rule_records_total[1h])) > 1000)
+          )[7d:1h]) > 0.05
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "The rule {{ $labels.rule }} of {{ $labels.namespace }}/{{ $labels.streamjob }} has stopped matching. A field may have been renamed."
       - alert: CulvertPartitionStalled
-        expr: sum by (namespace, streamjob) (culvert_stalled_partitions) > 0
+        expr: sum by (namespace, streamjob) (culvert_stalled_partitions) > sum by (namespace, streamjob) (culvert_paused_partitions)
         for: 10m
         labels: {severity: critical}
         annotations:
           summary: "A partition of {{ $labels.namespace }}/{{ $labels.streamjob }} has lag and does not move."
+      - alert: CulvertLagUnknown
+        expr: max by (namespace, streamjob) (culvert_lag_unknown) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.streamjob }} cannot see its offsets. A partition may be offline."
       - alert: CulvertLagGrowing
         expr: |-
           sum by (namespace, streamjob) (culvert_lag_offsets) > 10000
@@ -52,19 +60,24 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.streamjob }} falls further behind."
       - alert: CulvertWatermarkStuck
         expr: |-
-          max by (namespace, streamjob) (delta(culvert_watermark_timestamp_seconds[10m])) == 0
+          max by (namespace, streamjob) (culvert_windowed) == 1
           and sum by (namespace, streamjob) (rate(culvert_records_in_total{stage="0-source"}[10m])) > 0
+          unless max by (namespace, streamjob) (delta(culvert_watermark_timestamp_seconds[10m])) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.streamjob }} reads records, but its windows do not close."
       - alert: CulvertInvalidRecords
-        expr: sum by (namespace, streamjob) (increase(culvert_records_invalid_total[10m])) > 0
+        expr: |-
+          sum by (namespace, streamjob) (
+            (culvert_records_invalid_total unless culvert_records_invalid_total offset 10m)
+            or increase(culvert_records_invalid_total[10m])
+          ) > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.streamjob }} has set records aside. See its dead-letter topic."
       - alert: CulvertCheckpointsFailing
-        expr: sum by (namespace, streamjob) (increase(culvert_checkpoint_failures_total[15m])) > 0
+        expr: sum by (namespace, streamjob) (culvert_checkpoint_failing_shards) > 0
         for: 20m
         labels: {severity: warning}
         annotations:

@@ -8,6 +8,7 @@ use culvert_plan::protocol::SourceReport;
 use culvert_state::{History, Lineage, Store};
 
 use super::Job;
+use super::client::KAFKA_FAILED;
 use super::lag::LagWatch;
 use super::scout::Scout;
 use crate::audit::Event;
@@ -15,6 +16,8 @@ use crate::fault::Fault;
 use crate::stage::{Input, Surveyed};
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
+/// One slow answer leaves the last figures standing.
+const STALE_AFTER: Duration = Duration::from_secs(15);
 const TIDY_EVERY: Duration = Duration::from_millis(250);
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 
@@ -28,7 +31,7 @@ impl Job<'_> {
 
     /// The operator never connects to Kafka, so it learns of partitions and lag from here.
     pub(super) fn watch_source(&self) {
-        let (mut scouts, mut login) = (Vec::new(), None);
+        let (mut scouts, mut login, mut seen) = (Vec::new(), None, Instant::now());
         let (mut report, mut lag) = (self.source_report(), LagWatch::new(self.worker.plan.commit_interval));
         self.worker.board.note(|notes| notes.source = Some(report));
         loop {
@@ -39,20 +42,29 @@ impl Job<'_> {
                 login = Some(self.connection.login().1);
                 scouts = self.setups.iter().flat_map(|setup| Scout::new(&self.connection, setup)).collect();
             }
-            let mut partitions = self.progress(&scouts).unwrap_or_default();
-            if !partitions.is_empty() {
-                lag.observe(&mut partitions, Instant::now());
-                let sources = || partitions.iter().filter(|it| it.stage == 0);
-                (report.partitions, report.lag) =
-                    (sources().count() as u32, sources().flat_map(|it| it.lag).sum());
-                report.has_backlog = lag.has_backlog;
+            match self.progress(&scouts) {
+                Ok(mut partitions) => {
+                    seen = Instant::now();
+                    lag.observe(&mut partitions, seen);
+                    let sources = || partitions.iter().filter(|it| it.stage == 0);
+                    (report.partitions, report.lag) =
+                        (sources().count() as u32, sources().flat_map(|it| it.lag).sum());
+                    report.has_backlog = lag.has_backlog;
+                    self.worker.board.note(|it| {
+                        (it.source, it.partitions, it.lag_unknown) = (Some(report), partitions, None)
+                    });
+                }
+                Err(fault) if seen.elapsed() > STALE_AFTER => {
+                    self.worker
+                        .board
+                        .note(|it| (it.partitions, it.lag_unknown) = (Vec::new(), Some(fault.to_string())));
+                }
+                Err(_) => {}
             }
-            self.worker.board.note(|notes| (notes.source, notes.partitions) = (Some(report), partitions));
         }
     }
 
-    /// Of all stages, or of none.
-    fn progress(&self, scouts: &[Scout]) -> Option<Vec<Progress>> {
+    fn progress(&self, scouts: &[Scout]) -> Result<Vec<Progress>, Fault> {
         let mut all = Vec::new();
         for (stage, setup) in self.setups.iter().enumerate() {
             let progress = |(input, Surveyed { bookmark, end }): (Input, _)| Progress {
@@ -65,9 +77,11 @@ impl Job<'_> {
                 idle: bookmark.is_some_and(|it| it.idle && end <= it.offset),
                 stalled_seconds: None,
             };
-            all.extend(scouts.get(stage)?.look().ok()?.1.into_iter().map(progress));
+            let scout =
+                scouts.get(stage).ok_or(Fault::passing(KAFKA_FAILED, "Kafka: could not make a consumer"))?;
+            all.extend(scout.look()?.1.into_iter().map(progress));
         }
-        Some(all)
+        Ok(all)
     }
 
     pub(super) fn tidy_storage(&self, state: &State, store: &Store, lineage: &Lineage) {

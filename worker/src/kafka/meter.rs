@@ -71,6 +71,7 @@ impl Meter {
             in_per_second,
             out_per_second,
             busy_percent: (100.0 * working.div_duration_f64(available)) as u32,
+            commit_percent: (100.0 * (elapsed - available).div_duration_f64(elapsed)) as u32,
             backpressure_percent: (100.0 * throttled.div_duration_f64(elapsed)) as u32,
         };
         tracing::debug!(percent = self.load.busy_percent, "busy");
@@ -92,8 +93,13 @@ mod tests {
         meter.waited = seconds(6);
         meter.tick(true, start + seconds(4));
         meter.tick(false, start + seconds(10));
-        let load =
-            Load { in_per_second: 10.0, out_per_second: 3.0, busy_percent: 25, backpressure_percent: 40 };
+        let load = Load {
+            in_per_second: 10.0,
+            out_per_second: 3.0,
+            busy_percent: 25,
+            commit_percent: 20,
+            backpressure_percent: 40,
+        };
         assert_eq!((meter.load, meter.metrics.latency.get_sample_sum()), (load, 3.0));
     }
 }

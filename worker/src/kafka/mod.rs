@@ -31,6 +31,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use culvert_crds::Opening;
+use culvert_plan::details::StageDetails;
 use culvert_plan::memory::Budget;
 use culvert_plan::protocol::Orders;
 use culvert_plan::{Plan, State};
@@ -178,7 +179,10 @@ impl Worker<'_> {
             Limits::of(&job.budget),
         );
         let stages = Blueprint { plan: self.plan, program: &self.program, shards, limits }.stages(keeping);
-        job.setups.iter().for_each(|setup| self.board.report(&setup.group, Report::default()));
+        for (stage, setup) in job.setups.iter().enumerate() {
+            let stage = Some(StageDetails { stage, ..StageDetails::default() });
+            self.board.report(&setup.group, Report { stage, ..Report::default() });
+        }
         let (job, done) = (&job, &Stop::default());
         std::thread::scope(|threads| {
             threads.spawn(|| {

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use culvert_plan::details::{OwnedInput, StageDetails};
+use culvert_plan::details::{Load, OwnedInput, StageDetails, Wait};
 use culvert_plan::protocol::{RuleCounts, Saved};
 use rdkafka::consumer::Consumer;
 
 use super::client::KAFKA_FAILED;
 use super::link::KafkaLink;
+use super::meter::Meter;
 use super::transactions::Transactions;
 use super::{Job, Worker};
 use crate::audit::{Event, Masked, Trail};
@@ -96,7 +97,7 @@ impl<'a> Session<'a> {
             let fault =
                 fault.is(KAFKA_FAILED).then(|| self.job.connection.diagnose()).flatten().unwrap_or(fault);
             let rules_generation = Some(self.driver.stage.rules_generation());
-            let stage = Some(StageDetails { stage: self.stage, ..StageDetails::default() });
+            let stage = Some(self.details(Load::default(), Some(Wait::Failing)));
             self.job.worker.board.report(
                 self.group,
                 Report { rules_generation, stage, ..Report::stopped_by(fault.trouble()) },
@@ -108,6 +109,8 @@ impl<'a> Session<'a> {
 
     fn serve(&mut self, out: &mut Transactions<'a>) -> Result<(), Fault> {
         let (started, mut next_report) = (Instant::now(), Instant::now());
+        // The time since a failure went into no record.
+        self.link.meter = Meter::new(self.link.meter.metrics.clone(), started);
         let mut signed_in = Arc::default();
         while self.goes_on() {
             // A new token needs no new clients, so checkpoints and restores go on.
@@ -201,14 +204,18 @@ impl<'a> Session<'a> {
         self.job.worker.board.count(std::mem::take(&mut self.driver.tally));
     }
 
-    fn report(&self) {
+    /// `all_wait` is for every input.
+    fn details(&self, load: Load, all_wait: Option<Wait>) -> StageDetails {
         let owned = |(input, wait): (Input, _)| OwnedInput {
             topic: self.link.membership.topic(input).to_owned(),
             partition: input.partition,
-            wait,
+            wait: all_wait.or(wait),
             checkpoints: self.driver.stage.checkpoints(input),
         };
-        let inputs = self.driver.inputs().map(owned).collect();
+        StageDetails { stage: self.stage, load, inputs: self.driver.inputs().map(owned).collect() }
+    }
+
+    fn report(&self) {
         let report = Report {
             ready: self.driver.has_joined,
             troubles: self.driver.troubles(),
@@ -216,7 +223,7 @@ impl<'a> Session<'a> {
             watermark: self.driver.stage.watermark(),
             holding: Some(self.driver.holding()),
             restored: if self.driver.orders().waits { self.driver.restored as u32 } else { 0 },
-            stage: Some(StageDetails { stage: self.stage, load: self.link.meter.load, inputs }),
+            stage: Some(self.details(self.link.meter.load, None)),
             oldest_keys: self.driver.stage.oldest_keys(),
         };
         self.job.worker.board.report(self.group, report);
