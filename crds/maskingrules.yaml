@@ -188,8 +188,8 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     detect:
                       description: >-
-                        Masks what these detectors find. Without this, `regex` or `dictionary`, the
-                        whole value is masked.
+                        Masks what these detectors find. Without this, `regex`, `regexFrom` or
+                        `dictionary`, the whole value is masked.
                       items:
                         enum:
                         - ChinaResidentId
@@ -204,9 +204,7 @@ spec:
                       nullable: true
                       type: array
                     dictionary:
-                      description: >-
-                        Masks the words of a list, which has one on each line. Exactly one of these
-                        fields.
+                      description: Masks the words of a list.
                       nullable: true
                       properties:
                         configMap:
@@ -222,6 +220,65 @@ spec:
                           - name
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                        database:
+                          description: Its sessions are read-only.
+                          nullable: true
+                          properties:
+                            password:
+                              description: One value of a Secret in the same namespace.
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            tls:
+                              description: TLS is on by default, and the host name is verified.
+                              nullable: true
+                              properties:
+                                ca:
+                                  description: PEM certificates to trust beside the system's.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                disabled:
+                                  description: Connects in plain text.
+                                  nullable: true
+                                  type: boolean
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            url:
+                              description: "`postgresql://host:port/name` or `mysql://host:port/name`."
+                              type: string
+                            username:
+                              type: string
+                          required:
+                          - password
+                          - url
+                          - username
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        interval:
+                          description: How often that runs. The default is `1m`.
+                          nullable: true
+                          type: string
+                          pattern: ^[0-9]+(ms|s|m|h|d)$
+                        query:
+                          description: "With `database`: a `SELECT` of one column."
+                          nullable: true
+                          type: string
                         secret:
                           description: One value of a Secret in the same namespace.
                           nullable: true
@@ -237,8 +294,8 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
                       x-kubernetes-validations:
-                      - rule: "(has(self.secret) ? 1 : 0) + (has(self.configMap) ? 1 : 0) == 1"
-                        message: set exactly one of secret, configMap
+                      - rule: "(has(self.secret) ? 1 : 0) + (has(self.configMap) ? 1 : 0) + (has(self.database) ? 1 : 0) == 1"
+                        message: set exactly one of secret, configMap, database
                       x-kubernetes-preserve-unknown-fields: true
                     except:
                       description: JSONPaths, matched exactly, that this rule skips.
@@ -259,6 +316,100 @@ spec:
                       description: Masks what this regular expression matches.
                       nullable: true
                       type: string
+                    regexFrom:
+                      description: Masks what any of a list of regular expressions matches.
+                      nullable: true
+                      properties:
+                        configMap:
+                          description: One value of a ConfigMap in the same namespace.
+                          nullable: true
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        database:
+                          description: Its sessions are read-only.
+                          nullable: true
+                          properties:
+                            password:
+                              description: One value of a Secret in the same namespace.
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            tls:
+                              description: TLS is on by default, and the host name is verified.
+                              nullable: true
+                              properties:
+                                ca:
+                                  description: PEM certificates to trust beside the system's.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                disabled:
+                                  description: Connects in plain text.
+                                  nullable: true
+                                  type: boolean
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            url:
+                              description: "`postgresql://host:port/name` or `mysql://host:port/name`."
+                              type: string
+                            username:
+                              type: string
+                          required:
+                          - password
+                          - url
+                          - username
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        interval:
+                          description: How often that runs. The default is `1m`.
+                          nullable: true
+                          type: string
+                          pattern: ^[0-9]+(ms|s|m|h|d)$
+                        query:
+                          description: "With `database`: a `SELECT` of one column."
+                          nullable: true
+                          type: string
+                        secret:
+                          description: One value of a Secret in the same namespace.
+                          nullable: true
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                      x-kubernetes-validations:
+                      - rule: "(has(self.secret) ? 1 : 0) + (has(self.configMap) ? 1 : 0) + (has(self.database) ? 1 : 0) == 1"
+                        message: set exactly one of secret, configMap, database
+                      x-kubernetes-preserve-unknown-fields: true
                     required:
                       description: Makes a record invalid if this rule masks nothing in it.
                       nullable: true
@@ -267,8 +418,8 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - rule: "(has(self.detect) ? 1 : 0) + (has(self.regex) ? 1 : 0) + (has(self.dictionary) ? 1 : 0) <= 1"
-                    message: set at most one of detect, regex, dictionary
+                  - rule: "(has(self.detect) ? 1 : 0) + (has(self.regex) ? 1 : 0) + (has(self.regexFrom) ? 1 : 0) + (has(self.dictionary) ? 1 : 0) <= 1"
+                    message: set at most one of detect, regex, regexFrom, dictionary
                   x-kubernetes-preserve-unknown-fields: true
                 maxItems: 500
                 type: array
@@ -283,11 +434,13 @@ spec:
                       - Json
                       - Text
                       - Csv
+                      - Avro
+                      - Protobuf
                       - null
                       nullable: true
                       type: string
                     input:
-                      description: For `Csv`, a header and its rows.
+                      description: For `Csv`, a header and its rows. For `Avro` and `Protobuf`, the JSON form.
                       type: string
                     invalid:
                       description: "In place of `output`: the record must be refused."
@@ -297,6 +450,10 @@ spec:
                       type: string
                     output:
                       description: The exact result.
+                      nullable: true
+                      type: string
+                    schema:
+                      description: "For `Avro` and `Protobuf`: a schema that the record must fit, before and after."
                       nullable: true
                       type: string
                   required:

@@ -1225,6 +1225,75 @@ spec:
                       Without it, the partition waits at that record and the job reports it.
                     nullable: true
                     type: string
+                  format:
+                    description: The default is the source's, or `Json` for records that steps have made.
+                    enum:
+                    - Json
+                    - Text
+                    - Csv
+                    - Avro
+                    - Protobuf
+                    - null
+                    nullable: true
+                    type: string
+                  keySchema:
+                    description: The same for the keys of an aggregate's results, which are JSON otherwise.
+                    nullable: true
+                    type: string
+                  schema:
+                    description: >-
+                      The Avro schema or `.proto` text to write records under, in place of their own.
+                      Of several messages, the first counts.
+                    nullable: true
+                    type: string
+                  schemaRegistry:
+                    description: Where those are registered, if the source has no registry.
+                    nullable: true
+                    properties:
+                      ca:
+                        description: PEM certificates to trust in place of the system's.
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      password:
+                        description: One value of a Secret in the same namespace.
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      token:
+                        description: A bearer token.
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      url:
+                        type: string
+                      username:
+                        nullable: true
+                        type: string
+                    required:
+                    - url
+                    type: object
                   topic:
                     type: string
                 required:
@@ -1256,6 +1325,49 @@ spec:
                         nullable: true
                         type: string
                     type: object
+                  descriptorSet:
+                    description: >-
+                      The output of `protoc --include_imports --descriptor_set_out`, in exactly one
+                      of `secret` and `configMap`.
+                    nullable: true
+                    properties:
+                      configMap:
+                        description: One value of a ConfigMap in the same namespace.
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      keyMessage:
+                        description: "That of their keys, for `recordKey: Mask`."
+                        nullable: true
+                        type: string
+                      message:
+                        description: The full name of the records' message, such as `shop.Order`.
+                        type: string
+                      secret:
+                        description: One value of a Secret in the same namespace.
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - message
+                    type: object
+                    x-kubernetes-validations:
+                    - rule: "(has(self.secret) ? 1 : 0) + (has(self.configMap) ? 1 : 0) == 1"
+                      message: set exactly one of secret, configMap
                   eventTime:
                     description: "When each record happened: `field` and `format`, or `clock`. Required by a window."
                     nullable: true
@@ -1316,9 +1428,72 @@ spec:
                     - Json
                     - Text
                     - Csv
+                    - Avro
+                    - Protobuf
                     - null
                     nullable: true
                     type: string
+                  keyFormat:
+                    description: "For `recordKey: Mask`. The default is `format`, or `Text` beside `Csv`."
+                    enum:
+                    - Json
+                    - Text
+                    - Csv
+                    - Avro
+                    - Protobuf
+                    - null
+                    nullable: true
+                    type: string
+                  schemaRegistry:
+                    description: >-
+                      A registry with Confluent's API. Its login is `username` with `password`, or
+                      `token`.
+                    nullable: true
+                    properties:
+                      ca:
+                        description: PEM certificates to trust in place of the system's.
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      password:
+                        description: One value of a Secret in the same namespace.
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      token:
+                        description: A bearer token.
+                        nullable: true
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      url:
+                        type: string
+                      username:
+                        nullable: true
+                        type: string
+                    required:
+                    - url
+                    type: object
                   startFrom:
                     description: |-
                       Where the first start reads from: `Earliest` (the default), `Latest`, `group:<id>` or an
@@ -2043,6 +2218,89 @@ spec:
                       required:
                       - where
                       type: object
+                    lookup:
+                      description: Adds to each record the one row that a query finds for it.
+                      nullable: true
+                      properties:
+                        arguments:
+                          description: SQL expressions over the record, whose values are bound to those.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        as:
+                          description: The field that gets the row as an object, or null if there is none.
+                          type: string
+                        cacheFor:
+                          description: How long an answer is used. The default is `1m`.
+                          nullable: true
+                          type: string
+                          pattern: ^[0-9]+(ms|s|m|h|d)$
+                        connections:
+                          description: How many queries each worker runs at once. The default is 8.
+                          format: int32
+                          maximum: 100.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        database:
+                          description: Its sessions are read-only.
+                          properties:
+                            password:
+                              description: One value of a Secret in the same namespace.
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                            tls:
+                              description: TLS is on by default, and the host name is verified.
+                              nullable: true
+                              properties:
+                                ca:
+                                  description: PEM certificates to trust beside the system's.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                                disabled:
+                                  description: Connects in plain text.
+                                  nullable: true
+                                  type: boolean
+                              type: object
+                            url:
+                              description: "`postgresql://host:port/name` or `mysql://host:port/name`."
+                              type: string
+                            username:
+                              type: string
+                          required:
+                          - password
+                          - url
+                          - username
+                          type: object
+                        query:
+                          description: One `SELECT`, with `$1` and so on for PostgreSQL, or `?` for MySQL.
+                          type: string
+                        timeout:
+                          description: A query that takes longer is tried again. The default is `5s`.
+                          nullable: true
+                          type: string
+                          pattern: ^[0-9]+(ms|s|m|h|d)$
+                      required:
+                      - as
+                      - database
+                      - query
+                      type: object
                     mask:
                       description: >-
                         Masks each record's value, drops other headers and adds the header
@@ -2055,12 +2313,19 @@ spec:
                             type: string
                           nullable: true
                           type: array
+                        keyRules:
+                          description: "For `recordKey: Mask`: the MaskingRules that mask the key."
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
                         recordKey:
-                          description: What becomes of the Kafka key, which rules do not see.
+                          description: What becomes of the Kafka key, which `rules` do not see.
                           enum:
                           - Keep
                           - Drop
                           - Token
+                          - Mask
                           type: string
                         rules:
                           description: Names of MaskingRules in the same namespace.
@@ -2085,8 +2350,8 @@ spec:
                       type: object
                   type: object
                   x-kubernetes-validations:
-                  - rule: "(has(self.mask) ? 1 : 0) + (has(self.filter) ? 1 : 0) + (has(self.select) ? 1 : 0) + (has(self.explode) ? 1 : 0) + (has(self.deduplicate) ? 1 : 0) + (has(self.aggregate) ? 1 : 0) == 1"
-                    message: set exactly one of mask, filter, select, explode, deduplicate, aggregate
+                  - rule: "(has(self.mask) ? 1 : 0) + (has(self.filter) ? 1 : 0) + (has(self.select) ? 1 : 0) + (has(self.explode) ? 1 : 0) + (has(self.lookup) ? 1 : 0) + (has(self.deduplicate) ? 1 : 0) + (has(self.aggregate) ? 1 : 0) == 1"
+                    message: set exactly one of mask, filter, select, explode, lookup, deduplicate, aggregate
                 maxItems: 1000
                 minItems: 1
                 type: array
@@ -2312,6 +2577,14 @@ spec:
                   Whether a worker has ever been ready. From then on, a change of the spec is an
                   upgrade.
                 type: boolean
+              heldBackLists:
+                default: []
+                description: >-
+                  Digests of what databases gave and a canary held back, so that no worker starts
+                  with it.
+                items:
+                  type: string
+                type: array
               hold:
                 description: The workers have been asked to pause.
                 nullable: true

@@ -189,3 +189,24 @@ need_services() {
   expose vault vault
   expose services minio moto_server
 }
+
+# A schema registry, the formats' own libraries, and two databases.
+need_formats() {
+  local name=apicurio-registry-app-2.3.1.Final libraries='avro==1.12.2 protobuf==7.37.1 grpcio-tools==1.86.1'
+  apt_install maven postgresql mariadb-server-core mariadb-client-core
+  CULVERT_POSTGRES=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
+  export CULVERT_POSTGRES CULVERT_REGISTRY_JAR=$cache/registry/$name-runner.jar CULVERT_FORMATS_PYTHON=$cache/formats/bin/python
+  if [[ ! -e $cache/registry/.$name ]]; then
+    echo "dev: installing $name" >&2
+    rm -rf "$cache/registry"
+    mkdir -p "$cache/registry"
+    (cd "$cache/registry" &&
+      mvn -q -B dependency:copy -Dartifact=io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all -DoutputDirectory=. >&2 &&
+      tar -xzf "$name-all.tar.gz" && rm "$name-all.tar.gz" && touch ".$name")
+  fi
+  if [[ $(cat "$cache/formats/.specs" 2>/dev/null) != "$libraries" ]]; then
+    "$cache/services/bin/python" -m venv --clear "$cache/formats"
+    xargs "$cache/formats/bin/pip" install -q --disable-pip-version-check <<<"$libraries"
+    echo "$libraries" >"$cache/formats/.specs"
+  fi
+}

@@ -8,6 +8,8 @@ use anyhow::Result;
 use culvert_e2e::{Manifest, culvert, env};
 use serde_json::{Value, json};
 
+use crate::workload::Recast;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Engine {
     Culvert,
@@ -60,11 +62,12 @@ impl Job {
     }
 
     /// From the topic `<id>-in` to `<id>-out`.
-    pub fn on_kafka(&self, id: &str, folder: &Path) -> Result<Command> {
+    pub fn on_kafka(&self, id: &str, folder: &Path, recast: Option<&Recast>) -> Result<Command> {
         let (source, sink) = (format!("{id}-in"), format!("{id}-out"));
         match self.engine {
             Engine::Culvert => {
                 let mut manifest = self.manifest();
+                recast.inspect(|it| (it.edit)(&mut manifest));
                 for (topic, suffix) in [
                     ("/sink/deadLetterTopic", "aside"),
                     ("/steps/0/aggregate/late/topic", "aside"),

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use culvert_e2e::{Broker, env};
+use culvert_e2e::{Broker, env, send_any};
 use rdkafka::Message;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, Producer};
@@ -56,10 +56,14 @@ impl Run<'_> {
         if job.partitions > culvert_e2e::PARTITIONS {
             [&source, &sink].into_iter().for_each(|topic| broker.grow(topic, job.partitions));
         }
-        workload.payments.send(&broker, &source, workload.half(0));
+        send_any(
+            &Broker::config().set("enable.idempotence", "true").create()?,
+            workload.half(0).map(|at| workload.record(&source, at)),
+        );
         let consumer = |level| Broker::config().set("group.id", &id).set("isolation.level", level).create();
         let (observer, reader) = (consumer("read_uncommitted")?, consumer("read_committed")?);
-        let (mut command, started) = (job.on_kafka(&id, folder.path())?, Instant::now());
+        let (mut command, started) =
+            (job.on_kafka(&id, folder.path(), workload.recast.as_ref())?, Instant::now());
         let engine = Running::start(&mut command)?;
         Ok(Run { engine, started, source, sink, job, workload, broker, observer, reader, _folder: folder })
     }
@@ -118,7 +122,7 @@ pub fn throughput(job: Job, workload: &Workload, profiles: bool) -> Result<Sampl
     let mut run = Run::start(job, workload)?;
     run.finish_half(0)?;
     let writer: BaseProducer = Broker::transaction(&run.source);
-    culvert_e2e::send_all(&writer, workload.half(1).map(|at| workload.payments.record(&run.source, at)));
+    send_any(&writer, workload.half(1).map(|at| workload.record(&run.source, at)));
     let broker = std::fs::read_to_string(env("CULVERT_E2E_KAFKA_PID"))?.trim().parse()?;
     let (engine, events) = (run.engine.pid(), workload.half(1).len() as f64);
     let profile = profiles.then(|| Profile::start(engine)).transpose()?;

@@ -5,6 +5,7 @@ mod copy;
 mod engine;
 mod figures;
 mod files;
+mod formats;
 mod kafka;
 mod latency;
 mod lifecycle;
@@ -49,6 +50,7 @@ enum Part {
     Peers,
     Shapes,
     State,
+    Formats,
 }
 
 fn main() -> Result<()> {
@@ -69,6 +71,7 @@ fn report(events: usize, rounds: usize, folder: &Path, parts: &[Part]) -> Result
         Part::Peers => report.peers(),
         Part::Shapes => report.shapes(),
         Part::State => report.state(),
+        Part::Formats => report.formats(),
     })?;
     let (figures, targets) = (&report.figures, targets::targets(&report.figures, 10 * events));
     println!(

@@ -2,14 +2,15 @@
 //! falls on all alike.
 
 use anyhow::{Context, Result};
-use culvert_e2e::Payments;
+use culvert_e2e::{Database, Payments, Registry};
 
 use crate::engine::Engine::{Copy, Culvert, Flink, Streams};
 use crate::engine::Example::{Masking, Windows};
 use crate::engine::Job;
 use crate::figures::{Figures, Measure, Sample};
+use crate::latency::Pace;
 use crate::workload::Workload;
-use crate::{files, kafka, latency, state};
+use crate::{files, formats, kafka, latency, state};
 
 pub const KAFKA_MASKING: &str = "Masking, Kafka to Kafka";
 pub const KAFKA_WINDOWS: &str = "Windows, Kafka to Kafka";
@@ -18,6 +19,9 @@ pub const FILE_WINDOWS: &str = "Windows from a file";
 pub const LATENCY: &str = "Masking at half load";
 pub const RULES: &str = "Masking a file, by rules and threads";
 pub const SHAPES: [&str; 2] = ["Masking, by input", "Windows, by input"];
+pub const FORMATS: &str = "Masking, Kafka to Kafka, by format";
+pub const LOOKUPS: &str = "Masking with a lookup, nine in ten cached";
+pub const DATABASES: [&str; 2] = ["MariaDB", "PostgreSQL"];
 pub const PROFILE: &str = "Profiled";
 pub const STATE: &str = "One window in 128 MiB";
 
@@ -78,7 +82,7 @@ impl Report {
             let full =
                 figures.median(KAFKA_MASKING, engine.name(), Measure::FullLoad).context("no full load")?;
             let job = Job { is_tuned: false, ..Job::new(engine, Masking) };
-            add(figures, LATENCY, engine.name(), latency::latency(job, workload, full))?;
+            add(figures, LATENCY, engine.name(), latency::latency(job, workload, Pace::Half(full)))?;
         }
         Ok(())
     }
@@ -117,6 +121,30 @@ impl Report {
                 add(figures, RULES, row, files::throughput(job, workload))?;
             }
         }
+        Ok(())
+    }
+
+    pub fn formats(&mut self) -> Result<()> {
+        let (Report { figures, workload, rounds }, job, registry) =
+            (self, Job::new(Culvert, Masking), Registry::start());
+        let mut all = ["JSON", "Protobuf", "Avro"]
+            .map(|name| (name, formats::in_format(name, &workload.payments, &registry)));
+        for _ in 0..*rounds {
+            for (name, recast) in &mut all {
+                workload.recast = recast.take();
+                add(figures, FORMATS, name, kafka::throughput(job, workload, false))?;
+                *recast = workload.recast.take();
+            }
+        }
+        drop(registry);
+        for name in DATABASES {
+            let database = Database::start(name == "PostgreSQL");
+            workload.recast = Some(formats::with_lookup(&workload.payments, &database));
+            (0..*rounds).try_for_each(|_| {
+                add(figures, LOOKUPS, name, latency::latency(job, workload, Pace::Fixed(5000.0)))
+            })?;
+        }
+        workload.recast = None;
         Ok(())
     }
 

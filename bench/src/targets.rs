@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use crate::engine::Engine::{self, Copy, Culvert, Flink, Streams};
 use crate::figures::{Figures, Measure};
 use crate::report::{
-    FILE_MASKING, FILE_WINDOWS, KAFKA_MASKING, KAFKA_WINDOWS, LATENCY, PROFILE, RULES, SHAPES, STATE, TENFOLD,
+    DATABASES, FILE_MASKING, FILE_WINDOWS, FORMATS, KAFKA_MASKING, KAFKA_WINDOWS, LATENCY, LOOKUPS, PROFILE,
+    RULES, SHAPES, STATE, TENFOLD,
 };
 
 #[derive(Clone, Copy)]
@@ -88,6 +89,12 @@ pub fn targets(figures: &Figures, keys: usize) -> Vec<Target> {
         ("Cost of a byte at ten times the record size", tenfold(TENFOLD[1]), AtMost(1.5)),
         ("Cost of a byte at ten times the keys", tenfold(TENFOLD[2]), AtMost(1.5)),
         ("Cost of a byte at ten times the partitions", tenfold(TENFOLD[3]), AtMost(1.5)),
+        ("Protobuf, to JSON", cost(FORMATS, "JSON", "Protobuf", Measure::Rate), AtLeast(1.0)),
+        (
+            "99th percentile with a lookup, in milliseconds",
+            DATABASES.iter().filter_map(|it| figures.median(LOOKUPS, it, Measure::Latency)).reduce(f64::max),
+            AtMost(80.0),
+        ),
     ];
     all.into_iter().filter_map(|(name, value, aim)| Some(Target { name, value: value?, aim })).collect()
 }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use culvert_e2e::Payments;
+use culvert_e2e::{Manifest, Payments};
+use rdkafka::producer::BaseRecord;
 use tempfile::TempDir;
 
 use crate::engine::Example;
@@ -33,11 +34,19 @@ impl Digest {
 /// On Kafka, the first half warms an engine up and the second is measured. A file holds the first.
 pub struct Workload {
     pub payments: Payments,
+    pub recast: Option<Recast>,
     /// Of the first half, and of both.
     masked: [Digest; 2],
     closed: [Digest; 2],
     all_windows: Digest,
     folder: TempDir,
+}
+
+/// What a run on Kafka has in place of the events and their masked form, and the job for it.
+pub struct Recast {
+    pub events: Vec<Vec<u8>>,
+    pub results: Vec<Vec<u8>>,
+    pub edit: Box<dyn Fn(&mut Manifest) + Sync>,
 }
 
 impl Workload {
@@ -49,8 +58,23 @@ impl Workload {
             closed: [half, 2 * half].map(|count| Digest::of(payments.windows_closed_by(count))),
             all_windows: Digest::of(payments.windows_of(half, i64::MAX)),
             payments,
+            recast: None,
             folder,
         })
+    }
+
+    pub fn record<'a>(&'a self, topic: &'a str, at: usize) -> BaseRecord<'a, str, [u8]> {
+        let BaseRecord { key, payload, .. } = self.payments.record(topic, at);
+        BaseRecord {
+            key,
+            payload: self.recast.as_ref().map(|it| &it.events[at][..]).or(payload.map(str::as_bytes)),
+            ..BaseRecord::to(topic)
+        }
+    }
+
+    /// Of masking.
+    pub fn result(&self, at: usize) -> &[u8] {
+        self.recast.as_ref().map_or(self.payments.masked[at].as_bytes(), |it| &it.results[at])
     }
 
     pub fn half(&self, index: usize) -> Range<usize> {
@@ -59,7 +83,9 @@ impl Workload {
     }
 
     pub fn bytes_for_each(&self) -> f64 {
-        self.payments.events.iter().map(String::len).sum::<usize>() as f64 / self.payments.events.len() as f64
+        let all = 0..self.payments.events.len();
+        all.clone().flat_map(|at| self.record("", at).payload).map(<[u8]>::len).sum::<usize>() as f64
+            / all.len() as f64
     }
 
     pub fn file(&self) -> PathBuf {
@@ -71,7 +97,11 @@ impl Workload {
     }
 
     pub fn after_half(&self, index: usize, example: Example) -> Digest {
-        if example == Example::Masking { self.masked[index] } else { self.closed[index] }
+        match (&self.recast, example) {
+            (Some(recast), _) => Digest::of(&recast.results[..self.half(index).end]),
+            (None, Example::Masking) => self.masked[index],
+            (None, Example::Windows) => self.closed[index],
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Audit, Kafka, PodSettings, State, Step, StreamJobStatus};
+use crate::{Audit, DescriptorSet, Kafka, PodSettings, SchemaRegistry, State, Step, StreamJobStatus};
 
 /// Masks and aggregates Kafka topics, exactly once.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -65,6 +65,10 @@ pub struct Source {
     /// The default is `Json`. A `Text` record has one field, `line`.
     pub format: Option<Format>,
     pub csv: Option<Csv>,
+    /// For `recordKey: Mask`. The default is `format`, or `Text` beside `Csv`.
+    pub key_format: Option<Format>,
+    pub schema_registry: Option<SchemaRegistry>,
+    pub descriptor_set: Option<DescriptorSet>,
     /// Where the first start reads from: `Earliest` (the default), `Latest`, `group:<id>` or an
     /// RFC 3339 time. A partition that is added later is read from its beginning.
     pub start_from: Option<String>,
@@ -76,6 +80,8 @@ pub enum Format {
     Json,
     Text,
     Csv,
+    Avro,
+    Protobuf,
 }
 
 /// For the format `Csv`, in which a record is one row.
@@ -127,6 +133,14 @@ pub enum Clock {
 #[serde(rename_all = "camelCase")]
 pub struct Sink {
     pub topic: String,
+    /// The default is the source's, or `Json` for records that steps have made.
+    pub format: Option<Format>,
+    /// The Avro schema or `.proto` text to write records under, in place of their own. Of several messages, the first counts.
+    pub schema: Option<String>,
+    /// The same for the keys of an aggregate's results, which are JSON otherwise.
+    pub key_schema: Option<String>,
+    /// Where those are registered, if the source has no registry.
+    pub schema_registry: Option<SchemaRegistry>,
     /// Gets the topic, partition, offset and reason of each invalid record, never its content.
     /// Without it, the partition waits at that record and the job reports it.
     pub dead_letter_topic: Option<String>,

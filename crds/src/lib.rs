@@ -2,7 +2,9 @@
 //!
 //! These types give shape only. `culvert-plan` decides whether a value makes sense.
 
+mod database;
 mod editor;
+mod formats;
 mod job;
 mod kafka;
 mod lifecycle;
@@ -16,7 +18,9 @@ mod steps;
 mod validations;
 mod vault;
 
+pub use database::*;
 pub use editor::editor_schema;
+pub use formats::*;
 pub use job::*;
 pub use kafka::*;
 pub use lifecycle::*;

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Empty, Format, MaskingRuleStatus, SecretRef};
+use crate::{Database, Empty, Format, MaskingRuleStatus, SecretRef};
 
 /// Says what is sensitive in a record, and what replaces it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -36,9 +36,23 @@ pub struct MaskingRuleSpec {
 }
 
 impl MaskingRuleSpec {
-    /// All that decides what it does to a record.
+    /// All that workers need of it. Only they see a database, so only they can test and try what it gives.
     pub fn bare(&self) -> MaskingRuleSpec {
-        MaskingRuleSpec { tests: None, canary: None, ..self.clone() }
+        match self.rules.iter().any(Rule::reads_database) {
+            true => self.clone(),
+            false => MaskingRuleSpec { tests: None, canary: None, ..self.clone() },
+        }
+    }
+}
+
+impl Rule {
+    /// Of words, or of patterns.
+    pub fn list(&self) -> Option<&Dictionary> {
+        self.dictionary.as_ref().or(self.regex_from.as_ref())
+    }
+
+    pub fn reads_database(&self) -> bool {
+        self.list().is_some_and(|list| list.database.is_some())
     }
 }
 
@@ -74,10 +88,13 @@ pub struct Rule {
     pub fields: Option<Vec<String>>,
     /// JSONPaths, matched exactly, that this rule skips.
     pub except: Option<Vec<String>>,
-    /// Masks what these detectors find. Without this, `regex` or `dictionary`, the whole value is masked.
+    /// Masks what these detectors find. Without this, `regex`, `regexFrom` or `dictionary`, the whole value is masked.
     pub detect: Option<Vec<Detector>>,
     /// Masks what this regular expression matches.
     pub regex: Option<String>,
+    /// Masks what any of a list of regular expressions matches.
+    pub regex_from: Option<Dictionary>,
+    /// Masks the words of a list.
     pub dictionary: Option<Dictionary>,
     pub action: Option<Action>,
     /// Makes a record invalid if this rule masks nothing in it.
@@ -96,13 +113,18 @@ pub enum Detector {
     IpAddress,
 }
 
-/// Masks the words of a list, which has one on each line. Exactly one of these fields.
+/// A list with one entry on each line, or in each row. Exactly one of `secret`, `configMap` and `database`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Dictionary {
     pub secret: Option<SecretRef>,
     /// One value of a ConfigMap in the same namespace.
     pub config_map: Option<SecretRef>,
+    pub database: Option<Database>,
+    /// With `database`: a `SELECT` of one column.
+    pub query: Option<String>,
+    /// How often that runs. The default is `1m`.
+    pub interval: Option<String>,
 }
 
 /// Exactly one of these fields. The default is `replace: "[REDACTED]"`.
@@ -167,10 +189,12 @@ pub struct Network {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RuleTest {
     pub name: String,
-    /// For `Csv`, a header and its rows.
+    /// For `Csv`, a header and its rows. For `Avro` and `Protobuf`, the JSON form.
     pub input: String,
     /// The default is `Json`.
     pub format: Option<Format>,
+    /// For `Avro` and `Protobuf`: a schema that the record must fit, before and after.
+    pub schema: Option<String>,
     /// The exact result.
     pub output: Option<String>,
     /// In place of `output`: the record must be refused.

@@ -43,6 +43,8 @@ pub struct StreamJobStatus {
     /// The generation of each MaskingRule that all workers run.
     pub masking_rules: Vec<RuleGeneration>,
     pub canary: Option<CanaryStatus>,
+    /// Digests of what databases gave and a canary held back, so that no worker starts with it.
+    pub held_back_lists: Vec<String>,
     pub keys: Option<KeysStatus>,
     /// The master keys that the job needs, as the spec named them. An earlier one can be revoked once it is gone from here.
     #[schemars(schema_with = "list_of_objects")]

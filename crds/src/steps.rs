@@ -12,6 +12,7 @@ pub struct Step {
     pub filter: Option<Filter>,
     pub select: Option<Select>,
     pub explode: Option<Explode>,
+    pub lookup: Option<crate::Lookup>,
     pub deduplicate: Option<Deduplicate>,
     pub aggregate: Option<Aggregate>,
 }
@@ -22,8 +23,10 @@ pub struct Step {
 pub struct Mask {
     /// Names of MaskingRules in the same namespace.
     pub rules: Vec<String>,
-    /// What becomes of the Kafka key, which rules do not see.
+    /// What becomes of the Kafka key, which `rules` do not see.
     pub record_key: RecordKey,
+    /// For `recordKey: Mask`: the MaskingRules that mask the key.
+    pub key_rules: Option<Vec<String>>,
     /// The headers that pass on, unmasked.
     pub keep_headers: Option<Vec<String>>,
 }
@@ -33,6 +36,7 @@ pub enum RecordKey {
     Keep,
     Drop,
     Token,
+    Mask,
 }
 
 /// Keeps the records for which a condition is true.

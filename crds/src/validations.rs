@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 const DURATION: &str = "^[0-9]+(ms|s|m|h|d)$";
-const STEP_KINDS: &[&str] = &["mask", "filter", "select", "explode", "deduplicate", "aggregate"];
+const STEP_KINDS: &[&str] = &["mask", "filter", "select", "explode", "lookup", "deduplicate", "aggregate"];
 const KEY_SERVICES: &[&str] = &["awsKms", "vault", "secret"];
 
 /// The schema of a `spec`. A path into it reads `steps[].aggregate.window`.
@@ -86,6 +86,8 @@ pub(crate) fn job(spec: &mut Value) {
         "steps[].aggregate.window",
         &["tumbling.size", "hopping.size", "hopping.slide", "session.gap"],
     );
+    spec.exactly_one("source.descriptorSet", &["secret", "configMap"]);
+    spec.durations("steps[].lookup", &["timeout", "cacheFor"]);
     spec.durations("parallelism", &["scaleUpAfter", "scaleDownAfter"]);
     spec.durations("state.checkpoint", &["interval", "minPause", "timeout"]);
     spec.durations("", &["steps[].deduplicate.within", "sink.commitInterval", "upgrade.timeout"]);
@@ -98,8 +100,11 @@ pub(crate) fn rule(spec: &mut Value) {
         "has(self.keepOnly) || has(self.rules) && size(self.rules) > 0",
         "there is no rule, so nothing would be masked",
     );
-    spec.count("rules[]", &["detect", "regex", "dictionary"], ["<= 1", "at most one"]);
-    spec.exactly_one("rules[].dictionary", &["secret", "configMap"]);
+    spec.count("rules[]", &["detect", "regex", "regexFrom", "dictionary"], ["<= 1", "at most one"]);
+    for list in ["rules[].dictionary", "rules[].regexFrom"] {
+        spec.exactly_one(list, &["secret", "configMap", "database"]);
+        spec.durations(list, &["interval"]);
+    }
     spec.exactly_one("rules[].action", &["replace", "partial", "token", "encrypt", "generalize", "remove"]);
     spec.durations("canary", &["duration"]);
 }

@@ -1,7 +1,7 @@
-//! Servers that a test starts on loopback, and requests to them.
+//! Servers that a test starts, and requests to them.
 
 use std::fs::File;
-use std::net::{TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command};
@@ -11,30 +11,56 @@ use nix::unistd::Pid;
 use reqwest::{Client, RequestBuilder};
 use tempfile::TempDir;
 
-use crate::{block_on, wait_for};
+use crate::{block_on, env, wait_for};
 
 /// It is killed when dropped, with all that it has started.
 pub struct Server {
+    command: Command,
     child: Child,
     folder: TempDir,
+    pub address: SocketAddr,
     pub url: String,
 }
 
+/// The address of the test services, which pods can reach too.
+pub fn host() -> IpAddr {
+    env("CULVERT_E2E_KAFKA_PLAIN").parse::<SocketAddr>().unwrap().ip()
+}
+
 impl Server {
-    /// `command` gets a free port, and a folder of its own.
+    /// On loopback. `command` gets a free port, and a folder of its own.
     pub fn start(command: impl FnOnce(u16, &Path) -> Command) -> Server {
-        let (port, folder) =
-            (TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port(), TempDir::new().unwrap());
-        let log = File::create(folder.path().join("log")).unwrap();
-        let child = command(port, folder.path())
-            .process_group(0)
-            .stdout(log.try_clone().unwrap())
-            .stderr(log)
-            .spawn()
-            .unwrap();
-        let server = Server { child, folder, url: format!("http://127.0.0.1:{port}") };
-        wait_for("a server", || TcpStream::connect(("127.0.0.1", port)).map_err(|_| server.log()));
+        Server::start_on(Ipv4Addr::LOCALHOST.into(), command)
+    }
+
+    pub fn start_on(host: IpAddr, command: impl FnOnce(u16, &Path) -> Command) -> Server {
+        let (address, folder) =
+            (TcpListener::bind((host, 0)).unwrap().local_addr().unwrap(), TempDir::new().unwrap());
+        let (log, mut command) =
+            (File::create(folder.path().join("log")).unwrap(), command(address.port(), folder.path()));
+        let child = command.process_group(0).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
+        let server = Server { command, child, folder, address, url: format!("http://{address}") };
+        server.wait_for_port();
         server
+    }
+
+    fn wait_for_port(&self) {
+        wait_for("a server", || TcpStream::connect(self.address).map_err(|_| self.log()));
+    }
+
+    pub fn stop(&mut self, signal: Signal) {
+        killpg(Pid::from_raw(self.child.id().cast_signed()), signal).ok();
+        self.child.wait().ok();
+    }
+
+    /// After [`Server::stop`].
+    pub fn start_again(&mut self) {
+        self.child = self.command.spawn().unwrap();
+        self.wait_for_port();
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
     }
 
     pub fn log(&self) -> String {
@@ -44,8 +70,9 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        killpg(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGKILL).ok();
-        self.child.wait().ok();
+        if self.is_running() {
+            self.stop(Signal::SIGKILL);
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use rdkafka::client::DefaultClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::ToBytes;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
@@ -153,6 +154,10 @@ impl Broker {
         send_all(&self.producer, records);
     }
 
+    pub fn send_bytes<'a>(&self, records: impl IntoIterator<Item = BaseRecord<'a, [u8], [u8]>>) {
+        send_any(&self.producer, records);
+    }
+
     /// Sends each key, with the value `{}`, through Kafka's own Java producer.
     pub fn send_from_java(&self, topic: &str, keys: &[&str]) {
         let mut lines = tempfile::tempfile().unwrap();
@@ -196,6 +201,13 @@ impl Broker {
 
 /// Returns once the broker has them all.
 pub fn send_all<'a>(producer: &BaseProducer, records: impl IntoIterator<Item = BaseRecord<'a, str, str>>) {
+    send_any(producer, records);
+}
+
+pub fn send_any<'a, K: ToBytes + ?Sized + 'a, V: ToBytes + ?Sized + 'a>(
+    producer: &BaseProducer,
+    records: impl IntoIterator<Item = BaseRecord<'a, K, V>>,
+) {
     for mut record in records {
         while let Err((error, unsent)) = producer.send(record) {
             assert_eq!(error, KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull));

@@ -3,6 +3,7 @@
 mod browser;
 mod bucket;
 mod cluster;
+mod database;
 mod http;
 mod kafka;
 mod ledger;
@@ -14,6 +15,7 @@ mod process;
 mod prometheus;
 mod proxy;
 mod reader;
+mod registry;
 mod vault;
 mod workload;
 
@@ -24,8 +26,9 @@ use std::time::{Duration, Instant};
 pub use browser::Browser;
 pub use bucket::{bucket_files, replace_in_bucket};
 pub use cluster::{Namespace, kubectl, on_node};
-pub use http::{Server, get};
-pub use kafka::{Broker, Outage, PARTITIONS, send_all};
+pub use database::Database;
+pub use http::{Server, get, host};
+pub use kafka::{Broker, Outage, PARTITIONS, send_all, send_any};
 pub use ledger::{Feeder, Ledger};
 pub use load::Load;
 pub use manifest::{Manifest, job, open_job, savepoint};
@@ -35,6 +38,7 @@ pub use process::Process;
 pub use prometheus::Prometheus;
 pub use proxy::{Fate, Proxy};
 pub use reader::{Reader, Record};
+pub use registry::{Registry, library};
 pub use vault::Vault;
 pub use workload::{Payments, Planted, assert_same, spellings};
 

@@ -15,6 +15,7 @@ use crate::{Broker, holds, wait_for};
 pub struct Record {
     pub partition: i32,
     pub key: Option<String>,
+    pub key_bytes: Option<Vec<u8>>,
     pub value: Option<Vec<u8>>,
     pub timestamp: Option<i64>,
     pub headers: Vec<(String, String)>,
@@ -65,12 +66,13 @@ impl Reader {
     }
 
     fn keep(&mut self, message: &impl Message) {
-        let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let headers = message.headers().into_iter().flat_map(Headers::iter);
         self.next[message.partition() as usize] = Offset::Offset(message.offset() + 1);
         self.records.push(Record {
             partition: message.partition(),
             key: message.key().map(text),
+            key_bytes: message.key().map(<[u8]>::to_vec),
             value: message.payload().map(<[u8]>::to_vec),
             timestamp: message.timestamp().to_millis(),
             headers: headers.map(|header| (header.key.to_owned(), text(header.value.unwrap()))).collect(),
@@ -84,6 +86,10 @@ impl Reader {
             holds(found >= count, found)
         });
         self
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &[u8]> {
+        self.records.iter().filter_map(|record| record.value.as_deref())
     }
 
     pub fn texts(&self) -> Vec<&str> {

@@ -6,7 +6,7 @@
 mod aws;
 mod data_key;
 mod file_cipher;
-mod http;
+pub mod http;
 pub mod logins;
 mod ring;
 mod scrub;

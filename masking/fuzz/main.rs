@@ -48,7 +48,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             for masker in maskers {
                 let mut out = String::new();
                 match (masker.mask(&format, &record, &mut out), &format) {
-                    (Ok(()), Format::Json) => assert!(is_json(&record) && is_json(&out)),
+                    (Ok(()), Format::Json | Format::Typed(_)) => assert!(is_json(&record) && is_json(&out)),
                     (Ok(()), Format::Csv(_)) => assert!(csv.cells(&out).is_ok()),
                     (Ok(()), Format::Text) => {}
                     (Err(Rejection::InvalidJson { .. }), _) => {

@@ -19,6 +19,7 @@ mod path;
 mod pattern;
 mod record;
 mod rule;
+pub mod schema;
 mod scope;
 mod sieve;
 mod stencil;

@@ -10,14 +10,26 @@ use crate::{AllowList, Format, Rejection, Rule};
 pub struct Masker {
     walk: Walk,
     layout: Layout<Spot>,
+    /// For each rule, the number of the one that it is a part of.
+    wholes: Vec<usize>,
     required: Vec<usize>,
 }
 
 impl Masker {
     /// A field stays only if every one of the `lists` keeps it.
     pub fn new(rules: Vec<Rule>, lists: &[AllowList]) -> Masker {
-        let required = (0..rules.len()).filter(|&rule| rules[rule].required).collect();
-        Masker { required, layout: Layout::default(), walk: Walk::new(rules, lists) }
+        let required =
+            (0..rules.len()).filter(|&rule| rules[rule].required && !rules[rule].continues).collect();
+        let wholes = rules.iter().scan(0, |count, rule| {
+            *count += usize::from(!rule.continues);
+            Some(*count - 1)
+        });
+        Masker {
+            required,
+            wholes: wholes.collect(),
+            layout: Layout::default(),
+            walk: Walk::new(rules, lists),
+        }
     }
 
     /// Appends the masked form of `record` to `out`. A refused record appends nothing.
@@ -27,12 +39,17 @@ impl Masker {
         if walk.scopes.shrink() {
             self.layout = Layout::default();
         }
+        walk.knows_names = matches!(format, Format::Typed(_));
         match format {
-            Format::Json => walk.json(&mut self.layout, record)?,
+            Format::Json | Format::Typed(_) => walk.json(&mut self.layout, record)?,
             Format::Text => walk.line(record)?,
             Format::Csv(csv) => walk.row(csv, record)?,
         }
-        match self.required.iter().find(|rule| !walk.hits.contains(rule)) {
+        match self
+            .required
+            .iter()
+            .find(|&&rule| walk.hits.iter().all(|&hit| self.wholes[hit] != self.wholes[rule]))
+        {
             Some(&rule) => Err(Rejection::RequiredRuleUnmatched { rule: walk.rules[rule].name.clone() }),
             None => self.finish(record, out),
         }
@@ -58,8 +75,8 @@ impl Masker {
     }
 
     /// The index of the rule of each match in the last record.
-    pub fn hits(&self) -> &[usize] {
-        &self.walk.hits
+    pub fn hits(&self) -> impl Iterator<Item = usize> {
+        self.walk.hits.iter().map(|&hit| self.wholes[hit])
     }
 
     /// The names that its paths start with: for CSV, the columns that it reads.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::csv::Csv;
+use crate::schema::Kind;
 
 /// The largest record that is read.
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -19,6 +20,8 @@ pub enum Format {
     Json,
     Text,
     Csv(Arc<Csv>),
+    /// The JSON form that a [`crate::schema::Codec`] gives a record.
+    Typed(Kind),
 }
 
 impl Format {
@@ -29,7 +32,7 @@ impl Format {
             return Err(Rejection::TooLarge);
         }
         match self {
-            Format::Json => Ok(utf8(record)?.into()),
+            Format::Json | Format::Typed(_) => Ok(utf8(record)?.into()),
             Format::Text => refuse_binary(record, b'\t').and(utf8(record)).map(Cow::from),
             Format::Csv(csv) => refuse_binary(record, csv.delimiter).and_then(|()| csv.decode(record)),
         }
@@ -38,7 +41,7 @@ impl Format {
     /// Whether a file's line is to be passed over. In text, none is.
     pub fn is_blank(&self, line: &[u8]) -> bool {
         match self {
-            Format::Json => line.trim_ascii_start().is_empty(),
+            Format::Json | Format::Typed(_) => line.trim_ascii_start().is_empty(),
             Format::Text => false,
             Format::Csv(csv) => line.trim_ascii_start().is_empty() && !line.contains(&csv.delimiter),
         }
@@ -49,7 +52,7 @@ impl Format {
     pub fn encode<'a>(&self, record: &'a str) -> Result<Cow<'a, [u8]>, Rejection> {
         match self {
             Format::Csv(csv) => csv.encode(record),
-            Format::Json | Format::Text => Ok(record.as_bytes().into()),
+            Format::Json | Format::Typed(_) | Format::Text => Ok(record.as_bytes().into()),
         }
     }
 }
@@ -97,6 +100,15 @@ pub enum Rejection {
         "the row does not have one cell for each of the {columns} columns; check the delimiter, and that no title stands above the header"
     )]
     WrongCellCount { columns: usize },
+    #[error("the record does not start with a zero byte and a schema id, as in the Confluent wire format")]
+    NotFramed,
+    #[error("the record names a message that is not the one of its schema")]
+    WrongMessage,
+    #[error("the record does not fit its {kind:?} schema at byte {at}")]
+    NotOfSchema { kind: Kind, at: usize },
+    /// The path has only names from the schema.
+    #[error("the field `{path}` cannot hold what is to be written there: its type is {type_name}")]
+    CannotHold { path: String, type_name: &'static str },
     #[error("the required rule `{rule}` masked nothing")]
     RequiredRuleUnmatched { rule: String },
 }

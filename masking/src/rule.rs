@@ -57,6 +57,8 @@ pub struct Rule {
     pub(crate) finder: Finder,
     pub(crate) effect: Effect,
     pub(crate) required: bool,
+    /// It is counted, and required, as one with the rule before it. So a list of patterns is one rule.
+    pub continues: bool,
 }
 
 /// The paths of a `keepOnly`.
@@ -108,7 +110,7 @@ impl Rule {
             (Action::Generalize(how), _) => Effect::Generalize(how),
             (Action::Remove, _) => Effect::Remove,
         };
-        Ok(Rule { name: spec.name, paths, except, finder, effect, required: spec.required })
+        Ok(Rule { name: spec.name, paths, except, finder, effect, required: spec.required, continues: false })
     }
 
     pub(crate) fn masks_whole_value(&self) -> bool {

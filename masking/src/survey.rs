@@ -71,7 +71,7 @@ impl Survey {
     pub fn add(&mut self, format: &Format, record: &str) -> Result<(), Rejection> {
         let (root, mut visit) = (&mut self.root, Visit { fields: &mut self.fields, layers: 0 });
         match format {
-            Format::Json => {
+            Format::Json | Format::Typed(_) => {
                 crate::json::members(record, |_, _| {})?;
                 visit.value(root, &mut Cursor::new(record), "")?;
             }

@@ -8,6 +8,7 @@ const FIRST_ROWS = 12;
 const BUSY_PERCENT = 80;
 const WAITS = {
   InvalidRecord: "at an invalid record",
+  Dependency: "its next record waits",
   Ahead: "paused: far ahead",
   Backpressure: "paused: backpressure",
   Hold: "paused by the operator",
@@ -63,7 +64,7 @@ export function flow({ stages, sources, sink, records, watermark, now }) {
 function marks(it) {
   const all = [
     it.stalledSeconds !== null && badge(`stalled for ${span(it.stalledSeconds)}`, "error"),
-    it.wait && badge(WAITS[it.wait], ["InvalidRecord", "Failing"].includes(it.wait) ? "error" : "notice"),
+    it.wait && badge(WAITS[it.wait], ["InvalidRecord", "Dependency", "Failing"].includes(it.wait) ? "error" : "notice"),
     it.holdsWatermark && badge("holds time back", it.stalledSeconds === null ? "notice" : "warning"),
     it.idle && badge("idle"),
   ];

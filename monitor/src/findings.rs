@@ -103,6 +103,9 @@ fn why_it_stands(partition: &PartitionView) -> (Severity, &'static str) {
         Some(Wait::InvalidRecord) => {
             (Severity::Error, "the next record is invalid, and there is no sink.deadLetterTopic")
         }
+        Some(Wait::Dependency) => {
+            (Severity::Error, "the next record waits for a schema, a database or other rules")
+        }
         Some(Wait::Failing) => (Severity::Error, "its worker keeps failing"),
         Some(Wait::Backpressure) => (Severity::Warning, "the next stage is too far behind"),
         Some(Wait::Ahead) => {

@@ -131,6 +131,7 @@ fn finds(rule: &Rule) -> String {
     match &rule.detect {
         Some(detectors) => Vec::from_iter(detectors.iter().map(|it| format!("{it:?}"))).join(", "),
         None if rule.regex.is_some() => "a regex".to_owned(),
+        None if rule.regex_from.is_some() => "a list of regexes".to_owned(),
         None if rule.dictionary.is_some() => "a dictionary".to_owned(),
         None => "the whole value".to_owned(),
     }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use culvert_crds::MaskingRuleSpec;
 use culvert_plan::protocol::Trouble;
-use culvert_plan::rules::{CanaryLimits, Materials, RuleSet, Rules, check_rules, sources};
+use culvert_plan::rules::{CanaryLimits, Materials, RuleSet, Rules, check_rules, sources, tables};
 use culvert_plan::{digest, read_spec};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
@@ -81,7 +81,11 @@ pub async fn judge(cluster: &Cluster, rule: &DynamicObject) -> kube::Result<Resu
     }
     let digests = materials.digests(&spec);
     let passed = cluster.verdicts.get(digest(&(&spec, &digests)), || {
-        let rules = RuleSet::compile(&spec, &materials).map_err(invalid)?;
+        let rules = RuleSet::compile(&spec, &materials.or_stand_ins(&spec)).map_err(invalid)?;
+        // The operator connects to no database, so workers run those tests.
+        if tables(&spec).next().is_some() {
+            return Ok(());
+        }
         rules.pass_tests(&spec).map_err(|problem| Trouble::new("TestFailed", problem))
     });
     Ok(passed.map(|()| {

@@ -49,6 +49,8 @@ pub struct OwnedInput {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Wait {
     InvalidRecord,
+    /// The next record needs a schema, a database or other rules.
+    Dependency,
     /// Of the slowest partition, in event time.
     Ahead,
     Backpressure,

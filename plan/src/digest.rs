@@ -10,7 +10,7 @@ pub fn digest(value: &impl serde::Serialize) -> String {
     digest_of_bytes(value.to_string().as_bytes())
 }
 
-pub(crate) fn digest_of_bytes(bytes: &[u8]) -> String {
+pub fn digest_of_bytes(bytes: &[u8]) -> String {
     hex::encode(&Sha256::digest(bytes)[..8])
 }
 

@@ -4,10 +4,12 @@
 
 pub mod acls;
 mod check;
+mod database;
 pub mod details;
 mod digest;
 pub mod duration;
 pub mod expr;
+mod formats;
 pub mod manifest;
 pub mod memory;
 mod outline;
@@ -25,7 +27,9 @@ pub mod upgrade;
 mod window;
 
 pub use check::{check_job, format, master_key};
-pub use digest::{digest, drop_nulls};
+pub use database::{Engine, Query};
+pub use digest::{digest, digest_of_bytes, drop_nulls};
+pub use formats::*;
 pub use outline::StageOutline;
 pub use plan::*;
 pub use problem::{Problem, read_spec, read_strictly};

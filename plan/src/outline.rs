@@ -34,8 +34,10 @@ impl Plan {
 fn stateless(step: &Step) -> String {
     match step {
         Step::Mask(mask) => format!("mask with {}", mask.rules.join(", ")),
+        Step::MaskKey(mask, _) => format!("mask the key with {}", mask.rules.join(", ")),
         Step::Compute(compute) => match &compute.kind {
             ComputeKind::Filter(_) => "filter".to_owned(),
+            ComputeKind::Lookup(lookup) => format!("look up {} in {}", lookup.alias, lookup.query.name),
             ComputeKind::Select(_) => "select".to_owned(),
             ComputeKind::Explode(explode) => format!("explode as {}", explode.alias),
         },

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::expr::Column;
 use crate::problem::{Problem, ensure};
 use crate::state::access_key;
-use crate::{Compute, ComputeKind, MasterKey, State, Stateful, Step, Storage};
+use crate::{Compute, ComputeKind, Lookup, MasterKey, State, Stateful, Step, Storage};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobName {
@@ -37,6 +37,7 @@ pub struct Plan {
     /// Sorted, so that a topic's index does not depend on how the manifest lists them.
     pub topics: Vec<String>,
     pub format: Format,
+    pub schemas: crate::Schemas,
     /// Left open, it is `Earliest`.
     pub start_from: Option<StartFrom>,
     pub time: Option<EventTime>,
@@ -115,6 +116,16 @@ impl Plan {
         self.stateless.iter().flatten().filter_map(Step::mask)
     }
 
+    pub fn lookups(&self) -> impl Iterator<Item = &Lookup> {
+        self.stateless[0].iter().filter_map(|step| {
+            if let Step::Compute(Compute { kind: ComputeKind::Lookup(it), .. }) = step {
+                Some(&**it)
+            } else {
+                None
+            }
+        })
+    }
+
     /// The MaskingRules that the job names.
     pub fn rule_names(&self) -> BTreeSet<&str> {
         self.masks().flat_map(|mask| &mask.rules).map(String::as_str).collect()
@@ -138,6 +149,7 @@ impl Plan {
                 match kind {
                     ComputeKind::Filter(_) => {}
                     ComputeKind::Explode(explode) => drop(made.insert(explode.alias.as_str())),
+                    ComputeKind::Lookup(lookup) => drop(made.insert(lookup.alias.as_str())),
                     ComputeKind::Select(_) => return read,
                 }
             }
@@ -199,6 +211,9 @@ impl Plan {
             secrets.extend(sasl.aws_secrets_manager.iter().flat_map(|aws| access_key(&aws.credentials)));
             secrets.extend(sasl.oauth.iter().flat_map(|oauth| oauth.ca.iter().chain([&oauth.client_secret])));
         }
+        secrets
+            .extend(self.schemas.registry.iter().flat_map(|it| [&it.ca, &it.password, &it.token]).flatten());
+        secrets.extend(self.lookups().flat_map(|lookup| lookup.query.database.secrets()));
         secrets.extend(self.all_master_keys().flat_map(MasterKey::secrets));
         secrets.extend(self.storages().flat_map(Storage::secrets));
         secrets

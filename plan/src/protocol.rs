@@ -72,6 +72,9 @@ pub struct Orders {
     /// The folders of savepoints, for worker 0 to delete.
     pub delete: Vec<String>,
     pub keys: KeyOrders,
+    /// See [`WorkerStatus::held_back`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held_back: Vec<String>,
     /// The audit log has got at least so far.
     pub audit: Option<AuditHead>,
 }
@@ -146,6 +149,8 @@ pub struct WorkerStatus {
     /// The id of the trial that it has compiled.
     pub on_trial: Option<String>,
     pub trial: TrialCounts,
+    /// Digests of what databases gave and its own canary held back.
+    pub held_back: Vec<String>,
     pub holding: Holding,
     /// The share of the last seconds that its busiest stage spent on records.
     pub busy_percent: u32,
@@ -197,6 +202,10 @@ pub struct TrialCounts {
 }
 
 impl TrialCounts {
+    pub fn time_percent(&self) -> Option<i64> {
+        (self.nanos[0] > 0).then(|| (100.0 * self.nanos[1] as f64 / self.nanos[0] as f64) as i64)
+    }
+
     /// The counts of another trial replace these.
     pub fn add(&mut self, other: &TrialCounts) {
         if other.records == 0 {

@@ -1,16 +1,20 @@
 //! A job's steps, checked.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use culvert_crds::Mask;
+use culvert_masking::Format;
 
-use crate::Window;
 use crate::expr::{Aggregation, Column, Expr};
+use crate::{Query, Window};
 
 /// A step that keeps no state.
 #[derive(Clone, Debug)]
 pub enum Step {
     Mask(Mask),
+    /// The `keyRules` of the mask before it, with the format of the keys.
+    MaskKey(Mask, Format),
     Compute(Compute),
 }
 
@@ -26,6 +30,19 @@ pub enum ComputeKind {
     Filter(Expr),
     Select(Vec<(String, Expr)>),
     Explode(Explode),
+    Lookup(Box<Lookup>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Lookup {
+    /// Among the job's.
+    pub number: usize,
+    pub query: Query,
+    pub arguments: Vec<Expr>,
+    pub alias: String,
+    pub timeout: Duration,
+    pub cache_for: Duration,
+    pub connections: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -39,12 +56,15 @@ pub struct Explode {
 
 impl Step {
     pub fn mask(&self) -> Option<&Mask> {
-        if let Step::Mask(mask) = self { Some(mask) } else { None }
+        if let Step::Mask(mask) | Step::MaskKey(mask, _) = self { Some(mask) } else { None }
     }
 
     /// Whether its records are in the format that they came in. The others make JSON.
     pub fn keeps_format(&self) -> bool {
-        matches!(self, Step::Mask(_) | Step::Compute(Compute { kind: ComputeKind::Filter(_), .. }))
+        matches!(
+            self,
+            Step::Mask(_) | Step::MaskKey(..) | Step::Compute(Compute { kind: ComputeKind::Filter(_), .. })
+        )
     }
 }
 

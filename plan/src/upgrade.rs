@@ -6,7 +6,7 @@ use culvert_crds::{MaskingRuleSpec, OpeningCause, Rule, UpgradeMode};
 use culvert_masking::{covers_field, may_reach_field};
 use serde_json::{Value, json};
 
-use crate::rules::{Rules, Source};
+use crate::rules::{RuleSpecs, Rules, Source};
 use crate::{Compute, ComputeKind, Plan, Stateful, Step, digest};
 
 const DISCARD: &str = "undo it, or set upgrade.mode to DiscardState to go on with empty state";
@@ -63,7 +63,10 @@ pub fn succession(
 /// new steps after it to finish. A step that has moved from the one side to the other would miss them.
 fn change_in_flight(before: &Plan, plan: &Plan) -> Option<String> {
     let effect = |step: &Step| match step {
-        Step::Mask(mask) => json!(mask),
+        Step::Mask(mask) | Step::MaskKey(mask, _) => json!(mask),
+        Step::Compute(Compute { kind: ComputeKind::Lookup(it), .. }) => {
+            json!([it.query.text(|number| it.arguments[number].text.clone()), it.alias])
+        }
         Step::Compute(Compute { kind: ComputeKind::Filter(condition), .. }) => json!(condition.text),
         Step::Compute(Compute { kind: ComputeKind::Explode(explode), .. }) => {
             json!([explode.values.text, explode.alias])
@@ -119,6 +122,19 @@ pub fn masking_change(running: Version, next: Version) -> Option<String> {
     })
 }
 
+/// Names a stateful step whose fields depend on a list from a database. Any change of that list would be one of state.
+pub(crate) fn fed_by_database(plan: &Plan, specs: &RuleSpecs) -> Option<String> {
+    let mut rules = Rules { specs: specs.clone(), ..Rules::default() };
+    for spec in rules.specs.values_mut() {
+        spec.keep_only = None;
+        spec.rules.retain(Rule::reads_database);
+    }
+    plan.stateful.iter().enumerate().find_map(|(index, step)| {
+        let (rule, _) = feeding(Version { plan, rules: &rules }, index).into_iter().next()?;
+        Some(format!("{rule} follows a database, and may alter a field that the step `{}` keeps state by; give it `fields` or `except`", step.name))
+    })
+}
+
 /// The rules that may change a field which a stateful step reads, each by name and by what it does.
 fn feeding(Version { plan, rules }: Version, index: usize) -> Vec<(String, Value)> {
     let paths = |columns: &[crate::expr::Column]| Vec::from_iter(columns.iter().map(|it| it.path().to_vec()));
@@ -131,10 +147,11 @@ fn feeding(Version { plan, rules }: Version, index: usize) -> Vec<(String, Value
                     found.extend(specs.flat_map(|(name, spec)| touching(name, spec, rules, &fields)));
                 }
                 Step::Compute(Compute { columns, kind: ComputeKind::Select(_) }) => fields = paths(columns),
-                Step::Compute(Compute { columns, kind: ComputeKind::Explode(_) }) => {
-                    fields.extend(paths(columns))
-                }
-                Step::Compute(_) => {}
+                Step::Compute(Compute {
+                    columns,
+                    kind: ComputeKind::Explode(_) | ComputeKind::Lookup(_),
+                }) => fields.extend(paths(columns)),
+                Step::Compute(_) | Step::MaskKey(..) => {}
             }
         }
         if let Some(step) =
@@ -162,7 +179,7 @@ fn touching(
         let reached = Some(BTreeSet::from_iter(fields.iter().filter(reaches))).filter(|it| !it.is_empty())?;
         let is_keyed = rule.action.as_ref().is_some_and(|it| it.token.is_some() || it.encrypt.is_some());
         let key = content(spec.token_key.clone().filter(|_| is_keyed).map(Source::Secret));
-        let words = content(rule.dictionary.as_ref().and_then(Source::of));
+        let words = content(rule.list().and_then(Source::of));
         let label =
             format!("the rule {name}/{}{}", rule.name, if is_keyed { " or its tokenKey" } else { "" });
         Some((label, json!([reached, rule.detect, rule.regex, words, rule.action, key])))

@@ -301,3 +301,63 @@ fn only_a_savepoint_lets_a_step_move_past_a_stateful_one() {
     assert_eq!(outcome("Savepoint"), Ok(None));
     assert!(outcome("LastState").unwrap_err().contains("before and after the step `once`"));
 }
+
+#[test]
+fn a_mistake_with_a_schema_or_a_database_is_named() {
+    let (cdc, lookup) =
+        (include_str!("../../examples/debezium.yaml"), include_str!("../../examples/lookup.yaml"));
+    let avro_sink = |fields: &str| {
+        format!(
+            r#"    topic: spend
+    format: Avro
+    schemaRegistry: {{url: "http://r"}}
+    schema: '{{"type":"record","name":"R","fields":[{}]}}'
+"#,
+            Vec::from_iter(fields.split(' ').map(|name| json!({"name": name, "type": "string"}).to_string()))
+                .join(",")
+        )
+    };
+    let (rule, _) = lookup.split_once("---").unwrap();
+    let masked_totals = format!(
+        "{rule}---\n{}",
+        SPEND.replace("  steps:\n", "  steps:\n    - mask: {rules: [watched-names], recordKey: Drop}\n")
+    );
+    load(&masked_totals).unwrap();
+    for (yaml, old, new, message) in [
+        (
+            cdc,
+            "    schemaRegistry: {url: \"http://localhost:8081\"}\n",
+            "",
+            "source.schemaRegistry: is needed",
+        ),
+        (cdc, "8081\"}", "8081\", token: {name: a, key: b}}", "must be https://"),
+        (cdc, "        keyRules: [customer-rows]\n", "", "keyRules: goes together"),
+        (cdc, "customers.masked", "customers.masked\n    format: Protobuf", "sink.schema: is needed"),
+        (
+            cdc,
+            "format: Avro\n      input",
+            "format: Avro\n      schema: '\"long\"'\n      input",
+            "input: does not fit the schema",
+        ),
+        (PAYMENTS, "topics: [payments]", "topics: [payments]\n    keyFormat: Json", "keyFormat: has no use"),
+        (
+            SPEND,
+            "    topic: spend\n",
+            &avro_sink("windowStart windowEnd account cents"),
+            "has no field `payments`",
+        ),
+        (
+            SPEND,
+            "    topic: spend\n",
+            &avro_sink("windowStart windowEnd account cents payments x"),
+            "needs the field `x`",
+        ),
+        (lookup, "id = $1", "id = ? AND name <> '$1'", "one placeholder for each"),
+        (lookup, "id = $1", "id = $1; DROP TABLE merchants", "must be one SELECT"),
+        (lookup, "postgresql://db", "postgresql://me:hunter2@db", "must hold no user, password"),
+        (&masked_totals, "$.note", "$.account", "follows a database"),
+    ] {
+        let error = edited(yaml, old, new).unwrap_err();
+        assert!(error.contains(message) && !error.contains("hunter2"), "{error}");
+    }
+}

@@ -1,5 +1,6 @@
 //! What a job is reached and opened with. It can change while the job runs.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use culvert_keys::{DataKey, KeyRing, KeyService};
@@ -13,6 +14,7 @@ use crate::fault::Fault;
 pub struct Access {
     pub job: JobName,
     pub secrets: SecretValues,
+    pub descriptor_set: Option<Arc<[u8]>>,
     pub state_key: Option<MasterKey>,
     /// With how old its data key may get.
     pub audit_key: Option<(MasterKey, Duration)>,
@@ -31,7 +33,14 @@ impl Access {
         let (state_key, audit) =
             (plan.state.as_ref().map(|state| state.master_key.clone()), plan.audit.as_ref());
         let audit_key = audit.map(|audit| (audit.master_key.clone(), audit.rotate_every));
-        Access { job: plan.job.clone(), secrets, state_key, audit_key, earlier_keys: Vec::new() }
+        Access {
+            job: plan.job.clone(),
+            secrets,
+            descriptor_set: None,
+            state_key,
+            audit_key,
+            earlier_keys: Vec::new(),
+        }
     }
 
     pub async fn service(&self, master_key: &MasterKey) -> Result<KeyService, Fault> {

@@ -4,6 +4,7 @@ mod access;
 mod audit;
 mod cli;
 mod clock;
+mod database;
 mod fault;
 mod file;
 mod invalid;
@@ -16,6 +17,7 @@ mod metrics;
 mod pod;
 mod savepoint;
 mod server;
+mod services;
 mod shuffle;
 #[cfg(test)]
 mod simulation;
@@ -23,6 +25,7 @@ mod stage;
 mod stateful;
 mod status;
 mod steps;
+mod tables;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,7 @@
 //! Every change that a user can make to a running job, on the cluster and under load.
 
 mod gitops;
+mod lists;
 mod rules;
 mod savepoints;
 mod scaling;

@@ -15,6 +15,7 @@ use crate::edits::Edits;
 use crate::json::{Cursor, KnownName, Layout, Malformed, RawStr, Token, quote};
 use crate::matches::Matcher;
 use crate::record::MAX_DECODED_BYTES;
+use crate::schema::DECLARED;
 use crate::scope::{ScopeId, Scopes};
 use crate::{AllowList, Rule};
 
@@ -42,6 +43,8 @@ pub(crate) struct Walk {
     pub hits: Vec<usize>,
     pub matcher: Matcher,
     pub scopes: Scopes,
+    /// The record is from a schema, whose own names are no data.
+    pub knows_names: bool,
     keys: Vec<SearchedKey>,
     /// The size of the decoded strings that the walk is inside.
     decoded_bytes: usize,
@@ -63,6 +66,7 @@ impl Walk {
             rules,
             edits: Edits::default(),
             hits: Vec::new(),
+            knows_names: false,
             keys: Vec::new(),
             decoded_bytes: 0,
         }
@@ -135,7 +139,9 @@ impl Walk {
         if !self.scopes[scope].filters.is_empty() {
             scope = self.apply_filters(*cursor, scope, depth)?;
         }
-        let search_keys = !self.scopes[scope].searching.is_empty();
+        let is_declared =
+            || self.knows_names && self.decoded_bytes == 0 && cursor.text[cursor.at..].starts_with(DECLARED);
+        let search_keys = !self.scopes[scope].searching.is_empty() && !is_declared();
         let (first_key, mut items) =
             (self.keys.len(), Items { close: b'}', any_stay: false, previous_end: 0 });
         let mut more = cursor.open(b'}', depth)?;

@@ -126,7 +126,7 @@ impl Pass<'_> {
         if self.reports().next().is_some() {
             let fine = Trouble::new(
                 "Current",
-                "no change of credentials or keys has failed, and no event waits for the audit log",
+                "no change of credentials, keys or lists has failed, and no event waits for the audit log",
             );
             let (holds, why) = self.warning().map_or((true, fine), |warning| (false, warning));
             conditions::set(

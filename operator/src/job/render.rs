@@ -28,6 +28,7 @@ impl Pass<'_> {
             hold: self.hold_order(),
             released: self.status.released_hold,
             delete,
+            held_back: self.status.held_back_lists.clone(),
             keys,
             audit,
         };
@@ -51,7 +52,13 @@ impl Pass<'_> {
             let keys = if running.plan.state.is_some() { keys } else { KeyOrders::default() };
             let (rules, orders) = (
                 rollout.rules_for(&next.plan),
-                Orders { waits: true, keys, audit: self.status.audit.clone(), ..Orders::default() },
+                Orders {
+                    waits: true,
+                    keys,
+                    held_back: self.status.held_back_lists.clone(),
+                    audit: self.status.audit.clone(),
+                    ..Orders::default()
+                },
             );
             let (target, has_arrived) = self.publish(&upgrade.to, next, rules, orders);
             is_delivered &= has_arrived;
@@ -95,7 +102,11 @@ impl Pass<'_> {
         let (job, rules) = (self.job.owner.job.clone(), rollout.rules_for(&checked.plan));
         // Both those in use and those that a canary is to try.
         let mounts = Mounts {
-            materials: &materials(&rules) | &materials(newest),
+            materials: [materials(&rules), materials(newest)]
+                .into_iter()
+                .flatten()
+                .chain(checked.plan.schemas.descriptors.iter().map(|it| it.source.clone()))
+                .collect(),
             earlier_keys: self.earlier_master_keys(&checked.spec),
         };
         let workload = Workload::new(

@@ -9,6 +9,8 @@ use culvert_plan::{Plan, digest};
 use super::decide::Pass;
 use super::observe::Stored;
 
+const MOST_HELD_BACK: usize = 64;
+
 #[derive(Default)]
 pub(super) struct Rollout {
     /// Of every rule that the job names or runs: the newest that is accepted, and has passed any canary.
@@ -61,6 +63,7 @@ pub(super) fn generations(rules: &Rules) -> Vec<RuleGeneration> {
 
 impl Pass<'_> {
     pub(super) fn roll_out(&mut self) -> Rollout {
+        self.remember_held_back();
         let in_use = self.running().map(|stored| stored.config.rules.clone()).unwrap_or_default();
         let (mut accepted, mut guarded, mut limits) = (Rules::default(), Rules::default(), None);
         for (name, rule) in
@@ -105,6 +108,20 @@ impl Pass<'_> {
         Rollout { cleared, guarded, trial }
     }
 
+    /// Workers try the changes of a database's lists by themselves, and would forget the outcome in a restart.
+    fn remember_held_back(&mut self) {
+        let reported = self
+            .reports()
+            .flat_map(|worker| worker.held_back.iter().take(MOST_HELD_BACK))
+            .filter(|id| id.len() == 16);
+        for id in Vec::from_iter(reported.cloned()) {
+            if !self.status.held_back_lists.contains(&id) {
+                self.status.held_back_lists.insert(0, id);
+            }
+        }
+        self.status.held_back_lists.truncate(MOST_HELD_BACK);
+    }
+
     fn judge_canary(&mut self, guarded: &Rules, limits: CanaryLimits) {
         let digest = digest(&(guarded, limits));
         let mut canary =
@@ -133,11 +150,11 @@ impl Pass<'_> {
             counted
                 .into_iter()
                 .for_each(|(figure, now)| *figure = (*figure).max(now.try_into().unwrap_or(i64::MAX)));
-            if sum.nanos[0] > 0 {
-                canary.time_percent = (100.0 * sum.nanos[1] as f64 / sum.nanos[0] as f64) as i64;
-            }
-            (canary.phase, canary.message) =
-                verdict(&canary, limits, self.age(&canary.since) >= limits.duration);
+            canary.time_percent = sum.time_percent().unwrap_or(canary.time_percent);
+            (canary.phase, canary.message) = limits.verdict(
+                [canary.records, canary.exposed, canary.rejected, canary.time_percent],
+                self.age(&canary.since) >= limits.duration,
+            );
         }
         self.status.canary = Some(canary);
     }
@@ -145,39 +162,4 @@ impl Pass<'_> {
 
 fn trial_id(canary: &CanaryStatus) -> String {
     digest(&(&canary.digest, canary.since.0.as_second()))
-}
-
-fn verdict(canary: &CanaryStatus, limits: CanaryLimits, is_over: bool) -> (CanaryPhase, String) {
-    let CanaryStatus { records, exposed, rejected, time_percent, .. } = *canary;
-    let held_back = |finding: String, limit: &str| {
-        (
-            CanaryPhase::HeldBack,
-            format!("{finding}; mend the rule or, if that is meant, raise canary.{limit}"),
-        )
-    };
-    if exposed > limits.max_exposed.into() {
-        held_back(
-            format!("in {exposed} of {records} records it showed a value that the rules in use hide"),
-            "maxExposed",
-        )
-    } else if rejected > limits.max_rejected.into() {
-        held_back(
-            format!("it rejected {rejected} of {records} records that the rules in use accept"),
-            "maxRejected",
-        )
-    } else if !is_over {
-        (CanaryPhase::Running, "it is being tried on live records".to_owned())
-    } else if records < limits.min_records.into() {
-        let needed = limits.min_records;
-        (
-            CanaryPhase::Running,
-            format!(
-                "it waits until it has been tried on {needed} records; to go on without, lower canary.minRecords"
-            ),
-        )
-    } else if time_percent > limits.max_time_percent.into() {
-        held_back(format!("it took {time_percent}% of the time of the rules in use"), "maxTimePercent")
-    } else {
-        (CanaryPhase::Promoted, format!("it kept to its limits on {records} records"))
-    }
 }

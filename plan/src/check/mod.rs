@@ -1,5 +1,6 @@
 //! Everything about a StreamJob that can be checked offline.
 
+pub(crate) mod formats;
 mod kafka;
 pub(crate) mod names;
 mod properties;
@@ -12,10 +13,10 @@ mod time;
 use std::collections::BTreeSet;
 
 use culvert_crds::{self as crds, StreamJobSpec};
-use culvert_masking::Format;
-use culvert_masking::csv::Csv;
 
+pub use formats::format;
 pub use services::master_key;
+pub(crate) use services::plain_url;
 
 use crate::duration;
 use crate::memory::{self, Budget};
@@ -38,8 +39,8 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
     let upgrade = spec.upgrade.clone().unwrap_or_default();
     let upgrade_timeout =
         duration::setting("upgrade.timeout", upgrade.timeout.as_deref().unwrap_or("10m"), ["10s", "7d"])?;
-    let format = source_format(&spec.source).map_err(|problem| problem.under("source.csv"))?;
-    let steps::Checked { stateless, stateful, time } = steps::check(spec, &format)?;
+    let [format, key_format] = formats::of_source(&spec.source)?;
+    let steps::Checked { stateless, stateful, time, made } = steps::check(spec, &format, key_format)?;
     let state = match (&spec.state, stateful.first()) {
         (Some(state), Some(_)) => Some(state::check(state).map_err(|problem| problem.under("state"))?),
         (None, None) => None,
@@ -72,13 +73,14 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
     }
     let mut topics = spec.source.topics.clone();
     topics.sort();
-    let plan = Plan {
+    let mut plan = Plan {
         job: job.clone(),
         id,
         kafka: spec.kafka.clone(),
         kafka_properties: properties::check(&spec.kafka, commit_interval)?,
         topics,
         format,
+        schemas: Default::default(),
         start_from: spec.source.start_from.as_deref().map(start_from).transpose()?,
         time,
         stateless,
@@ -92,6 +94,7 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
         upgrade_mode: upgrade.mode.unwrap_or_default(),
         upgrade_timeout,
     };
+    plan.schemas = formats::schemas(spec, &plan, &made)?;
     check_topics(&plan)?;
     let limit = spec.resources.as_ref().and_then(|resources| resources.limits.as_ref()?.get("memory"));
     limit
@@ -134,28 +137,6 @@ fn start_from(text: &str) -> Result<StartFrom, Problem> {
             },
         ),
     }
-}
-
-fn source_format(source: &crds::Source) -> Result<Format, Problem> {
-    ensure(
-        source.csv.is_none() || source.format == Some(crds::Format::Csv),
-        "",
-        "has no use without `format: Csv`",
-    )?;
-    format(source.format, source.csv.clone().unwrap_or_default())
-}
-
-pub fn format(format: Option<crds::Format>, csv: crds::Csv) -> Result<Format, Problem> {
-    Ok(match format {
-        None | Some(crds::Format::Json) => Format::Json,
-        Some(crds::Format::Text) => Format::Text,
-        Some(crds::Format::Csv) => {
-            ensure(csv.columns.as_ref().is_none_or(|it| !it.is_empty()), "columns", "must not be empty")?;
-            let csv =
-                Csv::new(csv.delimiter.as_deref(), csv.encoding.as_deref(), csv.columns.unwrap_or_default());
-            Format::Csv(csv.map_err(|(field, problem)| Problem::new(field, problem))?.into())
-        }
-    })
 }
 
 /// A topic in two roles would feed the job its own output, or mix raw records with masked ones.

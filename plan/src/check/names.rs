@@ -32,7 +32,7 @@ pub(crate) fn object(field: &str, name: &str) -> Result<(), Problem> {
     word(field, name, LONGEST_OBJECT_NAME)
 }
 
-pub(super) fn secret(secret: &SecretRef) -> Result<(), Problem> {
+pub(crate) fn secret(secret: &SecretRef) -> Result<(), Problem> {
     object("(a Secret's name)", &secret.name)?;
     object("(a Secret's key)", &secret.key)
 }

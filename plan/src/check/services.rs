@@ -72,7 +72,7 @@ pub(super) fn endpoint(field: &str, url: Option<&str>) -> Result<(), Problem> {
 }
 
 /// URLs appear in logs and status, so they may not carry credentials.
-pub(super) fn plain_url(field: &str, text: &str, schemes: &[&str]) -> Result<Url, Problem> {
+pub(crate) fn plain_url(field: &str, text: &str, schemes: &[&str]) -> Result<Url, Problem> {
     let url = Url::parse(text).ok().filter(|url| schemes.contains(&url.scheme()) && text.contains("://"));
     let url = url.ok_or(Problem::new(
         field,

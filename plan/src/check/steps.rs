@@ -2,26 +2,34 @@
 
 use std::collections::BTreeSet;
 
-use culvert_crds::{self as crds, StreamJobSpec, TimeFormat};
+use culvert_crds::{self as crds, RecordKey, StreamJobSpec, TimeFormat};
 use culvert_masking::{Format, TEXT_FIELD};
 
 use super::{names, stateful, time};
 use crate::expr::{Fields, Scope, TimeAccess};
 use crate::plan::first_name;
-use crate::problem::{Problem, ensure};
+use crate::problem::{Problem, count, ensure};
 use crate::rules::RULES_HEADER;
-use crate::{Compute, ComputeKind, EventTime, Explode, Stateful, Step};
+use crate::{Compute, ComputeKind, EventTime, Explode, Lookup, Query, Stateful, Step, duration};
 
 /// Each has two Kafka clients and a thread in every worker.
 const MOST_STATEFUL: usize = 8;
 const ONE_KIND: &str =
-    "set exactly one of `mask`, `filter`, `select`, `explode`, `deduplicate` and `aggregate`";
+    "set exactly one of `mask`, `filter`, `select`, `explode`, `lookup`, `deduplicate` and `aggregate`";
 
 /// See [`crate::Plan`].
 pub(super) struct Checked {
     pub stateless: Vec<Vec<Step>>,
     pub stateful: Vec<Stateful>,
     pub time: Option<EventTime>,
+    pub made: Made,
+}
+
+/// What reaches the sink.
+pub(super) struct Made {
+    pub fields: Fields,
+    /// Of an aggregate's keys.
+    pub key_fields: Option<Fields>,
 }
 
 /// The steps so far, and what their records are like.
@@ -32,16 +40,21 @@ struct Chain {
     time: TimeAccess,
     unit: TimeFormat,
     uses_time: bool,
+    /// `None` once keys are dropped, or are tokens.
+    key_format: Option<Format>,
+    key_fields: Option<Fields>,
+    masks_source_keys: bool,
+    lookups: usize,
 }
 
-pub(super) fn check(spec: &StreamJobSpec, format: &Format) -> Result<Checked, Problem> {
+pub(super) fn check(spec: &StreamJobSpec, format: &Format, key_format: Format) -> Result<Checked, Problem> {
     ensure(!spec.steps.is_empty(), "steps", "a job needs at least one step")?;
     let source_fields = match format {
         Format::Text => Fields::Only { names: [TEXT_FIELD.to_owned()].into(), flat: true },
         Format::Csv(csv) if !csv.columns.is_empty() => {
             Fields::Only { names: csv.columns.iter().cloned().collect(), flat: true }
         }
-        Format::Csv(_) | Format::Json => Fields::Any,
+        Format::Csv(_) | Format::Json | Format::Typed(_) => Fields::Any,
     };
     let given = spec.source.event_time.as_ref();
     let mut chain = Chain {
@@ -51,11 +64,20 @@ pub(super) fn check(spec: &StreamJobSpec, format: &Format) -> Result<Checked, Pr
         time: if given.is_some() { TimeAccess::WithWatermark } else { TimeAccess::Nothing },
         unit: given.and_then(|time| time.format).unwrap_or(TimeFormat::UnixMillis),
         uses_time: false,
+        key_format: Some(key_format),
+        key_fields: None,
+        masks_source_keys: false,
+        lookups: 0,
     };
     for (index, step) in spec.steps.iter().enumerate() {
         chain.add(step, &format!("steps[{index}]"))?;
     }
-    let Chain { mut stateless, stateful, uses_time, .. } = chain;
+    let Chain { mut stateless, stateful, uses_time, fields, key_fields, masks_source_keys, .. } = chain;
+    ensure(
+        spec.source.key_format.is_none() || masks_source_keys,
+        "source.keyFormat",
+        "has no use without `recordKey: Mask`",
+    )?;
     check_headers(&stateless, &stateful)?;
     stateless.iter_mut().enumerate().for_each(|(stage, steps)| narrow_explodes(steps, stateful.get(stage)));
 
@@ -71,6 +93,7 @@ pub(super) fn check(spec: &StreamJobSpec, format: &Format) -> Result<Checked, Pr
     let by_default = crds::EventTime { clock: Some(crds::Clock::KafkaTimestamp), ..Default::default() };
     let time = needs_time.then(|| time::check(given.unwrap_or(&by_default), &source_fields, &stateful));
     Ok(Checked {
+        made: Made { fields, key_fields },
         stateless,
         stateful,
         time: time.transpose().map_err(|problem| problem.under("source.eventTime"))?,
@@ -79,12 +102,13 @@ pub(super) fn check(spec: &StreamJobSpec, format: &Format) -> Result<Checked, Pr
 
 impl Chain {
     fn add(&mut self, step: &crds::Step, here: &str) -> Result<(), Problem> {
-        let crds::Step { mask, filter, select, explode, deduplicate, aggregate } = step;
+        let crds::Step { mask, filter, select, explode, lookup, deduplicate, aggregate } = step;
         let kinds = [
             mask.is_some(),
             filter.is_some(),
             select.is_some(),
             explode.is_some(),
+            lookup.is_some(),
             deduplicate.is_some(),
             aggregate.is_some(),
         ];
@@ -103,7 +127,75 @@ impl Chain {
         };
         self.stateless[self.stateful.len()].extend(stateless);
         self.uses_time |= scope.uses_time;
+        mask.iter().try_for_each(|mask| self.add_key(mask).map_err(|it| it.under(format!("{here}.mask"))))
+    }
+
+    fn add_key(&mut self, step: &crds::Mask) -> Result<(), Problem> {
+        match (step.record_key, &step.key_rules) {
+            (RecordKey::Keep, None) => {}
+            (RecordKey::Drop | RecordKey::Token, None) => (self.key_format, self.key_fields) = (None, None),
+            (RecordKey::Mask, Some(rules)) => {
+                let format = self
+                    .key_format
+                    .clone()
+                    .ok_or(Problem::new("recordKey", "an earlier `mask` has left no key to mask"))?;
+                let own = crds::Mask {
+                    rules: rules.clone(),
+                    record_key: RecordKey::Keep,
+                    key_rules: None,
+                    ..step.clone()
+                };
+                mask(&own).map_err(|it| Problem::new("keyRules", it.message))?;
+                self.masks_source_keys |= self.key_fields.is_none();
+                self.stateless[self.stateful.len()].push(Step::MaskKey(own, format));
+            }
+            _ => return Err(Problem::new("keyRules", "goes together with `recordKey: Mask`")),
+        }
         Ok(())
+    }
+
+    fn lookup(&mut self, step: &crds::Lookup, here: &str, scope: &mut Scope) -> Result<Lookup, Problem> {
+        ensure(
+            self.stateful.is_empty(),
+            here,
+            "must come before any `aggregate` or `deduplicate`; to enrich their results, read them with a second job",
+        )?;
+        let arguments = step
+            .arguments
+            .iter()
+            .flatten()
+            .enumerate()
+            .map(|(index, text)| scope.value(&format!("{here}.arguments[{index}]"), text));
+        let (arguments, number) = (arguments.collect::<Result<Vec<_>, _>>()?, self.lookups);
+        self.lookups += 1;
+        self.gain(&step.alias);
+        let settings = || {
+            ensure(!step.alias.is_empty(), "as", "must not be empty")?;
+            Ok(Lookup {
+                number,
+                query: Query::check(&step.database, &step.query, arguments.len())?,
+                arguments,
+                alias: step.alias.clone(),
+                timeout: duration::setting(
+                    "timeout",
+                    step.timeout.as_deref().unwrap_or("5s"),
+                    ["10ms", "5m"],
+                )?,
+                cache_for: duration::setting(
+                    "cacheFor",
+                    step.cache_for.as_deref().unwrap_or("1m"),
+                    ["0s", "30d"],
+                )?,
+                connections: count("connections", step.connections.unwrap_or(8), 1..=100)?,
+            })
+        };
+        settings().map_err(|problem: Problem| problem.under(here))
+    }
+
+    fn gain(&mut self, field: &str) {
+        if let Fields::Only { names, flat } = &mut self.fields {
+            (*flat, _) = (*flat && self.lookups == 0, names.insert(field.to_owned()));
+        }
     }
 
     fn compute(
@@ -125,10 +217,10 @@ impl Chain {
         } else if let Some(crds::Explode { values, alias }) = &step.explode {
             ensure(!alias.is_empty(), &format!("{here}.explode.as"), "must not be empty")?;
             let values = scope.array(&format!("{here}.explode.values"), values)?;
-            if let Fields::Only { names, .. } = &mut self.fields {
-                names.insert(alias.clone());
-            }
+            self.gain(alias);
             ComputeKind::Explode(Explode { values, alias: alias.clone(), needed: None })
+        } else if let Some(lookup) = &step.lookup {
+            ComputeKind::Lookup(self.lookup(lookup, &format!("{here}.lookup"), scope)?.into())
         } else {
             return Ok(None);
         }))
@@ -150,6 +242,9 @@ impl Chain {
             }
             (_, Some(step)) => {
                 let (kind, names) = stateful::aggregate(step, &format!("{here}.aggregate"), scope)?;
+                let of_key = names.iter().filter(|name| !step.compute.contains_key(*name)).cloned().collect();
+                (self.key_format, self.key_fields) =
+                    (Some(Format::Json), Some(Fields::Only { names: of_key, flat: true }));
                 self.fields = Fields::Only { names, flat: true };
                 self.time = if step.window.is_some() { TimeAccess::TimeOnly } else { TimeAccess::Nothing };
                 (&step.name, kind)
@@ -202,7 +297,7 @@ fn narrow_explodes(steps: &mut [Step], next: Option<&Stateful>) {
             continue;
         };
         match kind {
-            ComputeKind::Filter(_) => {}
+            ComputeKind::Filter(_) | ComputeKind::Lookup(_) => {}
             ComputeKind::Select(_) => needed = Some(BTreeSet::new()),
             ComputeKind::Explode(explode) => explode.needed = needed.clone(),
         }

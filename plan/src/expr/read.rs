@@ -44,7 +44,7 @@ impl Columns {
                     }
                 }));
             }
-            Format::Json => {
+            Format::Json | Format::Typed(_) => {
                 let mut found: SmallVec<[&str; 8]> = smallvec![""; self.columns.len()];
                 if !self.picker.pick(record, &mut found)? {
                     return Ok(false);

@@ -106,7 +106,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub(super) fn text(&self) -> Result<Cow<'_, str>, Flaw> {
+    pub fn text(&self) -> Result<Cow<'_, str>, Flaw> {
         Ok(match self {
             Value::Text(text) => Cow::Borrowed(text),
             Value::Numeral(text) => Cow::Borrowed(text),

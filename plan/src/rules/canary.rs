@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use culvert_crds::Canary;
+use culvert_crds::{Canary, CanaryPhase};
 use serde::Serialize;
 
 use crate::duration;
@@ -39,6 +39,45 @@ impl CanaryLimits {
             })
         };
         limits().map_err(|problem: Problem| problem.under("spec.canary"))
+    }
+
+    /// The figures are as in a canary's status.
+    pub fn verdict(
+        self,
+        [records, exposed, rejected, time_percent]: [i64; 4],
+        is_over: bool,
+    ) -> (CanaryPhase, String) {
+        let held_back = |finding: String, limit: &str| {
+            (
+                CanaryPhase::HeldBack,
+                format!("{finding}; mend the rule or, if that is meant, raise canary.{limit}"),
+            )
+        };
+        if exposed > self.max_exposed.into() {
+            held_back(
+                format!("in {exposed} of {records} records it showed a value that the rules in use hide"),
+                "maxExposed",
+            )
+        } else if rejected > self.max_rejected.into() {
+            held_back(
+                format!("it rejected {rejected} of {records} records that the rules in use accept"),
+                "maxRejected",
+            )
+        } else if !is_over {
+            (CanaryPhase::Running, "it is being tried on live records".to_owned())
+        } else if records < self.min_records.into() {
+            let needed = self.min_records;
+            (
+                CanaryPhase::Running,
+                format!(
+                    "it waits until it has been tried on {needed} records; to go on without, lower canary.minRecords"
+                ),
+            )
+        } else if time_percent > self.max_time_percent.into() {
+            held_back(format!("it took {time_percent}% of the time of the rules in use"), "maxTimePercent")
+        } else {
+            (CanaryPhase::Promoted, format!("it kept to its limits on {records} records"))
+        }
     }
 
     /// For edits that are tried together.

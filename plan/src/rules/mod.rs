@@ -4,6 +4,7 @@ mod action;
 mod canary;
 mod compile;
 mod materials;
+mod table;
 mod testing;
 
 use std::collections::BTreeMap;
@@ -16,8 +17,10 @@ pub use action::DEFAULT_DOMAIN;
 pub use canary::CanaryLimits;
 pub use compile::{MOST_RULES, RuleSet};
 pub use materials::{Materials, Source, sources};
+pub use table::{Table, tables};
 pub use testing::{Outcome, TestResult};
 
+use crate::upgrade::fed_by_database;
 use crate::{Plan, Problem, digest};
 
 /// Names the revision of each MaskingRule that a record went through.
@@ -76,7 +79,9 @@ impl Rules {
     }
 
     fn materials_of(&self, spec: &MaskingRuleSpec) -> impl Iterator<Item = (&String, &String)> {
-        sources(spec).into_iter().filter_map(|source| self.materials.get_key_value(&source.path()))
+        let paths =
+            sources(spec).into_iter().map(|source| source.path()).chain(tables(spec).map(|table| table.path));
+        Vec::from_iter(paths.filter_map(|path| self.materials.get_key_value(&path))).into_iter()
     }
 }
 
@@ -89,6 +94,7 @@ pub fn check_rules(spec: &MaskingRuleSpec) -> Result<(), Problem> {
 
 /// Whether a job's MaskingRules have what its steps need of them.
 pub fn check_masks(plan: &Plan, specs: &RuleSpecs) -> Result<(), Problem> {
+    fed_by_database(plan, specs).map_or(Ok(()), |message| Err(Problem::new("spec.steps", message)))?;
     let first_rules =
         plan.masks().filter(|mask| mask.record_key == RecordKey::Token).map(|mask| &mask.rules[0]);
     first_rules.filter(|name| specs.get(*name).is_none_or(|spec| spec.token_key.is_none())).try_for_each(

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use culvert_crds::{MaskingRuleSpec, RuleTest};
 use culvert_masking::csv::{Csv, Quoting};
-use culvert_masking::{Format, Masker};
+use culvert_masking::schema::Codec;
+use culvert_masking::{Format, Masker, Rejection};
 
 use super::RuleSet;
+use crate::check::formats::inline_schema;
 use crate::problem::{Problem, ensure};
 
 /// The masked record, or why it was refused.
@@ -29,8 +31,28 @@ impl TestResult<'_> {
 pub(super) fn check(spec: &MaskingRuleSpec) -> Result<(), Problem> {
     spec.tests.iter().flatten().enumerate().try_for_each(|(index, test)| {
         let decided = test.output.is_some() != (test.invalid == Some(true));
+        test.schema
+            .iter()
+            .try_for_each(|_| codec(test).map(drop).map_err(|it| it.under(format!("spec.tests[{index}]"))))?;
         ensure(decided, &format!("spec.tests[{index}]"), "set exactly one of `output` and `invalid: true`")
     })
+}
+
+/// Also the record's JSON form as the schema has it, with the white space that its way back needs.
+fn codec(test: &RuleTest) -> Result<(Codec, Format, String), Problem> {
+    let Ok(format @ Format::Typed(kind)) = crate::format(test.format, Default::default()) else {
+        return Err(Problem::new("schema", "needs the format `Avro` or `Protobuf`"));
+    };
+    let codec = inline_schema("schema", kind, test.schema.as_deref().unwrap_or_default())?;
+    let input = through(&codec, &test.input, true)
+        .map_err(|error| Problem::new("input", format!("does not fit the schema: {error}")))?;
+    Ok((codec, format, input))
+}
+
+fn through(codec: &Codec, json: &str, is_to_return: bool) -> Result<String, Rejection> {
+    let (mut bytes, mut again) = (Vec::new(), String::new());
+    codec.encode(json, &mut bytes)?;
+    codec.decode(&bytes, is_to_return, &mut again).map(|()| again)
 }
 
 impl RuleSet {
@@ -56,6 +78,12 @@ fn mask(masker: &mut Masker, test: &RuleTest) -> Result<String, Box<dyn Error>> 
     let mut out = String::new();
     match crate::format(test.format, Default::default())? {
         Format::Csv(csv) => mask_table(masker, Arc::unwrap_or_clone(csv), &test.input, &mut out)?,
+        Format::Typed(_) if test.schema.is_none() => masker.mask(&Format::Json, &test.input, &mut out)?,
+        Format::Typed(_) => {
+            let (codec, format, input) = codec(test)?;
+            masker.mask(&format, &input, &mut out)?;
+            out = through(&codec, &out, false)?;
+        }
         format => masker.mask(&format, &format.decode(test.input.as_bytes())?, &mut out)?,
     }
     Ok(out)

@@ -5,16 +5,13 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use culvert_plan::Plan;
 use culvert_plan::acls::acls;
-use culvert_plan::manifest::specs;
 use tokio::sync::watch;
 
 use super::deployed::Deployed;
-use super::{Failure, manifests, process, run};
-use crate::access::Access;
+use super::{Failure, manifests, process, rules, run};
 use crate::fault::Fault;
 use crate::file::LineFile;
 use crate::kafka::Worker;
-use crate::steps::Program;
 
 #[derive(Args)]
 pub(super) struct Check {
@@ -37,10 +34,8 @@ impl Check {
             return Ok(report.finish(false)?);
         }
         plan.check_for_kafka().map_err(|problem| job.problem(problem))?;
-        let used = manifests.rules_of(&job, &plan)?;
-        let program = Program::compile(&plan, &specs(&used), &manifests.materials(&used)?, 1)
-            .map_err(|it| job.error(it))?;
-        let access = Access::new(&plan, manifests::all_secrets(&manifests, &job, &plan, plan.secrets())?);
+        let (program, access) =
+            (rules::program(&manifests, &job, &plan)?, manifests::access(&manifests, &job, &plan)?);
         // A Savepoint's name means something only to the operator.
         let (runtime, opening) =
             (process::runtime()?, run::opening(&plan).filter(|it| it.savepoint.is_some()));

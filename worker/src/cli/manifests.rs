@@ -6,12 +6,15 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use culvert_crds::SecretRef;
-use culvert_plan::manifest::{Job, MAX_FILE_BYTES, ManifestError, Manifests};
-use culvert_plan::rules::{RuleSet, Source};
-use culvert_plan::{Plan, SecretValues};
+use culvert_masking::schema::Kind;
+use culvert_plan::manifest::{Job, MAX_FILE_BYTES, ManifestError, Manifests, RuleResource, specs};
+use culvert_plan::rules::{RuleSet, Source, tables};
+use culvert_plan::{Part, Plan, SecretValues};
 
 use super::{Failure, rules};
+use crate::access::Access;
 use crate::file::InputFile;
+use crate::steps::Program;
 
 impl From<ManifestError> for Failure {
     fn from(error: ManifestError) -> Failure {
@@ -78,18 +81,22 @@ pub(super) fn validate(files: &[PathBuf]) -> Result<(), Failure> {
     }
     for rule in &manifests.rules {
         let materials = manifests.materials(&[rule])?;
-        let Some(absent) = materials.first_missing(&rule.content) else {
-            rules::accept(&manifests, rule)?;
+        let absent =
+            materials.first_missing(&rule.content).map(|source| format!("these files lack {source}"));
+        let Some(why) = absent
+            .or(tables(&rule.content).next().map(|_| "it reads a database; `culvert test` does".to_owned()))
+        else {
+            rules::accept(rule, &materials)?;
             eprintln!("{}: valid", rule.place(""));
             continue;
         };
         RuleSet::compile(&rule.content, &materials.or_stand_ins(&rule.content))
             .map_err(|it| rule.problem(it))?;
-        eprintln!("{}: valid (no test was run, as these files lack {absent})", rule.place(""));
+        eprintln!("{}: valid (no test was run, as {why})", rule.place(""));
     }
     let check = |job: &Job| {
         let plan = job.plan()?;
-        manifests.rules_of(job, &plan)?;
+        check_descriptors(&manifests, job, &plan, &manifests.rules_of(job, &plan)?)?;
         let absent = Vec::from_iter(secrets(&manifests, job, &plan, plan.secrets())?.1).join(", ");
         let unchecked =
             (!absent.is_empty()).then(|| format!(" (Secrets not in these files, so not checked: {absent})"));
@@ -100,6 +107,35 @@ pub(super) fn validate(files: &[PathBuf]) -> Result<(), Failure> {
     let errors: Vec<_> =
         manifests.jobs.iter().filter_map(|job| Some(check(job).err()?.to_string())).collect();
     if errors.is_empty() { Ok(()) } else { Err(Failure::Wrong(errors)) }
+}
+
+/// If the files have the job's descriptor set.
+fn check_descriptors(
+    manifests: &Manifests,
+    job: &Job,
+    plan: &Plan,
+    rules: &[&RuleResource],
+) -> Result<(), ManifestError> {
+    let Some(descriptors) = &plan.schemas.descriptors else { return Ok(()) };
+    let Some(content) = manifests.value(job, &descriptors.source)? else { return Ok(()) };
+    let materials =
+        rules.iter().fold(manifests.materials(rules)?, |all, rule| all.or_stand_ins(&rule.content));
+    let mut program = Program::compile(plan, &specs(rules), &materials, 1).map_err(|it| job.error(it))?;
+    let described =
+        [Part::Value, Part::Key].into_iter().zip(descriptors.read(content).map_err(|it| job.error(it))?);
+    described.filter_map(|(part, it)| Some((part, it?.0))).try_for_each(|(part, codec)| {
+        program.check_fit(plan, (part, Kind::Protobuf), &codec).map_err(|it| job.error(it))
+    })
+}
+
+/// All that a run on Kafka reads.
+pub(super) fn access(manifests: &Manifests, job: &Job, plan: &Plan) -> Result<Access, Failure> {
+    let mut access = Access::new(plan, all_secrets(manifests, job, plan, plan.secrets())?);
+    if let Some(source) = plan.schemas.descriptors.as_ref().map(|it| &it.source) {
+        let absent = || job.error(format!("none of the files has {source}; name its file too"));
+        access.descriptor_set = Some(manifests.value(job, source)?.ok_or_else(absent)?.into());
+    }
+    Ok(access)
 }
 
 pub(super) fn all_secrets<'a>(

@@ -3,34 +3,56 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use culvert_masking::Format;
-use culvert_plan::manifest::{Manifests, RuleResource};
-use culvert_plan::rules::{DEFAULT_DOMAIN, RuleSet, Source};
+use culvert_masking::{Cipher, Format};
+use culvert_plan::Plan;
+use culvert_plan::manifest::{Job, Manifests, RuleResource, specs};
+use culvert_plan::rules::{DEFAULT_DOMAIN, Materials, RuleSet, Source, tables};
 
 use super::deployed::Deployed;
 use super::{Failure, audit, diff, manifests, process};
 use crate::audit::Event;
 use crate::fault::Fault;
 use crate::file::{LineFile, Records};
-use culvert_masking::Cipher;
+use crate::steps::Program;
+use crate::tables::load;
 
 pub(super) fn absent(rule: &RuleResource, source: &Source) -> Failure {
     let (kind, name) = (source.kind(), &source.reference().name);
     rule.error(format!("none of the files has the {kind} `{name}`; name its file too")).into()
 }
 
-fn compile(manifests: &Manifests, rule: &RuleResource) -> Result<RuleSet, Failure> {
-    let materials = manifests.materials(&[rule])?;
-    match materials.first_missing(&rule.content) {
-        Some(source) => Err(absent(rule, &source)),
-        None => Ok(RuleSet::compile(&rule.content, &materials).map_err(|problem| rule.problem(problem))?),
+/// With what their databases have.
+fn materials(manifests: &Manifests, rules: &[&RuleResource]) -> Result<Materials, Failure> {
+    let mut materials = manifests.materials(rules)?;
+    rules.iter().try_for_each(|rule| {
+        materials.first_missing(&rule.content).map_or(Ok(()), |source| Err(absent(rule, &source)))
+    })?;
+    if rules.iter().any(|rule| tables(&rule.content).next().is_some()) {
+        process::runtime()?.block_on(load(
+            &specs(rules),
+            &mut materials,
+            &Default::default(),
+            &Default::default(),
+        ))?;
     }
+    Ok(materials)
+}
+
+fn compile(rule: &RuleResource, materials: &Materials) -> Result<RuleSet, Failure> {
+    Ok(RuleSet::compile(&rule.content, materials).map_err(|problem| rule.problem(problem))?)
 }
 
 /// As the operator does, before any record meets the rule.
-pub(super) fn accept(manifests: &Manifests, rule: &RuleResource) -> Result<(), Failure> {
-    let passed = compile(manifests, rule)?.pass_tests(&rule.content);
+pub(super) fn accept(rule: &RuleResource, materials: &Materials) -> Result<(), Failure> {
+    let passed = compile(rule, materials)?.pass_tests(&rule.content);
     Ok(passed.map_err(|problem| Fault::lasting("TestFailed", rule.problem(problem)))?)
+}
+
+pub(super) fn program(manifests: &Manifests, job: &Job, plan: &Plan) -> Result<Program, Failure> {
+    let used = manifests.rules_of(job, plan)?;
+    let materials = materials(manifests, &used)?;
+    used.iter().try_for_each(|rule| accept(rule, &materials))?;
+    Ok(Program::compile(plan, &specs(&used), &materials, 1).map_err(|it| job.error(it))?)
 }
 
 pub(super) fn test(files: &[PathBuf]) -> Result<(), Failure> {
@@ -44,7 +66,7 @@ pub(super) fn test(files: &[PathBuf]) -> Result<(), Failure> {
             eprintln!("warning: {} has no tests", rule.place(""));
             continue;
         }
-        for result in compile(&manifests, rule)?.run_tests(&rule.content) {
+        for result in compile(rule, &materials(&manifests, &[rule])?)?.run_tests(&rule.content) {
             let (place, name) = (rule.place(&result.field), diff::printable(&result.test.name));
             let (count, text) = match result.passed() {
                 true => (&mut passed, format!("ok      {}: {name}", rule.name)),

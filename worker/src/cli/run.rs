@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args};
 use culvert_crds::{Opening, OpeningCause, StreamJobSpec};
-use culvert_plan::manifest::specs;
 use culvert_plan::protocol::{Counts, Orders, RuleCounts};
 use culvert_plan::{Plan, RestoreSource, SecretValues, Step};
 use tokio::sync::watch;
@@ -19,8 +18,10 @@ use crate::access::Access;
 use crate::file::{self, FileRun, OutputPaths};
 use crate::kafka::{Stop, Worker};
 use crate::server::{OwnJob, status_routes};
+use crate::services::Services;
 use crate::status::Board;
 use crate::steps::Program;
+use crate::tables::Refresher;
 use crate::{local_dir, memory};
 
 const LARGE_FILE_BYTES: u64 = 16 << 20;
@@ -76,10 +77,7 @@ impl Run {
         let mut job = manifests::take_job(&mut manifests, self.job.as_deref())?;
         job.content.id = self.id.clone().or(job.content.id);
         let plan = job.plan()?;
-        let used = manifests.rules_of(&job, &plan)?;
-        used.iter().try_for_each(|rule| rules::accept(&manifests, rule))?;
-        let program = Program::compile(&plan, &specs(&used), &manifests.materials(&used)?, 1)
-            .map_err(|it| job.error(it))?;
+        let program = rules::program(&manifests, &job, &plan)?;
         if self.state_dir.is_some() && plan.state.is_none() {
             return Err(Failure::wrong("--state-dir has no use, as the job keeps no state"));
         }
@@ -100,15 +98,13 @@ impl Run {
             Some(input) => {
                 let state = plan.state.as_ref().filter(|_| self.state_dir.is_some());
                 let needed = state.map(|state| state.master_key.secrets()).unwrap_or_default();
-                self.on_file(&plan, program, input, &all_secrets(&manifests, &job, &plan, needed)?)?
+                let needed =
+                    needed.into_iter().chain(plan.lookups().flat_map(|it| it.query.database.secrets()));
+                self.on_file(&plan.on_file(), program, input, &all_secrets(&manifests, &job, &plan, needed)?)?
             }
             None => {
                 plan.check_for_kafka().map_err(|problem| job.problem(problem))?;
-                self.on_kafka(
-                    (&job.content, &plan),
-                    program,
-                    &all_secrets(&manifests, &job, &plan, plan.secrets())?,
-                )?
+                self.on_kafka((&job.content, &plan), program, manifests::access(&manifests, &job, &plan)?)?
             }
         };
         summarise(counts, &rules);
@@ -125,7 +121,13 @@ impl Run {
         // A bar would get in the way of results on the same terminal.
         let input = manifests::input(path, self.output.is_some() || !std::io::stdout().is_terminal())?;
         self.check_outputs(&input.file)?;
+        let runtime = process::runtime()?;
         let run = FileRun {
+            services: Services::new(
+                plan,
+                &watch::channel(Access::new(plan, secrets.clone())).1,
+                runtime.handle(),
+            ),
             plan,
             program,
             threads: self.threads(plan, &input.file)?,
@@ -138,7 +140,7 @@ impl Run {
             },
             kept_state: self.state_dir.as_deref().map(|folder| (folder, secrets)),
         };
-        let done = file::run(run, process::runtime()?.handle())?;
+        let done = file::run(run, runtime.handle())?;
         Ok((done.counts, done.rules))
     }
 
@@ -187,7 +189,7 @@ impl Run {
         &self,
         (spec, plan): (&StreamJobSpec, &Plan),
         program: Program,
-        secrets: &SecretValues,
+        access: Access,
     ) -> Result<(Counts, Vec<RuleCounts>), Failure> {
         let temporary = local_dir::temporary()?;
         let state_dir = self.state_dir.as_deref().unwrap_or(temporary.path());
@@ -202,14 +204,26 @@ impl Run {
             let address = process::serve(&runtime, &[(Ipv4Addr::LOCALHOST, port).into()], routes)?;
             tracing::info!("the page is at http://{address}/");
         }
+        // No operator would ever end a pause.
+        let orders = watch::channel(Orders { released: i64::MAX, ..Orders::default() }).1;
+        let (newest, program) = watch::channel(program);
+        runtime.spawn(
+            Refresher {
+                plan: plan.clone(),
+                program: newest,
+                orders: orders.clone(),
+                mounted: None,
+                board: board.clone(),
+            }
+            .run(),
+        );
         let worker = Worker {
-            // No operator would ever end a pause.
-            orders: watch::channel(Orders { released: i64::MAX, ..Orders::default() }).1,
+            orders,
             opening: opening.as_ref(),
             plan,
-            access: watch::channel(Access::new(plan, secrets.clone())).1,
+            access: watch::channel(access).1,
             applied: watch::channel(serde_json::json!({"spec": spec})).1,
-            program: watch::channel(program).1,
+            program,
             memory_limit: self.memory,
             ordinal,
             state_dir,

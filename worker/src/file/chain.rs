@@ -41,6 +41,9 @@ impl Chain {
                     applied.and_then(|()| machine.fire(db, self.limits.effort, emit)).map_err(|stopped| {
                         match stopped {
                             Stopped::Fault(fault) => fault,
+                            Stopped::Waits(_) => {
+                                unreachable!("a file has no schemas, and only the first stage has lookups")
+                            }
                             Stopped::Invalid(why) => Fault::lasting("InvalidRecord", why),
                         }
                     })?;

@@ -27,6 +27,7 @@ pub use threads::can_share;
 use crate::clock::Now;
 use crate::fault::Fault;
 use crate::invalid::Invalid;
+use crate::services::Services;
 use crate::stage::{
     Blueprint, Bookmark, Input, Limits, Origin, Outgoing, Output, Record, Route, SourceStage, Stage, Start,
     Survey, Tally,
@@ -41,6 +42,7 @@ const GATHERED_FOR_WINDOWS: usize = 512 << 10;
 pub struct FileRun<'a> {
     pub plan: &'a Plan,
     pub program: Program,
+    pub services: Services,
     pub budget: Budget,
     /// More than one only if the job [`can_share`].
     pub threads: usize,
@@ -73,7 +75,7 @@ pub fn run(mut run: FileRun, runtime: &Handle) -> Result<Tally, Fault> {
     if plan.stateful.iter().all(|step| step.window().is_some()) {
         limits.gathered = limits.gathered.min(GATHERED_FOR_WINDOWS);
     }
-    let blueprint = Blueprint { plan, program, shards: 1, limits };
+    let blueprint = Blueprint { plan, program, shards: 1, limits, services: &run.services };
     let state = plan.state.as_ref().map(|settings| {
         runtime.block_on(FileState::open((plan, &program.borrow()), settings, &run.budget, run.kept_state))
     });
@@ -162,6 +164,7 @@ fn feed(
             fresh_for -= 1;
         }
         if !more || records.may_wait() || outputs.frames.first().is_some_and(|frames| !frames.is_empty()) {
+            source.settle(outputs)?;
             source.surveyed(&Survey { partitions: vec![1], ..Survey::default() }, now);
             source.flush(now, outputs)?;
             chain.iter_mut().try_for_each(|chain| chain.run(0, now, outputs))?;

@@ -93,6 +93,10 @@ impl Output for Outputs {
         false
     }
 
+    fn can_wait(&self) -> bool {
+        false
+    }
+
     fn shuffle(&mut self, step: usize, _: usize, frame: Frame) -> Result<(), Fault> {
         self.frames[step].push(frame);
         Ok(())

@@ -76,7 +76,9 @@ impl Records {
         // Some lines of it are JSON on their own, and would pass as records that no path fits.
         let indented =
             matches!(self.record().trim_ascii(), b"{" | b"[") && matches!(self.unread(), [b' ' | b'\t', ..]);
-        if indented && self.format == Format::Json {
+        if self.record().starts_with(b"Obj\x01") {
+            return Err(self.invalid("this is an Avro container file; give its records as lines of JSON, as `avro cat` prints them"));
+        } else if indented && self.format == Format::Json {
             return Err(
                 self.invalid("the JSON is spread over many lines; put each record on one, as `jq -c` does")
             );

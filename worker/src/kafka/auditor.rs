@@ -1,7 +1,9 @@
 //! Writes a worker's events to the audit log. Storage that is away only delays them.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use culvert_plan::rules::Rules;
 use culvert_state::{AuditLog, Store};
 
 use super::rotation::Keeper;
@@ -57,14 +59,14 @@ impl<'a> Job<'a> {
         }
     }
 
-    fn record_changes(&self, (spec, generation): &mut (serde_json::Value, i64)) {
+    fn record_changes(&self, (spec, rules): &mut (serde_json::Value, Arc<Rules>)) {
         let (worker, is_first) = (self.worker, self.worker.ordinal == 0);
         if is_first && *worker.applied.borrow() != *spec {
             spec.clone_from(&worker.applied.borrow());
             self.record(&Event::Spec(spec.clone()));
         }
         let program = worker.program.borrow();
-        if std::mem::replace(generation, program.stages[0].rules_generation) != *generation {
+        if !Arc::ptr_eq(&std::mem::replace(rules, program.rules.clone()), rules) {
             for (name, spec) in &program.rules.specs {
                 let (revision, generation) =
                     (program.rules.revision(name), program.rules.generations.get(name).copied());

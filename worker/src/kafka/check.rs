@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use culvert_keys::DataKey;
 use culvert_plan::acls::{Acl, Operation, Resource, acls};
-use culvert_plan::{MasterKey, State, Storage};
+use culvert_plan::{MasterKey, Part, State, Storage};
 use culvert_state::{AuditLog, Store};
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -18,6 +18,7 @@ use super::topics::{Admin, Internal};
 use super::{Job, Worker, group_name, positions};
 use crate::fault::Fault;
 use crate::login::diagnose;
+use crate::services::Services;
 
 /// What was tried, and how it went.
 pub type Finding = (String, Result<(), Fault>);
@@ -41,6 +42,7 @@ impl Worker<'_> {
                 );
             }
         }
+        findings.extend(self.check_services());
         let (state, audit) = (plan.state.as_ref(), plan.audit.as_ref());
         let places = state
             .map(|it| ("state", &it.storage, &it.master_key))
@@ -60,6 +62,35 @@ impl Worker<'_> {
                 })
             };
             findings.extend(audit.map(|audit| ("the audit log's keys".to_owned(), audit_keys(audit))));
+        }
+        findings
+    }
+
+    fn check_services(&self) -> Vec<Finding> {
+        let (plan, mut program) = (self.plan, self.program.borrow().clone());
+        let (services, mut findings) = (Services::new(plan, &self.access, self.runtime), Vec::new());
+        for (step, pool) in plan.lookups().zip(&services.lookups) {
+            findings.push((
+                format!("the lookup of `{}`", step.alias),
+                self.runtime.block_on(pool.connect()).map(drop),
+            ));
+        }
+        let Some(schemas) = services.schemas else { return findings };
+        findings.extend(
+            plan.schemas
+                .registry
+                .iter()
+                .map(|_| ("the schema registry".to_owned(), self.runtime.block_on(schemas.reach_registry()))),
+        );
+        for (part, kind) in plan.typed_parts() {
+            let codecs = self.runtime.block_on(schemas.expected(part, kind));
+            let fit = codecs.and_then(|codecs| {
+                codecs.iter().try_for_each(|codec| program.check_fit(plan, (part, kind), codec))
+            });
+            findings.push((
+                format!("the schema of each {}", if part == Part::Key { "key" } else { "value" }),
+                fit,
+            ));
         }
         findings
     }

@@ -50,6 +50,7 @@ use crate::audit::Event;
 use crate::fault::Fault;
 use crate::lineage::Fit;
 use crate::savepoint::{About, Place};
+use crate::services::Services;
 use crate::shuffle::Shuffle;
 use crate::stage::{Blueprint, Driver, Input, Keeping, Limits, Spawn};
 use crate::status::{Board, Report};
@@ -178,7 +179,9 @@ impl Worker<'_> {
             job.destinations.logs.first().map_or(0, |(log, _)| log.partitions as usize),
             Limits::of(&job.budget),
         );
-        let stages = Blueprint { plan: self.plan, program: &self.program, shards, limits }.stages(keeping);
+        let services = &Services::new(self.plan, &self.access, self.runtime);
+        let stages =
+            Blueprint { plan: self.plan, program: &self.program, shards, limits, services }.stages(keeping);
         for (stage, setup) in job.setups.iter().enumerate() {
             let stage = Some(StageDetails { stage, ..StageDetails::default() });
             self.board.report(&setup.group, Report { stage, ..Report::default() });

@@ -295,6 +295,7 @@ impl<'a> World<'a> {
         };
         let program = &watch::channel(self.job.program.clone()).1;
         let blueprint = Blueprint {
+            services: &Default::default(),
             plan,
             program,
             shards: self.lineage.borrow().epoch.shards as usize,

@@ -135,6 +135,7 @@ impl Driver {
                 && !self.stage.wants_commit()
                 && Some(record.read_at.instant) < due)
         })?;
+        self.stage.settle(out)?;
         self.follow_requests(link)?;
         self.follow_rebalances(link, out)?;
         self.start_inputs(link, out)?;

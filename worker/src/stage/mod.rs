@@ -9,7 +9,9 @@ mod link;
 mod outlet;
 mod output;
 mod pace;
+mod packing;
 mod passage;
+mod queue;
 mod saving;
 mod schedule;
 mod shard;
@@ -42,6 +44,7 @@ pub use task::Spawn;
 
 use crate::clock::Now;
 use crate::fault::Fault;
+use crate::services::Services;
 use crate::steps::Program;
 
 /// For each input: the records that went into a stage's steps, and the invalid ones among them.
@@ -188,6 +191,11 @@ pub trait Stage: Send {
 
     fn accept(&mut self, record: &Record, out: &mut dyn Output) -> Result<(), Fault>;
 
+    /// Comes after each run of records, before anything else is asked of it.
+    fn settle(&mut self, _out: &mut dyn Output) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// The input has only transaction markers and aborted records left before `offset`.
     fn nothing_before(&mut self, input: Input, offset: i64);
 
@@ -281,6 +289,7 @@ pub struct Blueprint<'a> {
     /// Of each stateful step.
     pub shards: usize,
     pub limits: Limits,
+    pub services: &'a Services,
 }
 
 /// What a stateful stage needs beyond that.

@@ -5,7 +5,7 @@ use std::time::Instant;
 use culvert_plan::Stateful;
 use culvert_plan::protocol::Counts;
 
-use super::passage::Item;
+use super::passage::{FRAME_HEADER, Item};
 use super::{Blueprint, Input, Origin, Outgoing, Output, Passage, Route, Tally};
 use crate::fault::Fault;
 use crate::invalid::{Invalid, Stopped};
@@ -57,10 +57,13 @@ impl Outlet {
     ) -> Result<(), Stopped> {
         match (&outcome, &mut self.results) {
             (Outcome::Kept(record), _) => {
-                let headers = Vec::from_iter(
+                let mut headers = Vec::from_iter(
                     record.headers.iter().map(|(name, value)| (name.as_str(), value.as_deref())),
                 );
+                let frame = headers.pop_if(|(name, _)| *name == FRAME_HEADER).and_then(|(_, frame)| frame);
                 let mut item = Item {
+                    frame: frame.unwrap_or_default(),
+                    asker: None,
                     text: Some(&record.text),
                     key: record.key.as_deref(),
                     headers: &headers,

@@ -68,6 +68,11 @@ pub trait Output {
         true
     }
 
+    /// Whether a record that waits for a service can be read again later.
+    fn can_wait(&self) -> bool {
+        true
+    }
+
     fn shuffle(&mut self, step: usize, shard: usize, frame: Frame) -> Result<(), Fault>;
 
     /// Reports an invalid record by its coordinates. Returns false if there is nowhere to.

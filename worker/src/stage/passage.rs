@@ -11,17 +11,24 @@ use culvert_plan::protocol::Counts;
 use tokio::sync::watch;
 
 use super::feed::Feed;
+use super::packing::Packing;
 use super::{Blueprint, Header, Origin, Outgoing, Output, Route, Tally, event_time};
 use crate::fault::Fault;
 use crate::invalid::{Invalid, Stopped};
+use crate::services::{Asker, Services};
 use crate::shuffle::{Carried, Frame, Progress};
 use crate::steps::{Program, Steps, read};
+
+/// Holds [`Item::frame`] in a shuffle log. No header of Kafka's can have this name.
+pub(super) const FRAME_HEADER: &str = "\0frame";
 
 /// A record with all that travels beside it.
 #[derive(Default)]
 pub(super) struct Item<'a> {
     /// `None` is a tombstone.
     pub text: Option<&'a str>,
+    /// What came before the record, and names its schema.
+    pub frame: &'a [u8],
     pub key: Option<&'a [u8]>,
     pub headers: &'a [Header<'a>],
     /// From the masks of earlier stages.
@@ -32,13 +39,16 @@ pub(super) struct Item<'a> {
     /// Of its source partition, as it stood before the record. Lateness is decided by it alone.
     pub watermark: Option<i64>,
     pub now: i64,
+    /// For a lookup, which only a source record can meet.
+    pub asker: Option<Asker>,
 }
 
 pub(super) struct Passage {
     stage: usize,
-    /// Of the records that come in, and of those that the steps make.
+    /// Of the records that come in.
     pub format: Format,
-    made_format: Format,
+    pub packing: Packing,
+    pub services: Services,
     pub steps: Steps,
     program: watch::Receiver<Program>,
     feed: Option<Feed>,
@@ -55,15 +65,14 @@ impl Passage {
         let (plan, feed) = (blueprint.plan, Feed::new(blueprint, stage));
         let steps = blueprint.program.borrow().stages[stage].clone();
         let time = plan.time.as_ref().and_then(EventTime::column).filter(|_| stage == 0);
-        let format = plan.format_at(stage).clone();
+        let mut packing = Packing::new(plan, stage, blueprint.services);
+        // So that the first result does not wait for it.
+        packing.prepare().ok();
         Passage {
             stage,
-            made_format: if plan.stateless[stage].iter().all(|step| step.keeps_format()) {
-                format.clone()
-            } else {
-                Format::Json
-            },
-            format,
+            format: plan.format_at(stage).clone(),
+            packing,
+            services: blueprint.services.clone(),
             columns: Columns::new(
                 feed.iter().flat_map(|feed| &feed.step.columns).chain(time.filter(|_| steps.is_empty())),
             ),
@@ -79,7 +88,7 @@ impl Passage {
         self.feed.is_some()
     }
 
-    /// With `timing`, it first gives the item its time.
+    /// With `timing`, it first gives the item its time. An item that is early only starts its lookups.
     pub fn carry(
         &mut self,
         item: &mut Item,
@@ -89,7 +98,11 @@ impl Passage {
     ) -> Result<(), Stopped> {
         let Some(text) = item.text else {
             match self.feed {
-                None => counts.written += self.send(item, Route::Sink, || [None].into_iter(), out)?,
+                _ if item.asker.is_some_and(|asker| asker.is_early) => {}
+                None => {
+                    let key = self.key(item, Route::Sink)?;
+                    counts.written += self.send((item, key), Route::Sink, || [None].into_iter(), out)?;
+                }
                 Some(_) if self.is_aggregated => {}
                 Some(_) => return Err(Invalid::Tombstone.into()),
             }
@@ -108,12 +121,18 @@ impl Passage {
         }
         let row = Row { values: &values, time: item.time, watermark: item.watermark, now: item.now };
         if !self.steps.is_empty() {
-            self.steps.run(&self.format, text, &row)?;
+            self.steps.run(&self.format, text, &row, (&self.services.lookups, item.asker))?;
+        }
+        if item.asker.is_some_and(|asker| asker.is_early) {
+            return Ok(());
         }
         if let Some(route) = self.give_to_feed(item, text, &row, out)? {
+            let item = (&*item, self.key(item, route)?);
+            let is_encoded = self.packing.encode(route, (&mut self.steps, text), item.0.frame)?;
             let sent = match self.steps.only_result(text) {
+                _ if is_encoded => self.send(item, route, || self.packing.encoded(), out)?,
                 Some(result) => {
-                    let encoded = self.made_format.encode(result)?;
+                    let encoded = self.packing.format.encode(result)?;
                     self.send(item, route, || [Some(&*encoded)].into_iter(), out)?
                 }
                 // Only JSON gives several results, and it needs no encoding.
@@ -136,9 +155,17 @@ impl Passage {
         row: &Row,
         out: &mut dyn Output,
     ) -> Result<Option<Route>, Stopped> {
-        let Passage { feed: Some(feed), steps, made_format, columns, .. } = self else {
+        let Passage {
+            feed: Some(feed),
+            steps,
+            packing: Packing { format: made_format, codecs, .. },
+            columns,
+            ..
+        } = self
+        else {
             return Ok(Some(Route::Sink));
         };
+        let key = feed.step.aggregate().is_none().then(|| steps.key(item.key, codecs)).transpose()?;
         let mut read_into = |feed: &mut Feed, result| {
             if steps.is_empty() {
                 return feed.read(row);
@@ -157,7 +184,7 @@ impl Passage {
                 Ok(feed.fold(time, out).map(|()| None)?)
             };
         }
-        let mut envelope = feed.step.aggregate().is_none().then(|| envelope(steps, item));
+        let mut envelope = key.map(|key| envelope(steps, item, key));
         for result in steps.results(text) {
             read_into(feed, result)?;
             if envelope.as_ref().is_some_and(|envelope| !feed.can_relay(envelope, result, out)) {
@@ -180,14 +207,21 @@ impl Passage {
         Ok(None)
     }
 
+    #[inline]
+    fn key<'a>(&mut self, item: &Item<'a>, route: Route) -> Result<Option<Cow<'a, [u8]>>, Stopped> {
+        self.packing.prepare()?;
+        let key = self.steps.key(item.key, &mut self.packing.codecs)?;
+        self.packing.key(route, key)
+    }
+
     fn send<'a, I: Iterator<Item = Option<&'a [u8]>>>(
         &self,
-        item: &Item,
+        (item, key): (&Item, Option<Cow<[u8]>>),
         route: Route,
         values: impl Fn() -> I,
         out: &mut dyn Output,
     ) -> Result<u64, Stopped> {
-        let (key, rules_header) = (self.steps.key(item.key), rules_header(&self.steps, item));
+        let rules_header = rules_header(&self.steps, item);
         let outgoing = || {
             values().map(|value| Outgoing {
                 route,
@@ -212,6 +246,7 @@ impl Passage {
         tally: &mut Tally,
         out: &mut dyn Output,
     ) -> Result<(), Fault> {
+        self.packing.codecs.clear();
         self.steps.take_counts().for_each(|counts| counts.add_to(&mut tally.rules));
         self.steps.take_trial_counts().for_each(|counts| tally.trial.add(&counts));
         tally.relayed += self.feed.as_mut().map_or(Ok(0), |feed| feed.flush(progress, now, out))?;
@@ -233,8 +268,8 @@ impl Passage {
     /// Only after a commit, so that one transaction has one set of rules. Returns whether there were new ones.
     pub fn take_new_rules(&mut self) -> bool {
         let newest = &self.program.borrow().stages[self.stage];
-        let is_new =
-            newest.rules_generation > self.steps.rules_generation || newest.trial != self.steps.trial;
+        let is_new = newest.rules_generation > self.steps.rules_generation
+            || (&newest.trial, &newest.rules_header) != (&self.steps.trial, &self.steps.rules_header);
         is_new.then(|| self.steps = newest.clone()).is_some()
     }
 }
@@ -247,14 +282,16 @@ fn rules_header<'a>(steps: &'a Steps, item: &Item<'a>) -> Option<Cow<'a, str>> {
 }
 
 /// All that travels beside the results of a record.
-fn envelope(steps: &Steps, item: &Item) -> Carried {
+fn envelope(steps: &Steps, item: &Item, key: Option<Cow<[u8]>>) -> Carried {
+    let frame = (!item.frame.is_empty()).then_some((FRAME_HEADER, Some(item.frame)));
     Carried {
         by: String::new(),
         text: String::new(),
-        key: steps.key(item.key).map(Cow::into_owned),
+        key: key.map(Cow::into_owned),
         headers: item
             .headers
             .iter()
+            .chain(&frame)
             .map(|(name, value)| ((*name).to_owned(), value.map(<[u8]>::to_vec)))
             .collect(),
         rules_header: rules_header(steps, item).map(Cow::into_owned),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use culvert_plan::Checkpointing;
 use culvert_plan::details::{Checkpoints, Wait};
@@ -20,9 +20,12 @@ use super::{
 };
 use crate::clock::Now;
 use crate::fault::Fault;
-use crate::invalid::{Invalid, Stopped};
+use crate::invalid::Block;
 use crate::shuffle::Frame;
 use crate::stateful::Outcome;
+
+/// Each try recovers the shard, so they must not come too fast.
+const RETRY_AFTER: Duration = Duration::from_secs(3);
 
 struct Slot {
     /// Its bookmark follows the shard.
@@ -33,8 +36,8 @@ struct Slot {
 enum Phase {
     Recovering(Task<ShardState>),
     Open(Box<Open>),
-    /// It waits at a result that is invalid.
-    Blocked(Invalid),
+    /// It stands at a result, since this time.
+    Blocked(Block, Instant),
 }
 
 struct Open {
@@ -113,11 +116,10 @@ impl ShardStage {
                     if more { Request::Pause } else { Request::ReadFrom(open.shard.position.offset) },
                 ));
             }
-            Err(Stopped::Invalid(why)) => {
-                *phase = Phase::Blocked(why);
+            Err(stopped) => {
+                *phase = Phase::Blocked(stopped.block()?, now.instant);
                 self.outbox.requests.push((input, Request::Pause));
             }
-            Err(Stopped::Fault(fault)) => return Err(fault),
         }
         Ok(())
     }
@@ -253,7 +255,13 @@ impl Stage for ShardStage {
         let (is_full, has_new_rules) = (self.wants_commit(), self.outlet.passage.take_new_rules());
         let mut freed = Vec::new();
         for (&input, Slot { start, phase }) in &mut self.slots {
-            freed.extend((has_new_rules && matches!(phase, Phase::Blocked(_))).then_some((input, *start)));
+            let may_pass = |block: &Block, since| {
+                has_new_rules || matches!(block, Block::Waits(_)) && now.instant >= since + RETRY_AFTER
+            };
+            freed.extend(
+                matches!(phase, Phase::Blocked(block, since) if may_pass(block, *since))
+                    .then_some((input, *start)),
+            );
             let Phase::Open(open) = phase else { continue };
             open.shard.mark_committed();
             open.follow_checkpoint(input, now, &mut self.outbox)?;
@@ -325,10 +333,12 @@ impl Stage for ShardStage {
 
     fn troubles(&self) -> Vec<Trouble> {
         let blocked = self.slots.iter().filter_map(|(input, slot)| {
-            let Phase::Blocked(why) = &slot.phase else { return None };
+            let Phase::Blocked(block, _) = &slot.phase else { return None };
             let (shard, step) = (input.partition, &self.outlet.step.name);
-            let message = format!("shard {shard} of the step `{step}` waits at a result: {why}; set sink.deadLetterTopic, or change the job");
-            Some(Trouble::new("InvalidRecord", message))
+            block.trouble(
+                format_args!("shard {shard} of the step `{step}` waits at a result"),
+                "set sink.deadLetterTopic, or change the job",
+            )
         });
         blocked.chain(self.open().find_map(|(_, open)| open.schedule.trouble())).collect()
     }
@@ -338,7 +348,7 @@ impl Stage for ShardStage {
             Phase::Recovering(_) => Some(Wait::Restoring),
             Phase::Open(open) if open.shard.is_replaying() => Some(Wait::Restoring),
             Phase::Open(open) => open.firing.then_some(Wait::Firing),
-            Phase::Blocked(_) => Some(Wait::InvalidRecord),
+            Phase::Blocked(block, _) => Some(block.wait()),
         }
     }
 

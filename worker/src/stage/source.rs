@@ -2,22 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use culvert_crds::{SourcePartition, WatermarkStatus};
+use culvert_masking::Format;
 use culvert_plan::details::Wait;
 use culvert_plan::protocol::Trouble;
-use culvert_plan::{EventTime, time};
+use culvert_plan::{EventTime, Part, time};
 
 use super::pace::{Lane, Pace};
 use super::passage::{Item, Passage};
+use super::queue::Queue;
 use super::{
     Blueprint, Bookmark, Input, Origin, Outbox, Output, Record, Request, SURVEY_INTERVAL, Stage, Start,
     Survey, event_time,
 };
 use crate::clock::Now;
 use crate::fault::Fault;
-use crate::invalid::{Invalid, Stopped};
+use crate::invalid::{Block, Stopped};
+use crate::services::Asker;
+
+/// How long a stage stands still for answers. After that, the partitions that need them are paused.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// How often a paused one is tried again, where no answer has come.
+const RETRY_EVERY: Duration = Duration::from_secs(1);
 
 pub struct SourceStage {
     topics: Vec<String>,
@@ -26,7 +34,14 @@ pub struct SourceStage {
     pace: Option<Pace>,
     lanes: BTreeMap<Input, Lane>,
     /// Why a partition waits at the record at its bookmark.
-    blocked: BTreeMap<Input, Invalid>,
+    blocked: BTreeMap<Input, Block>,
+    /// Those that are being tried again, each with its offset. They stay reported until they move.
+    retried: BTreeMap<Input, (i64, Block)>,
+    /// The count of the news then, and when to try again without any.
+    last_retry: (u64, Option<Instant>),
+    queue: Queue,
+    /// The JSON form of the record in hand, and whether it goes back to its schema.
+    decoded: (String, bool),
     /// A partition has been paused since the last commit. Other workers may be waiting for it in turn.
     has_paused: bool,
     outbox: Outbox,
@@ -41,6 +56,10 @@ impl SourceStage {
             pace: Pace::new(blueprint.plan, blueprint.limits.lead),
             lanes: BTreeMap::new(),
             blocked: BTreeMap::new(),
+            retried: BTreeMap::new(),
+            last_retry: (0, None),
+            queue: Queue::default(),
+            decoded: (String::new(), !blueprint.plan.topics_with_source_schema().is_empty()),
             has_paused: false,
             outbox: Outbox::default(),
         }
@@ -50,12 +69,23 @@ impl SourceStage {
     fn carry(
         &mut self,
         record: &Record,
-        watermark: Option<i64>,
+        (watermark, is_early): (Option<i64>, bool),
         out: &mut dyn Output,
     ) -> Result<Option<i64>, Stopped> {
-        let text = record.value.map(|value| self.passage.format.decode(value)).transpose()?;
+        let (text, frame) = match (record.value, &self.passage.format) {
+            (Some(value), Format::Typed(kind)) => {
+                let ((codec, frame), (json, is_to_return)) =
+                    (self.passage.packing.codecs.of(Part::Value, *kind, value)?, &mut self.decoded);
+                json.clear();
+                codec.decode(&value[frame..], *is_to_return, json)?;
+                (Some(json.as_str().into()), &value[..frame])
+            }
+            (value, format) => (value.map(|value| format.decode(value)).transpose()?, &[][..]),
+        };
         let mut item = Item {
             text: text.as_deref(),
+            frame,
+            asker: Some(Asker { since: record.read_at.instant, is_early }),
             key: record.key,
             headers: record.headers,
             timestamp: record.timestamp,
@@ -70,6 +100,52 @@ impl SourceStage {
             .as_ref()
             .zip(item.time)
             .map(|(settings, time)| event_time::watermark(settings, time, &item)))
+    }
+
+    /// Returns false, if it `is_patient`, for a record whose answer is on its way.
+    #[inline]
+    fn take(&mut self, record: &Record, is_patient: bool, out: &mut dyn Output) -> Result<bool, Fault> {
+        let Record { input, offset, .. } = *record;
+        let Some(Bookmark { watermark, .. }) =
+            self.reads(input).map(|lane| lane.bookmark).filter(|it| it.offset <= offset)
+        else {
+            return Ok(true);
+        };
+        let mut is_invalid = false;
+        let (next, raised) = match self.carry(record, (watermark, false), out) {
+            Ok(raised) => (offset + 1, raised),
+            Err(Stopped::Waits(None)) if is_patient => return Ok(false),
+            Err(Stopped::Waits(Some(why))) if !out.can_wait() => {
+                return Err(Fault::lasting("RunFailed", why.message));
+            }
+            Err(Stopped::Invalid(why)) if out.dead_letter(Origin { step: None, input, offset }, &why)? => {
+                self.outbox.tally.counts.invalid += 1;
+                is_invalid = true;
+                (offset + 1, None)
+            }
+            Err(stopped) => {
+                self.blocked.insert(input, stopped.block()?);
+                self.pause_or_read(input);
+                (offset, None)
+            }
+        };
+        self.outbox.tally.counts.read += u64::from(next > offset);
+        if let Some(lane) = self.lanes.get_mut(&input) {
+            lane.move_to(next);
+            lane.carried =
+                [lane.carried[0] + u64::from(next > offset), lane.carried[1] + u64::from(is_invalid)];
+            (lane.bookmark.watermark, lane.bookmark.idle, lane.lead) =
+                (watermark.max(raised), false, lane.lead + 1);
+        }
+        Ok(true)
+    }
+
+    fn block(&self, input: &Input) -> Option<&Block> {
+        let earlier = self.retried.get(input).map(|(_, block)| block);
+        self.blocked
+            .get(input)
+            .filter(|it| !matches!(it, Block::Waits(None)) || earlier.is_none())
+            .or(earlier)
     }
 
     fn reads(&self, input: Input) -> Option<&Lane> {
@@ -93,44 +169,42 @@ impl Stage for SourceStage {
     fn release(&mut self, input: Input) {
         self.lanes.remove(&input);
         self.blocked.remove(&input);
+        self.retried.remove(&input);
         self.pace.iter_mut().for_each(Pace::distrust);
         self.passage.reset();
     }
 
     fn forget(&mut self) {
-        (self.lanes, self.blocked) = Default::default();
+        (self.lanes, self.blocked, self.retried, self.queue) = Default::default();
         self.passage.reset();
     }
 
     fn accept(&mut self, record: &Record, out: &mut dyn Output) -> Result<(), Fault> {
-        let Record { input, offset, .. } = *record;
-        let Some(Bookmark { watermark, .. }) =
-            self.reads(input).map(|lane| lane.bookmark).filter(|it| it.offset <= offset)
-        else {
+        if self.queue.records.is_empty() {
+            if self.take(record, true, out)? {
+                return Ok(());
+            }
+        } else if let Some(lane) = self.reads(record.input) {
+            self.carry(record, (lane.bookmark.watermark, true), out).ok();
+        }
+        if self.queue.push(record) { self.settle(out) } else { Ok(()) }
+    }
+
+    fn settle(&mut self, out: &mut dyn Output) -> Result<(), Fault> {
+        if self.queue.records.is_empty() {
             return Ok(());
-        };
-        let mut is_invalid = false;
-        let (next, raised) = match self.carry(record, watermark, out) {
-            Ok(raised) => (offset + 1, raised),
-            Err(Stopped::Fault(fault)) => return Err(fault),
-            Err(Stopped::Invalid(why)) if out.dead_letter(Origin { step: None, input, offset }, &why)? => {
-                self.outbox.tally.counts.invalid += 1;
-                is_invalid = true;
-                (offset + 1, None)
+        }
+        let (news, deadline, mut is_patient) =
+            (self.passage.services.news.clone(), Instant::now() + PATIENCE, true);
+        for queued in std::mem::take(&mut self.queue).records {
+            loop {
+                let seen = news.count();
+                if queued.with_record(|record| self.take(record, is_patient || !out.can_wait(), out))? {
+                    break;
+                }
+                is_patient =
+                    news.wait_past(seen, if out.can_wait() { deadline } else { Instant::now() + PATIENCE });
             }
-            Err(Stopped::Invalid(why)) => {
-                self.blocked.insert(input, why);
-                self.pause_or_read(input);
-                (offset, None)
-            }
-        };
-        self.outbox.tally.counts.read += u64::from(next > offset);
-        if let Some(lane) = self.lanes.get_mut(&input) {
-            lane.move_to(next);
-            lane.carried =
-                [lane.carried[0] + u64::from(next > offset), lane.carried[1] + u64::from(is_invalid)];
-            (lane.bookmark.watermark, lane.bookmark.idle, lane.lead) =
-                (watermark.max(raised), false, lane.lead + 1);
         }
         Ok(())
     }
@@ -183,10 +257,21 @@ impl Stage for SourceStage {
         self.lanes.iter().map(|(input, lane)| (*input, lane.bookmark)).collect()
     }
 
-    fn committed(&mut self, _: Now) -> Result<(), Fault> {
+    fn committed(&mut self, now: Now) -> Result<(), Fault> {
         self.has_paused = false;
-        if self.passage.take_new_rules() {
-            std::mem::take(&mut self.blocked).into_keys().for_each(|input| self.pause_or_read(input));
+        self.retried.retain(|input, (offset, _)| self.lanes[input].bookmark.offset == *offset);
+        let (has_new_rules, news) = (self.passage.take_new_rules(), self.passage.services.news.count());
+        let is_due = Some(now.instant) >= self.last_retry.1;
+        let has_news = std::mem::replace(&mut self.last_retry.0, news) != news;
+        let may_pass = |_: &Input, block: &mut Block| {
+            has_new_rules || matches!(block, Block::Waits(why) if is_due || has_news && why.is_none())
+        };
+        for (input, block) in Vec::from_iter(self.blocked.extract_if(.., may_pass)) {
+            if !matches!(block, Block::Waits(None)) {
+                self.retried.insert(input, (self.lanes[&input].bookmark.offset, block));
+            }
+            self.last_retry.1 = Some(now.instant + RETRY_EVERY);
+            self.pause_or_read(input);
         }
         Ok(())
     }
@@ -204,21 +289,18 @@ impl Stage for SourceStage {
     }
 
     fn troubles(&self) -> Vec<Trouble> {
-        let trouble = |(input, why): (&Input, &Invalid)| {
+        let trouble = |(input, lane): (&Input, &Lane)| {
             let (topic, partition, offset) =
-                (&self.topics[input.topic], input.partition, self.lanes[input].bookmark.offset);
+                (&self.topics[input.topic], input.partition, lane.bookmark.offset);
             let way_out = "set sink.deadLetterTopic, or change the job or its rules";
-            Trouble::new(
-                "InvalidRecord",
-                format!("{topic} partition {partition} waits at offset {offset}: {why}; {way_out}"),
-            )
+            self.block(input)?
+                .trouble(format_args!("{topic} partition {partition} waits at offset {offset}"), way_out)
         };
-        self.blocked.iter().map(trouble).collect()
+        self.lanes.iter().filter_map(trouble).collect()
     }
 
     fn wait(&self, input: Input) -> Option<Wait> {
-        let is_blocked = self.blocked.contains_key(&input).then_some(Wait::InvalidRecord);
-        is_blocked.or(self.lanes.get(&input)?.is_ahead.then_some(Wait::Ahead))
+        self.block(&input).map(Block::wait).or(self.lanes.get(&input)?.is_ahead.then_some(Wait::Ahead))
     }
 
     fn watermark(&self) -> Option<WatermarkStatus> {

@@ -1,5 +1,7 @@
 //! `filter`, `select` and `explode`.
 
+use std::collections::BTreeSet;
+
 use culvert_masking::json::{self, quote};
 use culvert_masking::{Format, TEXT_FIELD};
 use culvert_plan::expr::{Columns, Row, Values};
@@ -47,7 +49,10 @@ pub(super) fn compute(
             out.text.push('}');
             out.end_record();
         }
-        ComputeKind::Explode(step) => explode(step, &opening(step, format, record)?, row, out)?,
+        ComputeKind::Explode(step) => {
+            explode(step, &opening(&step.alias, step.needed.as_ref(), format, record)?, row, out)?
+        }
+        ComputeKind::Lookup(_) => unreachable!("it has a step of its own"),
     }
     Ok(())
 }
@@ -67,9 +72,13 @@ fn explode(step: &Explode, opening: &str, row: &Row, out: &mut Batch) -> Result<
 }
 
 /// What each new record starts with: the fields that it keeps, then the new field's name.
-fn opening(step: &Explode, format: &Format, record: &str) -> Result<String, Invalid> {
-    let kept =
-        |name: &str| name != step.alias && step.needed.as_ref().is_none_or(|needed| needed.contains(name));
+pub(super) fn opening(
+    alias: &str,
+    needed: Option<&BTreeSet<String>>,
+    format: &Format,
+    record: &str,
+) -> Result<String, Invalid> {
+    let kept = |name: &str| name != alias && needed.is_none_or(|needed| needed.contains(name));
     let mut text = String::from("{");
     let mut add_text = |name: &str, value: &str| {
         if kept(name) {
@@ -85,7 +94,7 @@ fn opening(step: &Explode, format: &Format, record: &str) -> Result<String, Inva
             let cells = csv.columns.iter().zip(csv.cells(record)?).filter(|(_, cell)| !cell.value.is_empty());
             cells.for_each(|(name, cell)| add_text(name, &cell.value));
         }
-        Format::Json => {
+        Format::Json | Format::Typed(_) => {
             json::members(record, |name, value| {
                 if kept(&name.decode()) {
                     text.extend(["\"", name.raw, "\":", value, ","]);
@@ -93,7 +102,7 @@ fn opening(step: &Explode, format: &Format, record: &str) -> Result<String, Inva
             })?;
         }
     }
-    quote(&step.alias, &mut text);
+    quote(alias, &mut text);
     text.push(':');
     Ok(text)
 }

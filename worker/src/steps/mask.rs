@@ -40,7 +40,7 @@ impl Mask {
         Ok(Mask {
             masker,
             trial: None,
-            keeps_key: step.record_key == RecordKey::Keep,
+            keeps_key: matches!(step.record_key, RecordKey::Keep | RecordKey::Mask),
             key_tokenizer,
             rules: rules.collect(),
             hits: Vec::new(),
@@ -62,9 +62,15 @@ impl Mask {
             }
             self.masker.mask(format, record, &mut out.text)?;
             out.end_record();
-            self.hits.extend_from_slice(self.masker.hits());
+            self.hits.extend(self.masker.hits());
         }
         Ok(())
+    }
+
+    /// It counts for nothing.
+    pub fn try_on(&mut self, format: &Format, sample: &str) -> Option<String> {
+        let mut masked = String::new();
+        self.masker.mask(format, sample, &mut masked).ok().map(|()| masked)
     }
 
     pub fn key<'a>(&self, key: Cow<'a, [u8]>) -> Option<Cow<'a, [u8]>> {

@@ -1,6 +1,8 @@
 //! The steps that keep no state. Each turns records into records.
 
 mod compute;
+mod key;
+mod lookup;
 mod mask;
 mod trial;
 
@@ -8,19 +10,25 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use culvert_masking::Format;
 use culvert_masking::csv::Csv;
+use culvert_masking::schema::{Codec, Kind};
+use culvert_masking::{Format, Rejection};
 use culvert_plan::expr::{Columns, Row};
 use culvert_plan::protocol::{self, RuleCounts, TrialCounts};
 use culvert_plan::rules::{Materials, RuleSpecs, Rules, compile_mask};
 use culvert_plan::upgrade::{Version, masking};
-use culvert_plan::{Compute, Plan, Problem, Step};
+use culvert_plan::{Compute, ComputeKind, Lookup, Part, Plan, Problem, Step};
 
 pub use compute::read;
+pub use key::misfit;
 use mask::Mask;
 use trial::Trial;
 
-use crate::invalid::{Invalid, MAX_EXPANSION_BYTES};
+use crate::fault::Fault;
+use crate::invalid::{Invalid, MAX_EXPANSION_BYTES, Stopped};
+use crate::services::{Asker, Codecs, Lookups};
+
+pub const UNFIT: &str = "ActionUnfit";
 
 /// Past this, the room that one large record took is given back.
 const KEPT_BYTES: usize = 4 << 20;
@@ -61,6 +69,8 @@ impl Batch {
 #[derive(Clone)]
 enum Compiled {
     Mask(Box<Mask>),
+    MaskKey(Box<Mask>, Format),
+    Lookup(Box<(Lookup, Columns)>),
     /// And whether it keeps the format.
     Compute(Box<(Compute, Columns)>, bool),
 }
@@ -72,6 +82,13 @@ pub struct Program {
     /// See [`masking`].
     pub masking: serde_json::Value,
     pub rules: Arc<Rules>,
+    pub materials: Arc<Materials>,
+}
+
+pub fn unfit(refusal: &Rejection) -> String {
+    format!(
+        "a rule's action does not suit the schema: {refusal}; use `remove` or `generalize` there, or exempt the field"
+    )
 }
 
 impl Program {
@@ -85,7 +102,40 @@ impl Program {
         let stages =
             plan.stateless.iter().map(|steps| Steps::compile(steps, rules, materials, rules_generation));
         let stages = stages.collect::<Result<_, _>>()?;
-        Ok(Program { stages, masking: masking(Version { plan, rules }), rules: rules.clone().into() })
+        Ok(Program {
+            stages,
+            masking: masking(Version { plan, rules }),
+            rules: rules.clone().into(),
+            materials: materials.clone().into(),
+        })
+    }
+
+    /// As [`Program::compile`], with the tests that only a worker can run.
+    pub fn accept(
+        plan: &Plan,
+        rules: &Rules,
+        materials: &Materials,
+        rules_generation: i64,
+    ) -> Result<Program, Fault> {
+        crate::tables::pass_tests(&rules.specs, materials)?;
+        let mut program = Program::compile(plan, &rules.specs, materials, rules_generation)
+            .map_err(|it| Fault::lasting("InvalidConfiguration", it))?;
+        Arc::make_mut(&mut program.rules).generations.clone_from(&rules.generations);
+        Ok(program)
+    }
+
+    /// Whether the source's schema can hold what the rules make of its records, where it has to.
+    pub fn check_fit(&mut self, plan: &Plan, (part, kind): (Part, Kind), codec: &Codec) -> Result<(), Fault> {
+        let mask = |sample: &str| {
+            self.stages
+                .iter_mut()
+                .try_fold(sample.to_owned(), |it, steps| steps.try_masks(part, &Format::Typed(kind), it))
+        };
+        let has_to = part == Part::Key || !plan.topics_with_source_schema().is_empty();
+        has_to
+            .then(|| codec.refusal(mask))
+            .flatten()
+            .map_or(Ok(()), |refusal| Err(Fault::lasting(UNFIT, unfit(&refusal))))
     }
 
     /// Puts rules on trial, in the masks that they would change. `None` ends a trial.
@@ -138,6 +188,14 @@ impl Steps {
                 names.extend(mask.rules.clone());
                 Mask::compile(mask, &rules.specs, materials).map(|mask| Compiled::Mask(mask.into()))
             }
+            Step::MaskKey(mask, format) => {
+                names.extend(mask.rules.clone());
+                Mask::compile(mask, &rules.specs, materials)
+                    .map(|mask| Compiled::MaskKey(mask.into(), format.clone()))
+            }
+            Step::Compute(Compute { columns, kind: ComputeKind::Lookup(lookup) }) => {
+                Ok(Compiled::Lookup(((**lookup).clone(), Columns::new(columns)).into()))
+            }
             Step::Compute(compute) => Ok(Compiled::Compute(
                 (compute.clone(), Columns::new(&compute.columns)).into(),
                 step.keeps_format(),
@@ -160,27 +218,61 @@ impl Steps {
         self.steps.is_empty()
     }
 
-    fn masks(&self) -> impl Iterator<Item = &Mask> {
-        self.steps
-            .iter()
-            .filter_map(|step| if let Compiled::Mask(mask) = step { Some(&**mask) } else { None })
+    /// Those of keys too.
+    fn masks_mut(&mut self) -> impl Iterator<Item = &mut Mask> {
+        self.steps.iter_mut().filter_map(|step| {
+            if let Compiled::Mask(mask) | Compiled::MaskKey(mask, _) = step {
+                Some(&mut **mask)
+            } else {
+                None
+            }
+        })
     }
 
-    fn masks_mut(&mut self) -> impl Iterator<Item = &mut Mask> {
-        self.steps
-            .iter_mut()
-            .filter_map(|step| if let Compiled::Mask(mask) = step { Some(&mut **mask) } else { None })
+    fn masks_of(&mut self, part: Part) -> impl Iterator<Item = &mut Mask> {
+        self.steps.iter_mut().filter_map(move |step| match (step, part) {
+            (Compiled::Mask(mask), Part::Value) | (Compiled::MaskKey(mask, _), Part::Key) => {
+                Some(&mut **mask)
+            }
+            _ => None,
+        })
+    }
+
+    pub fn try_masks(&mut self, part: Part, format: &Format, sample: String) -> Option<String> {
+        self.masks_of(part).try_fold(sample, |sample, mask| mask.try_on(format, &sample))
     }
 
     /// Runs every step on `record`. Only after all have succeeded does [`Steps::results`] hold.
-    pub fn run(&mut self, mut format: &Format, record: &str, row: &Row) -> Result<(), Invalid> {
-        for (index, step) in self.steps.iter_mut().enumerate() {
+    pub fn run(
+        &mut self,
+        mut format: &Format,
+        record: &str,
+        row: &Row,
+        (lookups, asker): (&[Arc<Lookups>], Option<Asker>),
+    ) -> Result<(), Stopped> {
+        for (index, step) in
+            self.steps.iter_mut().filter(|step| !matches!(step, Compiled::MaskKey(..))).enumerate()
+        {
             std::mem::swap(&mut self.input, &mut self.output);
             self.output.clear();
             let mut records =
                 (index == 0).then_some(record).into_iter().chain(self.input.records().filter(|_| index > 0));
             match step {
-                Compiled::Mask(mask) => mask.run(format, records, &mut self.output)?,
+                Compiled::Mask(mask) | Compiled::MaskKey(mask, _) => {
+                    mask.run(format, records, &mut self.output)?
+                }
+                Compiled::Lookup(step) => {
+                    let (step, columns) = &mut **step;
+                    let asker = asker.expect("the plan has lookups only in the first stage");
+                    lookup::lookup(
+                        (step, columns),
+                        (format, records),
+                        row,
+                        (&lookups[step.number], asker),
+                        &mut self.output,
+                    )?;
+                    format = &Format::Json;
+                }
                 Compiled::Compute(step, keeps_format) => {
                     records.try_for_each(|record| {
                         compute::compute(&step.0, &mut step.1, format, record, row, &mut self.output)
@@ -208,13 +300,28 @@ impl Steps {
     }
 
     /// What becomes of a record's Kafka key.
-    pub fn key<'a>(&self, key: Option<&'a [u8]>) -> Option<Cow<'a, [u8]>> {
-        self.masks().try_fold(key?.into(), |key, mask| mask.key(key))
+    #[inline]
+    pub fn key<'a>(
+        &mut self,
+        key: Option<&'a [u8]>,
+        codecs: &mut Codecs,
+    ) -> Result<Option<Cow<'a, [u8]>>, Stopped> {
+        let mut key = key.map(Cow::from);
+        for step in &mut self.steps {
+            key = match (step, key) {
+                (Compiled::Mask(mask), Some(key)) => mask.key(key),
+                (Compiled::MaskKey(mask, format), Some(key)) => {
+                    Some(key::mask_key(mask, format, &key, codecs).inspect(|_| mask.count())?.into())
+                }
+                (_, key) => key,
+            };
+        }
+        Ok(key)
     }
 
     /// Counts the last run's matches.
     pub fn count(&mut self) {
-        self.masks_mut().for_each(Mask::count);
+        self.masks_of(Part::Value).for_each(Mask::count);
     }
 
     /// What each rule has done since the last call.
@@ -228,12 +335,15 @@ impl Steps {
 
     /// The names that the masks' paths start with.
     pub fn field_names(&self) -> impl Iterator<Item = &str> {
-        self.masks().flat_map(|mask| mask.masker.field_names())
+        self.steps
+            .iter()
+            .filter_map(|step| if let Compiled::Mask(mask) = step { Some(mask) } else { None })
+            .flat_map(|mask| mask.masker.field_names())
     }
 
     /// Masks the header of a CSV file as its rows will be.
     pub fn mask_header(&mut self, csv: &Csv, header: &mut String) -> Result<(), Invalid> {
-        self.masks_mut()
+        self.masks_of(Part::Value)
             .try_for_each(|mask| Ok(mask.masker.mask_header(csv, &std::mem::take(header), header)?))
     }
 }

@@ -1,5 +1,7 @@
 //! A worker that the operator has started: all it knows comes from the files mounted into its pod.
 
+mod rules;
+
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -7,22 +9,22 @@ use culvert_crds::SecretRef;
 use culvert_plan::protocol::{
     CONFIG_DIR, CONFIG_FILE, CONFIG_VERSION, MATERIALS_DIR, Orders, SECRETS_DIR, STATE_DIR, WorkerConfig,
 };
-use culvert_plan::rules::{Materials, Rules, sources};
 use culvert_plan::{
     MasterKey, Plan, SecretError, SecretValues, check_job, digest, drop_nulls, master_key, read_strictly,
 };
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
+use rules::{Compiler, RULES_PART};
+
 use crate::access::Access;
 use crate::fault::Fault;
 use crate::kafka::{Stop, WORKER_PART, Worker};
 use crate::status::{Board, Report};
-use crate::steps::Program;
+use crate::tables::Refresher;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
-const RULES_PART: &str = "rules";
 
 pub struct Pod {
     pub root: PathBuf,
@@ -61,8 +63,8 @@ impl Pod {
 
     fn attempt(&self, config: WorkerConfig, file: ConfigFile) -> Result<(), Fault> {
         let plan = check_job(&config.job, &config.spec).map_err(unusable(&file.path))?;
-        let materials_dir = self.root.join(MATERIALS_DIR);
-        let program = compile(&plan, &config, &materials_dir)?.ok_or_else(|| {
+        let compiler = Compiler { plan: plan.clone(), folder: self.root.join(MATERIALS_DIR) };
+        let program = self.runtime.block_on(compiler.compile(&config, &Default::default()))?.ok_or_else(|| {
             let message = "a dictionary or tokenKey is not the one that the rules were accepted with; put it back, or mend the MaskingRule";
             Fault::lasting("RulesUnavailable", message)
         })?;
@@ -89,14 +91,21 @@ impl Pod {
         if ordinal.is_none() {
             return worker.check().into_iter().try_for_each(|(_, outcome)| outcome);
         }
-        // Two tasks, as a large dictionary is slow to compile and a pause must not wait for it.
-        let rules =
-            RuleWatcher { configs, materials_dir, plan: plan.clone(), newest_program, board: board.clone() };
-        let secrets = watch_access(rules.configs.clone(), self.root.clone(), newest_access, newest_applied);
+        // Several tasks, as a large dictionary is slow to compile and a pause must not wait for it.
+        let secrets = watch_access(configs.clone(), self.root.clone(), newest_access, newest_applied);
+        let (program, mounted) = (newest_program.clone(), Some(compiler.folder.clone()));
+        let lists = Refresher {
+            plan: plan.clone(),
+            program,
+            orders: worker.orders.clone(),
+            mounted,
+            board: board.clone(),
+        };
         let watchers = [
             runtime.spawn(file.watch(newest_config, newest_orders)),
-            runtime.spawn(rules.run()),
+            runtime.spawn(compiler.follow(configs, newest_program, board.clone())),
             runtime.spawn(secrets),
+            runtime.spawn(lists.run()),
         ];
         let result = worker.run();
         watchers.iter().for_each(|watcher| watcher.abort());
@@ -124,7 +133,12 @@ fn read_access(config: &WorkerConfig, plan: &Plan, root: &Path) -> Result<Access
     for secret in earlier_keys.iter().flat_map(MasterKey::secrets) {
         read(secret).into_iter().for_each(|value| secrets.insert(secret, value));
     }
-    Ok(Access { earlier_keys, ..Access::new(plan, secrets) })
+    let described = plan
+        .schemas
+        .descriptors
+        .as_ref()
+        .and_then(|it| std::fs::read(root.join(MATERIALS_DIR).join(it.source.path())).ok());
+    Ok(Access { earlier_keys, descriptor_set: described.map(Into::into), ..Access::new(plan, secrets) })
 }
 
 /// The kubelet swaps a mount's files together, but they are read one by one. So a change counts
@@ -212,87 +226,6 @@ impl ConfigFile {
             show(&self.board, CONFIG_DIR, config.map(take));
         }
     }
-}
-
-struct RuleWatcher {
-    configs: watch::Receiver<WorkerConfig>,
-    materials_dir: PathBuf,
-    plan: Plan,
-    newest_program: watch::Sender<Program>,
-    board: Board,
-}
-
-impl RuleWatcher {
-    async fn run(self) {
-        loop {
-            tokio::time::sleep(2 * WATCH_INTERVAL).await;
-            show(&self.board, RULES_PART, tokio::task::block_in_place(|| self.take_newer_rules()));
-        }
-    }
-
-    fn take_newer_rules(&self) -> Result<(), Fault> {
-        let (generation, trial) = {
-            let steps = &self.newest_program.borrow().stages[0];
-            (steps.rules_generation, steps.trial.clone())
-        };
-        self.board.note(|notes| notes.on_trial.clone_from(&trial));
-        let is_news = |config: &WorkerConfig| {
-            let other_trial = config.trial.as_ref().map(|it| &it.id) != trial.as_ref();
-            config.rules_generation > generation || config.rules_generation == generation && other_trial
-        };
-        let Some(config) = Some(self.configs.borrow()).filter(|it| is_news(it)).map(|it| it.clone()) else {
-            return Ok(());
-        };
-        let program = match config.rules_generation > generation {
-            true => compile(&self.plan, &config, &self.materials_dir)?,
-            // The dictionaries of the rules in use may be gone from their mount by now.
-            false => {
-                with_trial(self.newest_program.borrow().clone(), &self.plan, &config, &self.materials_dir)
-                    .map(Some)?
-            }
-        };
-        if let Some(program) =
-            program.filter(|it| (it.stages[0].rules_generation, &it.stages[0].trial) != (generation, &trial))
-        {
-            tracing::info!(
-                generation = config.rules_generation,
-                trial = program.stages[0].trial,
-                "took new rules"
-            );
-            self.newest_program.send_replace(program);
-        }
-        Ok(())
-    }
-}
-
-/// `None` while the mounted dictionaries and keys are not those that the rules passed their tests with.
-fn materials(rules: &Rules, folder: &Path) -> Option<Materials> {
-    let mut materials = Materials::default();
-    for source in rules.specs.values().flat_map(sources) {
-        let content = std::fs::read(folder.join(source.path())).ok()?;
-        materials.insert(source, content);
-    }
-    let mut digests = rules.specs.values().flat_map(|spec| materials.digests(spec));
-    digests.all(|(path, digest)| rules.materials.get(&path) == Some(&digest)).then(|| materials.clone())
-}
-
-fn compile(plan: &Plan, config: &WorkerConfig, folder: &Path) -> Result<Option<Program>, Fault> {
-    let Some(materials) = materials(&config.rules, folder) else { return Ok(None) };
-    let program =
-        Program::compile(plan, &config.rules.specs, &materials, config.rules_generation).map_err(invalid)?;
-    with_trial(Program { rules: config.rules.clone().into(), ..program }, plan, config, folder).map(Some)
-}
-
-/// A trial whose dictionaries have not arrived is left out for now.
-fn with_trial(
-    mut program: Program,
-    plan: &Plan,
-    config: &WorkerConfig,
-    folder: &Path,
-) -> Result<Program, Fault> {
-    let materials = config.trial.as_ref().and_then(|trial| materials(&trial.rules, folder));
-    program.try_out(plan, config.trial.as_ref().zip(materials.as_ref()), &config.rules).map_err(invalid)?;
-    Ok(program)
 }
 
 fn invalid(cause: impl ToString) -> Fault {

@@ -1,0 +1,205 @@
+//! Avro and Protobuf. A record is decoded to its *JSON form*, which rules and expressions read as they read any
+//! JSON, and is encoded from that again. So no byte gets through that the schema does not describe.
+//!
+//! What JSON cannot say travels as white space, which rules copy and never read: see [`DECLARED`], and the
+//! branches of unions in [`avro`].
+
+mod avro;
+mod protobuf;
+mod scalar;
+mod wire;
+
+use std::sync::Arc;
+
+pub use protobuf::Messages;
+pub use wire::Frame;
+
+use crate::json::{Cursor, Malformed};
+use crate::{MAX_DEPTH, MAX_RECORD_BYTES, Rejection};
+
+/// Opens an object whose names are the schema's own, unlike those of a map.
+pub(crate) const DECLARED: &str = "{\t";
+/// Past these, a sample leaves fields out. A schema can be recursive.
+const SAMPLE_DEPTH: usize = 8;
+const SAMPLE_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Avro,
+    Protobuf,
+}
+
+/// A schema's text, and those that it refers to, by the names that it uses for them.
+pub struct Texts<'a> {
+    pub own: &'a str,
+    pub references: &'a [(String, String)],
+}
+
+/// For Protobuf, that is a file with all its messages.
+#[derive(Clone)]
+pub enum Schema {
+    Avro(Arc<avro::Types>),
+    Protobuf(Arc<Messages>),
+}
+
+impl Schema {
+    pub fn parse(kind: Kind, texts: Texts) -> Result<Schema, String> {
+        Ok(match kind {
+            Kind::Avro => Schema::Avro(avro::Types::parse(texts)?.into()),
+            Kind::Protobuf => Schema::Protobuf(Messages::compile(texts)?.into()),
+        })
+    }
+
+    /// `indexes` are those of a [`Frame`].
+    pub fn codec(&self, indexes: &[usize]) -> Result<Codec, Rejection> {
+        let root = match self {
+            Schema::Avro(types) => types.root,
+            Schema::Protobuf(messages) => messages.at(indexes).ok_or(Rejection::WrongMessage)?,
+        };
+        Ok(Codec { schema: self.clone(), root })
+    }
+}
+
+/// Reads and writes records of one type.
+#[derive(Clone)]
+pub struct Codec {
+    schema: Schema,
+    root: usize,
+}
+
+impl std::fmt::Debug for Codec {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("Codec")
+    }
+}
+
+impl Codec {
+    /// A message of a descriptor set, with the indexes that a [`Frame`] would name it by.
+    pub fn of_message(messages: &Arc<Messages>, name: &str) -> Result<(Codec, Vec<usize>), String> {
+        let (root, indexes) =
+            messages.named(name).ok_or_else(|| format!("has no message `{name}`; give its full name"))?;
+        Ok((Codec { schema: Schema::Protobuf(messages.clone()), root }, indexes))
+    }
+
+    /// Appends the JSON form. Only if it `is_to_return` to this schema does it get the white space for that.
+    pub fn decode(&self, bytes: &[u8], is_to_return: bool, out: &mut String) -> Result<(), Rejection> {
+        let mut json = Json { limit: out.len() + MAX_RECORD_BYTES, text: out, has_marks: is_to_return };
+        let (kind, outcome) = match &self.schema {
+            Schema::Avro(types) => (Kind::Avro, types.decode(bytes, &mut json)),
+            Schema::Protobuf(messages) => (Kind::Protobuf, messages.decode(self.root, bytes, 0, &mut json)),
+        };
+        outcome.and_then(|()| json.check(0)).map_err(|flaw| match flaw {
+            Unreadable::At(address) => Rejection::NotOfSchema {
+                kind,
+                at: address.saturating_sub(bytes.as_ptr().addr()).min(bytes.len()),
+            },
+            Unreadable::TooDeep => Rejection::TooDeep,
+            Unreadable::TooLarge => Rejection::TooLarge,
+        })
+    }
+
+    /// After an error, `out` holds a part of the record.
+    pub fn encode(&self, json: &str, out: &mut Vec<u8>) -> Result<(), Rejection> {
+        let mut cursor = Cursor::new(json);
+        let outcome = match &self.schema {
+            Schema::Avro(types) => types.encode(self.root, &mut cursor, 0, out),
+            Schema::Protobuf(messages) => messages.encode(self.root, &mut cursor, 0, out),
+        };
+        outcome.and_then(|()| Ok(cursor.finish()?)).map_err(|misfit| match *misfit.0 {
+            Rejection::CannotHold { path, type_name } => {
+                Rejection::CannotHold { path: format!("${path}"), type_name }
+            }
+            other => other,
+        })
+    }
+
+    /// Names a field that cannot hold what `mask` makes of any record. It tries a made-up one with all fields.
+    pub fn refusal(&self, mask: impl FnOnce(&str) -> Option<String>) -> Option<Rejection> {
+        let mut sample = String::new();
+        match &self.schema {
+            Schema::Avro(types) => types.sample(self.root, 0, &mut sample),
+            Schema::Protobuf(messages) => messages.sample(self.root, 0, &mut sample),
+        }
+        self.encode(&sample, &mut Vec::new()).ok()?;
+        self.encode(&mask(&sample)?, &mut Vec::new()).err()
+    }
+
+    /// The names of a record's own fields, each with whether it must be given.
+    pub fn fields(&self) -> Vec<(&str, bool)> {
+        match &self.schema {
+            Schema::Avro(types) => types.fields(),
+            Schema::Protobuf(messages) => messages.fields(self.root),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Unreadable {
+    /// The address of the byte.
+    At(usize),
+    TooDeep,
+    TooLarge,
+}
+
+/// The JSON form, while it is written.
+struct Json<'a> {
+    text: &'a mut String,
+    has_marks: bool,
+    limit: usize,
+}
+
+impl Json<'_> {
+    /// A few bytes can stand for any number of nulls or defaults.
+    #[inline]
+    fn check(&self, depth: usize) -> Result<(), Unreadable> {
+        match depth < MAX_DEPTH {
+            true if self.text.len() <= self.limit => Ok(()),
+            true => Err(Unreadable::TooLarge),
+            false => Err(Unreadable::TooDeep),
+        }
+    }
+
+    #[inline]
+    fn open_declared(&mut self) {
+        self.text.push_str(if self.has_marks { DECLARED } else { "{" });
+    }
+}
+
+/// Each item is written with a comma after it.
+#[inline]
+fn close(text: &mut String, bracket: char) {
+    if text.ends_with(',') {
+        text.pop();
+    }
+    text.push(bracket);
+}
+
+/// A name as JSON, with its colon.
+fn label(name: &str) -> String {
+    let mut label = String::new();
+    crate::json::quote(name, &mut label);
+    label + ":"
+}
+
+/// Why a value cannot be encoded.
+struct Misfit(Box<Rejection>);
+
+impl Misfit {
+    fn of(type_name: &'static str) -> Misfit {
+        Misfit(Rejection::CannotHold { path: String::new(), type_name }.into())
+    }
+
+    /// `step` is a field's name, or `*`.
+    fn under(mut self, step: &str) -> Misfit {
+        if let Rejection::CannotHold { path, .. } = &mut *self.0 {
+            *path = format!(".{step}{path}");
+        }
+        self
+    }
+}
+
+impl From<Malformed> for Misfit {
+    fn from(malformed: Malformed) -> Misfit {
+        Misfit(Box::new(malformed.into()))
+    }
+}

@@ -1,0 +1,152 @@
+//! From `.proto` text or a descriptor set to tables that are quick to follow.
+
+use std::collections::HashMap;
+
+use protox::file::{File, FileResolver, GoogleFileResolver};
+use protox::prost_reflect::{DescriptorPool, FieldDescriptor, Kind, MessageDescriptor};
+use protox::{Compiler, Error};
+
+use super::{Count, EIGHT_BYTES, FOUR_BYTES, Field, Message, Messages, Shape, Sign, Type, VARINT};
+use crate::schema::{Texts, label};
+
+const OWN_FILE: &str = "(schema)";
+/// Confluent's serializers take these for known, and register no reference to them.
+const KNOWN: [(&str, &str); 7] = [
+    (
+        "confluent/meta.proto",
+        r#"package confluent; import "google/protobuf/descriptor.proto";
+        message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }
+        extend google.protobuf.FileOptions { Meta file_meta = 1088; }
+        extend google.protobuf.MessageOptions { Meta message_meta = 1088; }
+        extend google.protobuf.FieldOptions { Meta field_meta = 1088; }
+        extend google.protobuf.EnumOptions { Meta enum_meta = 1088; }
+        extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }"#,
+    ),
+    (
+        "confluent/type/decimal.proto",
+        "package confluent.type; message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }",
+    ),
+    (
+        "google/type/date.proto",
+        "package google.type; message Date { int32 year = 1; int32 month = 2; int32 day = 3; }",
+    ),
+    ("google/type/decimal.proto", "package google.type; message Decimal { string value = 1; }"),
+    (
+        "google/type/latlng.proto",
+        "package google.type; message LatLng { double latitude = 1; double longitude = 2; }",
+    ),
+    (
+        "google/type/money.proto",
+        "package google.type; message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }",
+    ),
+    (
+        "google/type/timeofday.proto",
+        "package google.type; message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }",
+    ),
+];
+
+struct Files(HashMap<String, String>);
+
+impl FileResolver for Files {
+    fn open_file(&self, name: &str) -> Result<File, Error> {
+        let given = |error| self.0.get(name).ok_or(error).and_then(|text| File::from_source(name, text));
+        GoogleFileResolver::new().open_file(name).or_else(given)
+    }
+}
+
+impl Messages {
+    pub(in crate::schema) fn compile(Texts { own, references }: Texts) -> Result<Messages, String> {
+        let known = KNOWN.map(|(name, text)| (name.to_owned(), format!("syntax = \"proto3\"; {text}")));
+        let files = known
+            .into_iter()
+            .chain(references.iter().cloned())
+            .chain([(OWN_FILE.to_owned(), own.to_owned())]);
+        let mut compiler = Compiler::with_file_resolver(Files(files.collect()));
+        compiler.open_file(OWN_FILE).map_err(|error| format!("{error:?}"))?;
+        Messages::of(&compiler.descriptor_pool())
+    }
+
+    /// Of `protoc --include_imports --descriptor_set_out`.
+    pub fn of_descriptor_set(bytes: &[u8]) -> Result<Messages, String> {
+        let hint = "make it with `protoc --include_imports --descriptor_set_out`";
+        Messages::of(
+            &DescriptorPool::decode(bytes)
+                .map_err(|error| format!("is no whole descriptor set ({error}); {hint}"))?,
+        )
+    }
+
+    fn of(pool: &DescriptorPool) -> Result<Messages, String> {
+        let by_name = HashMap::from_iter(
+            pool.all_messages().enumerate().map(|(index, it)| (it.full_name().to_owned(), index)),
+        );
+        let all = pool.all_messages().map(|it| message(&it, &by_name)).collect::<Result<_, _>>()?;
+        Ok(Messages { all, by_name })
+    }
+}
+
+fn message(message: &MessageDescriptor, by_name: &HashMap<String, usize>) -> Result<Message, String> {
+    let mut fields = message.fields().map(|it| field(&it, by_name)).collect::<Result<Vec<_>, _>>()?;
+    fields.sort_by_key(|field| field.number);
+    let shape = match (message.full_name().strip_prefix("google.protobuf."), fields.len()) {
+        (Some("Value"), 6) => Shape::Value,
+        (Some("Timestamp"), 2) => Shape::Timestamp,
+        (Some("Any"), 2) => Shape::Any,
+        (Some(name), 1) if name == "Struct" || name.ends_with("Value") => Shape::Wrapper,
+        _ => Shape::Plain,
+    };
+    let is_entry = matches!(&fields[..], [key, value] if [key.number, value.number] == [1, 2] && !matches!(key.of, Type::Message(_)));
+    if message.is_map_entry() && !is_entry {
+        return Err(format!("has a broken map `{}`", message.full_name()));
+    }
+    // A path alternates between the number of a descriptor's field and an index in it.
+    let indexes = message.path().iter().skip(1).step_by(2).map(|it| it.unsigned_abs() as usize).collect();
+    let is_own = message.parent_file().name() == OWN_FILE && !message.is_map_entry();
+    Ok(Message {
+        has_required: fields.iter().any(|it| it.count == Count::Required),
+        fields,
+        shape,
+        indexes: (indexes, is_own),
+    })
+}
+
+fn field(field: &FieldDescriptor, by_name: &HashMap<String, usize>) -> Result<Field, String> {
+    let whole = |wire, is_long, sign| Type::Whole { wire, is_long, sign };
+    let of = match field.kind() {
+        _ if field.is_group() => {
+            return Err(format!("has the group `{}`, and groups are not supported", field.full_name()));
+        }
+        Kind::Bool => Type::Bool,
+        Kind::Float => Type::Float,
+        Kind::Double => Type::Double,
+        Kind::String => Type::String,
+        Kind::Bytes => Type::Bytes,
+        kind @ (Kind::Int32 | Kind::Int64) => whole(VARINT, kind == Kind::Int64, Sign::Complement),
+        kind @ (Kind::Uint32 | Kind::Uint64) => whole(VARINT, kind == Kind::Uint64, Sign::None),
+        kind @ (Kind::Sint32 | Kind::Sint64) => whole(VARINT, kind == Kind::Sint64, Sign::Zigzag),
+        Kind::Fixed32 => whole(FOUR_BYTES, false, Sign::None),
+        Kind::Fixed64 => whole(EIGHT_BYTES, true, Sign::None),
+        Kind::Sfixed32 => whole(FOUR_BYTES, false, Sign::Complement),
+        Kind::Sfixed64 => whole(EIGHT_BYTES, true, Sign::Complement),
+        Kind::Enum(it) if it.full_name() == "google.protobuf.NullValue" => Type::Null,
+        Kind::Enum(it) => {
+            Type::Enum(it.values().map(|value| (value.number(), value.name().to_owned())).collect())
+        }
+        Kind::Message(it) => Type::Message(by_name[it.full_name()]),
+    };
+    let count = match () {
+        () if field.is_map() => Count::Map,
+        () if field.is_list() => Count::List { is_packed: field.is_packed() },
+        () if field.is_required() || field.parent_message().is_map_entry() => Count::Required,
+        () if field.supports_presence() => Count::Optional,
+        () => Count::Implicit,
+    };
+    let oneof = field.containing_oneof().filter(|it| it.fields().len() > 1).map(|it| it.name().to_owned());
+    Ok(Field {
+        name: field.name().to_owned(),
+        label: label(field.name()),
+        number: field.number(),
+        of,
+        count,
+        oneof,
+    })
+}

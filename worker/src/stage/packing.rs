@@ -1,0 +1,100 @@
+//! Gives a stage's results the format of the topic that they go to.
+
+use std::borrow::Cow;
+
+use culvert_masking::Format;
+use culvert_masking::schema::Codec;
+use culvert_plan::{Part, Plan};
+
+use super::Route;
+use crate::invalid::Stopped;
+use crate::services::{Codecs, Services};
+use crate::steps::{Steps, misfit};
+
+pub(super) struct Packing {
+    pub codecs: Codecs,
+    /// Of the records that the steps make.
+    pub format: Format,
+    sink_has_source_schema: bool,
+    /// By [`Part`], for the last stage: whether the sink has a schema for it, and that with its frame once it is known.
+    own: [(bool, Option<(Codec, Vec<u8>)>); 2],
+    /// The encoded results, back to back.
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Packing {
+    pub fn new(plan: &Plan, stage: usize, services: &Services) -> Packing {
+        let keeps = plan.stateless[stage].iter().all(|step| step.keeps_format());
+        Packing {
+            codecs: Codecs::new(services.schemas.clone()),
+            format: if keeps { plan.format_at(stage).clone() } else { Format::Json },
+            sink_has_source_schema: plan.sink_has_source_schema(),
+            own: plan
+                .schemas
+                .sink
+                .each_ref()
+                .map(|schema| (schema.is_some() && stage == plan.stateful.len(), None)),
+            bytes: Vec::new(),
+            ends: Vec::new(),
+        }
+    }
+
+    /// Looks the sink's schemas up, unless it has them.
+    #[inline]
+    pub fn prepare(&mut self) -> Result<(), Stopped> {
+        for (part, (is_needed, own)) in [Part::Value, Part::Key].into_iter().zip(&mut self.own) {
+            if let Some(schemas) = self.codecs.schemas.as_ref().filter(|_| *is_needed && own.is_none()) {
+                *own = schemas.of_sink(part)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn key<'a>(
+        &self,
+        route: Route,
+        key: Option<Cow<'a, [u8]>>,
+    ) -> Result<Option<Cow<'a, [u8]>>, Stopped> {
+        let (Route::Sink, Some((codec, frame)), Some(json)) = (route, &self.own[Part::Key as usize].1, &key)
+        else {
+            return Ok(key);
+        };
+        let mut bytes = frame.clone();
+        codec.encode(&Format::Json.decode(json)?, &mut bytes)?;
+        Ok(Some(bytes.into()))
+    }
+
+    /// Encodes what `steps` have made of `text`, whose record had this `frame`. Returns false if the route takes no schema.
+    #[inline]
+    pub fn encode(
+        &mut self,
+        route: Route,
+        (steps, text): (&mut Steps, &str),
+        frame: &[u8],
+    ) -> Result<bool, Stopped> {
+        let (codec, frame, is_own) = match (route, &self.own[Part::Value as usize].1, &self.format) {
+            (Route::Sink, Some((codec, frame)), _) => (codec, &frame[..], true),
+            (_, _, Format::Typed(kind)) if route != Route::Sink || self.sink_has_source_schema => {
+                (self.codecs.of(Part::Value, *kind, frame)?.0, frame, false)
+            }
+            _ => return Ok(false),
+        };
+        self.bytes.clear();
+        self.ends.clear();
+        let encoded = steps.results(text).try_for_each(|result| {
+            self.bytes.extend_from_slice(frame);
+            codec.encode(result, &mut self.bytes).map(|()| self.ends.push(self.bytes.len()))
+        });
+        let refusal = || {
+            codec.refusal(|sample| {
+                steps.try_masks(Part::Value, &self.format, sample.to_owned()).filter(|_| !is_own)
+            })
+        };
+        encoded.map(|()| true).map_err(|own| misfit(own, refusal))
+    }
+
+    pub fn encoded(&self) -> impl Iterator<Item = Option<&[u8]>> {
+        [0].iter().chain(&self.ends).zip(&self.ends).map(|(start, end)| Some(&self.bytes[*start..*end]))
+    }
+}
