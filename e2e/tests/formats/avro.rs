@@ -114,9 +114,9 @@ fn an_action_that_a_type_cannot_hold_is_refused_and_loses_nothing() {
         .as_array_mut()
         .unwrap()
         .push(json!({"deduplicate": {"name": "once", "by": ["n"], "within": "1m"}}));
-    let other = Manifest::example("spend");
-    (manifest.spec_mut()["state"], _) =
-        (other.spec()["state"].clone(), manifest.0.extend(other.only("Secret").0));
+    let mut other = Manifest::example("spend");
+    manifest.spec_mut()["state"] = other.spec_mut()["state"].take();
+    manifest.0.extend(other.0.into_iter().filter(|it| it["metadata"]["name"] == "aws"));
     let frame = registry.register(
         "unfit-payments-value",
         r#"{"type":"record","name":"R","fields":[{"name":"id","type":"long"},{"name":"n","type":"int"}]}"#,
