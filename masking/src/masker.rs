@@ -55,6 +55,14 @@ impl Masker {
         }
     }
 
+    /// As [`Masker::mask`], for a made-up record, in which no rule has to match.
+    pub fn mask_sample(&mut self, format: &Format, sample: &str, out: &mut String) -> Result<(), Rejection> {
+        let required = std::mem::take(&mut self.required);
+        let outcome = self.mask(format, sample, out);
+        self.required = required;
+        outcome
+    }
+
     pub fn mask_header(&mut self, csv: &Csv, header: &str, out: &mut String) -> Result<(), Rejection> {
         self.walk.reset();
         self.walk.header(csv, header)?;

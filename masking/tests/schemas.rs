@@ -70,6 +70,14 @@ fn each_avro_value_has_its_json_form_and_comes_back_as_it_was() {
         (TWINS.to_owned(), b"\x04\x02\x02n\x02\0", r#"{"n":1}"#),
         (logical("bytes", "decimal"), b"\x02\xfb", "-0.05"),
         (logical("int", "date"), b"\x01", r#""1969-12-31""#),
+        (logical("int", "date"), b"\xc0\x82\xe6\x02", r#""9999-12-31""#),
+        (logical("string", "uuid"), b"\0", r#""""#),
+        (
+            r#"{"type":"record","name":"VariableScaleDecimal","fields":[{"name":"value","type":"bytes"}]}"#
+                .to_owned(),
+            b"\x04\x01\x00",
+            r#"{"value":256}"#,
+        ),
         (logical("int", "time-millis"), b"\x02", r#""00:00:00.001""#),
         (logical("long", "local-timestamp-micros"), b"\x01", r#""1969-12-31T23:59:59.999999""#),
         (
@@ -135,6 +143,24 @@ fn a_removed_field_that_must_be_there_is_empty_and_never_its_default() {
 }
 
 #[test]
+fn the_digits_of_a_protobuf_decimal_stand_as_a_number() {
+    let codec = codec(
+        r#"syntax = "proto3"; import "confluent/type/decimal.proto"; message M { confluent.type.Decimal a = 1; }"#,
+    );
+    let json = r#"{"a":{"value":4111111111111111,"precision":16,"scale":0}}"#;
+    assert_eq!(decode(&codec, &encode(&codec, json).unwrap(), false).unwrap(), json);
+}
+
+#[test]
+fn neither_spacing_nor_a_removed_neighbour_moves_a_value_to_another_branch() {
+    let (codec, mut bytes) = (codec(r#"{"type":"array","items":["long","string"]}"#), Vec::new());
+    codec.encode_plain(r#"[1, 2, "007"]"#, &mut bytes).unwrap();
+    assert_eq!(decode(&codec, &bytes, false).unwrap(), r#"[1,2,"007"]"#);
+    let masked = mask(&codec, (&["$[0]", "$[1]"], Find::WholeValue, Action::Remove), &bytes).unwrap();
+    assert_eq!(decode(&codec, &masked, false).unwrap(), r#"["007"]"#);
+}
+
+#[test]
 fn a_few_bytes_cannot_make_an_endless_record() {
     assert_eq!(
         decode(&codec(r#"{"type":"array","items":"null"}"#), b"\xfe\xff\xff\xff\xff\xff\xff\xff\x7f", true),
@@ -142,6 +168,7 @@ fn a_few_bytes_cannot_make_an_endless_record() {
     );
     assert_eq!(decode(&codec(AVRO), &[2; 100_000], true), Err(Rejection::TooDeep));
     assert!(encode(&codec(r#""long""#), "1e999999999").is_err());
+    assert!(encode(&codec(r#""float""#), "1e40").is_err());
 }
 
 proptest! {

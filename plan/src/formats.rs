@@ -78,6 +78,13 @@ impl Plan {
         late.chain(self.sink_has_source_schema().then_some(self.sink_topic.as_str())).collect()
     }
 
+    /// Whether records are decoded with the white space that tells rules which names are the schema's, and
+    /// that their way back to it needs.
+    pub fn marks_records(&self) -> bool {
+        matches!(self.format, Format::Typed(_))
+            && (self.masks().next().is_some() || !self.topics_with_source_schema().is_empty())
+    }
+
     /// Of the source's keys, if rules mask them.
     pub fn key_kind(&self) -> Option<Kind> {
         self.stateless.iter().flatten().find_map(|step| {

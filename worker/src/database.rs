@@ -5,13 +5,15 @@ use std::time::Duration;
 use culvert_masking::json::{self, quote};
 use culvert_plan::{Engine, Query, SecretValues};
 use futures::{Stream, TryStreamExt};
-use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
+use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlSslMode};
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgSslMode};
 use sqlx::{AssertSqlSafe, Column, ConnectOptions, Executor, SqlSafeStr, SqlStr, Statement};
 
 use crate::fault::Fault;
 
 pub const UNAVAILABLE: &str = "DatabaseUnavailable";
+/// MySQL's numbers for a character that a column's character set lacks. Their SQLSTATE says nothing.
+const TEXT_ERRORS: [u16; 5] = [1267, 1270, 1271, 1366, 3988];
 
 /// A connection on which one query is prepared.
 pub struct Session {
@@ -48,13 +50,17 @@ impl Session {
         let ca = tls.ca.as_ref().map(|ca| secrets.certificates(ca)).transpose()?.map(Vec::from);
         let login = (secrets.text(&query.database.password)?, tls.disabled != Some(true), ca);
         match query.engine {
-            Engine::MySql => Session::of_mysql(query, login).await,
+            Engine::MySql => Session::of_mysql(query, login, timeout).await,
             Engine::Postgres => Session::of_postgres(query, login, timeout).await,
         }
         .map_err(|error| unavailable(query, error))
     }
 
-    async fn of_mysql(query: &Query, (password, has_tls, ca): Login<'_>) -> sqlx::Result<Session> {
+    async fn of_mysql(
+        query: &Query,
+        (password, has_tls, ca): Login<'_>,
+        timeout: Duration,
+    ) -> sqlx::Result<Session> {
         let options = MySqlConnectOptions::new().host(&query.host).port(query.port).database(&query.name);
         let options =
             options.username(&query.database.username).password(password).disable_statement_logging();
@@ -63,6 +69,14 @@ impl Session {
         let mut connection =
             ca.into_iter().fold(options, MySqlConnectOptions::ssl_ca_from_pem).connect().await?;
         connection.execute("SET SESSION TRANSACTION READ ONLY").await?;
+        // Or a query that was given up would run on. The first setting is MariaDB's, and the second MySQL's.
+        if connection
+            .execute(sql(format!("SET max_statement_time = {}", timeout.as_secs_f64())))
+            .await
+            .is_err()
+        {
+            connection.execute(sql(format!("SET max_execution_time = {}", timeout.as_millis()))).await?;
+        }
         let text = query.text(|_| "?".to_owned());
         let columns = names(&connection.prepare(sql(text.clone())).await?);
         let values =
@@ -185,8 +199,10 @@ async fn gather(
 }
 
 fn failure(error: sqlx::Error) -> Failure {
+    let of_mysql = error.as_database_error().and_then(|it| it.try_downcast_ref::<MySqlDatabaseError>());
+    let is_of_text = of_mysql.is_some_and(|it| TEXT_ERRORS.contains(&it.number()));
     match error.as_database_error().map(|it| it.code().unwrap_or_default().into_owned()) {
-        Some(code) if code.starts_with("22") => Failure::Data(code),
+        Some(code) if code.starts_with("22") || is_of_text => Failure::Data(code),
         Some(code) => Failure::Other(format!("the query failed with SQLSTATE {code}")),
         None if matches!(error, sqlx::Error::ColumnDecode { .. }) => {
             Failure::Other("a row is not text; leave binary columns out".to_owned())

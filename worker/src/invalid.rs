@@ -50,7 +50,7 @@ pub enum Invalid {
     OtherFormat,
     #[error("the lookup of `{0}` has found more than one row; add ORDER BY and LIMIT 1 to its query")]
     SeveralRows(String),
-    #[error("the database has refused an argument of the lookup of `{alias}`, with SQLSTATE {code}")]
+    #[error("the lookup of `{alias}` has failed on an argument or on its row, with SQLSTATE {code}")]
     RefusedArgument { alias: String, code: String },
     #[error("the record takes more than {MOST_LOOKUPS} lookups in one step, or their rows are larger than {} MiB", MAX_ROWS_BYTES >> 20)]
     TooManyRows,

@@ -10,6 +10,8 @@ use culvert_crds::CanaryPhase;
 use culvert_plan::protocol::{Orders, Trial, TrialCounts};
 use culvert_plan::rules::{CanaryLimits, Materials, RuleSet, RuleSpecs, Rules, Source, Table, tables};
 use culvert_plan::{Plan, digest, digest_of_bytes};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::task::block_in_place;
@@ -48,7 +50,13 @@ async fn read(table: &Table, materials: &Materials) -> Result<Arc<[u8]>, Fault> 
         .await
         .map_err(|_| unavailable(query, "it does not answer"))??;
     let entry = |row: &String| match serde_json::from_str::<[Value; 1]>(row) {
-        Ok([Value::String(text)]) => Ok(Some(text.trim_end_matches(['\r', '\n']).replace(['\r', '\n'], " "))),
+        // A CHAR column is padded with spaces.
+        Ok([Value::String(text)]) => match text.trim_end() {
+            text if table.has_patterns && text.contains(['\r', '\n']) => {
+                Err(Fault::lasting(REFUSED, "a pattern from a database must be on one line"))
+            }
+            text => Ok(Some(text.replace(['\r', '\n'], " "))),
+        },
         Ok([Value::Null]) => Ok(None),
         Ok([Value::Number(_)]) => Ok(Some(row.trim_matches(['[', ']']).to_owned())),
         _ => Err(unavailable(query, "the column of a list must hold text or numbers")),
@@ -112,6 +120,28 @@ pub fn pass_tests(specs: &RuleSpecs, materials: &Materials) -> Result<(), Fault>
     })
 }
 
+fn waiting(table: &Table) -> Fault {
+    let url = &table.query.database.url;
+    Fault::passing(
+        "ListWaiting",
+        format!("the change of a list in the database {url} waits for a canary to end"),
+    )
+}
+
+/// How one list was last read.
+struct Reading {
+    /// When that began or, if it has ended, when it did.
+    since: Instant,
+    is_running: bool,
+    fault: Option<Fault>,
+}
+
+impl Reading {
+    fn now() -> Reading {
+        Reading { since: Instant::now(), is_running: false, fault: None }
+    }
+}
+
 /// Keeps the lists of a running worker current.
 pub struct Refresher {
     pub plan: Plan,
@@ -123,39 +153,54 @@ pub struct Refresher {
 }
 
 impl Refresher {
+    /// Lists are refreshed side by side, as a canary can take long.
     pub async fn run(self) {
         let (mut states, mut rules, mut all) =
-            (BTreeMap::<String, (Instant, Option<Fault>)>::new(), Arc::default(), Vec::new());
+            (BTreeMap::<String, Reading>::new(), Arc::default(), Vec::new());
+        let (this, mut running) = (&self, FuturesUnordered::new());
         loop {
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::select! {
+                Some((path, outcome)) = running.next() => {
+                    states.insert(path, Reading { fault: Result::err(outcome), ..Reading::now() });
+                }
+                () = tokio::time::sleep(LOOK_EVERY) => {}
+            }
             if !Arc::ptr_eq(&std::mem::replace(&mut rules, self.program.borrow().rules.clone()), &rules) {
                 all = rules.specs.values().flat_map(tables).collect();
-                states.retain(|path, _| all.iter().any(|it: &Table| it.path == *path));
             }
+            states.retain(|path, _| all.iter().any(|it: &Table| it.path == *path));
             for table in &all {
-                let (last, fault) = states.entry(table.path.clone()).or_insert((Instant::now(), None));
-                let is_away = fault.as_ref().is_some_and(|it| !it.is_lasting());
-                if last.elapsed() >= if is_away { table.interval.min(RETRY_AFTER) } else { table.interval } {
-                    *fault = self.refresh(table).await.err();
-                    *last = Instant::now();
+                let state = states.entry(table.path.clone()).or_insert_with(Reading::now);
+                let is_away = state.fault.as_ref().is_some_and(|it| !it.is_lasting());
+                let interval = if is_away { table.interval.min(RETRY_AFTER) } else { table.interval };
+                if state.is_running && state.since.elapsed() > LOAD_WITHIN {
+                    state.fault = Some(waiting(table));
+                } else if !state.is_running && state.since.elapsed() >= interval {
+                    (state.since, state.is_running) = (Instant::now(), true);
+                    let table = table.clone();
+                    running.push(async move { (table.path.clone(), this.refresh(&table).await) });
                 }
             }
-            let first = states.values().find_map(|(_, fault)| fault.as_ref());
+            let first = states.values().find_map(|state| state.fault.as_ref());
             self.board
                 .warn(PART, first.map(|it| it.with(|cause| format!("{cause}. The last list stays in use"))));
         }
     }
 
     async fn refresh(&self, table: &Table) -> Result<(), Fault> {
-        let (rules, mut materials) =
-            (self.program.borrow().rules.clone(), Materials::clone(&self.program.borrow().materials));
+        let mut materials = Materials::clone(&self.program.borrow().materials);
         for source in table.query.database.secrets().cloned().map(Source::Secret) {
             let newest =
                 self.mounted.as_ref().and_then(|folder| std::fs::read(folder.join(source.path())).ok());
             newest.into_iter().for_each(|content| materials.insert(source.clone(), content));
         }
         let content = read(table, &materials).await?;
-        if materials.table(table) == Some(&content) {
+        // Only now, as another list may have changed while this one was read.
+        let (rules, mut materials) = {
+            let program = self.program.borrow();
+            (program.rules.clone(), Materials::clone(&program.materials))
+        };
+        if materials.table(table).is_none_or(|known| *known == content) {
             return Ok(());
         }
         let id = trial_id(&rules.specs, table, &content);
@@ -173,7 +218,9 @@ impl Refresher {
             }
             None => true,
         };
-        if has_passed && self.change(&rules, |program| *program = next) {
+        if !has_passed {
+            return Err(waiting(table));
+        } else if self.change(&rules, |program| *program = next) {
             tracing::info!(database = table.query.database.url, "took a changed list");
         }
         Ok(())

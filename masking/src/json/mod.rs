@@ -60,6 +60,16 @@ pub fn elements<'a>(text: &'a str, mut visit: impl FnMut(&'a str)) -> Result<boo
     })
 }
 
+/// Appends `text` without the white space between its tokens.
+pub fn compact(text: &str, out: &mut String) {
+    let (mut in_string, mut is_escaped) = (false, false);
+    out.extend(text.chars().filter(|character| {
+        in_string ^= *character == '"' && !is_escaped;
+        is_escaped = *character == '\\' && !is_escaped;
+        in_string || !character.is_ascii_whitespace()
+    }));
+}
+
 fn container<'a>(
     text: &'a str,
     open: u8,

@@ -19,6 +19,8 @@ use crate::{MAX_DEPTH, MAX_RECORD_BYTES, Rejection};
 
 /// Opens an object whose names are the schema's own, unlike those of a map.
 pub(crate) const DECLARED: &str = "{\t";
+/// Debezium's record or message for a decimal, whose `value` is the digits in two's complement.
+const DEBEZIUM_DECIMAL: &str = "VariableScaleDecimal";
 /// Past these, a sample leaves fields out. A schema can be recursive.
 const SAMPLE_DEPTH: usize = 8;
 const SAMPLE_BYTES: usize = 256 << 10;
@@ -96,6 +98,13 @@ impl Codec {
             Unreadable::TooDeep => Rejection::TooDeep,
             Unreadable::TooLarge => Rejection::TooLarge,
         })
+    }
+
+    /// For JSON that is not from this schema, and whose white space therefore means nothing.
+    pub fn encode_plain(&self, json: &str, out: &mut Vec<u8>) -> Result<(), Rejection> {
+        let mut plain = String::with_capacity(json.len());
+        crate::json::compact(json, &mut plain);
+        self.encode(&plain, out)
     }
 
     /// After an error, `out` holds a part of the record.

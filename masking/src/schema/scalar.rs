@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 use std::fmt::{Debug, Write};
+use std::str::FromStr;
 
 use bigdecimal::BigDecimal;
 use bigdecimal::num_bigint::BigInt;
-use jiff::Timestamp;
-use jiff::civil::{Date, DateTime, Time};
-use jiff::tz::Offset;
+use jiff::civil::{DateTime, Time};
+use jiff::{SignedDuration, Timestamp};
 
 use crate::json::{Cursor, Malformed, escape_into, quote};
 
@@ -15,7 +15,9 @@ use crate::json::{Cursor, Malformed, escape_into, quote};
 const STRAY_BYTES: u32 = 0xF700;
 /// Of a decimal. Its conversions take quadratic time.
 pub(super) const MOST_DIGITS: usize = 1000;
-const NANOS_IN_A_DAY: i128 = 86_400_000_000_000;
+pub(super) const NANOS_IN_A_SECOND: i128 = 1_000_000_000;
+const NANOS_IN_A_DAY: i128 = 86_400 * NANOS_IN_A_SECOND;
+const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
 /// A string, number or Boolean. Masking turns the last two into strings, so each type reads the text of any.
 pub(super) struct Scalar<'a> {
@@ -39,6 +41,13 @@ impl<'a> Scalar<'a> {
     pub fn whole<T: TryFrom<i128>>(&self) -> Option<T> {
         let plain = self.text.parse::<i64>().ok().map(i128::from);
         plain.or_else(|| self.unscaled(0)?.try_into().ok())?.try_into().ok()
+    }
+
+    /// A number that is too large for the type does not become infinite.
+    pub fn float<T: FromStr + Into<f64> + Copy>(&self) -> Option<T> {
+        let fits =
+            |value: &T| (*value).into().is_finite() || !self.text.contains(|it: char| it.is_ascii_digit());
+        self.text.parse().ok().filter(fits)
     }
 
     /// Rounding would change the value, so it must have no more decimals than `scale`.
@@ -87,6 +96,12 @@ pub(super) fn write_bytes(bytes: &[u8], out: &mut String) {
     out.push('"');
 }
 
+/// From two's complement. `None` if it has too many digits.
+pub(super) fn write_decimal(bytes: &[u8], scale: i64, out: &mut String) -> Option<()> {
+    let text = || BigDecimal::new(BigInt::from_signed_bytes_be(bytes), scale).to_plain_string();
+    (bytes.len() <= MOST_DIGITS / 2).then(|| out.push_str(&text()))
+}
+
 #[inline]
 pub(super) fn write_whole(value: impl itoa::Integer, out: &mut String) {
     out.push_str(itoa::Buffer::new().format(value));
@@ -120,33 +135,33 @@ impl Clock {
     /// Returns false, having written nothing, for a count that no calendar has.
     pub fn write(self, count: i128, out: &mut String) -> bool {
         let nanos = count * self.1;
-        let in_range = (Timestamp::MIN.as_nanosecond()..=Timestamp::MAX.as_nanosecond()).contains(&nanos);
-        let Some(time) = in_range.then(|| Timestamp::from_nanosecond(nanos).ok()).flatten() else {
-            return false;
-        };
-        let local = || Offset::UTC.to_datetime(time);
+        let since = i64::try_from(nanos.div_euclid(NANOS_IN_A_SECOND)).ok();
+        let since =
+            since.map(|seconds| SignedDuration::new(seconds, nanos.rem_euclid(NANOS_IN_A_SECOND) as i32));
+        // As a civil time, since a `Timestamp` ends before 9999-12-31, which stands for "no end" in many tables.
+        let Some(time) = since.and_then(|since| EPOCH.checked_add(since).ok()) else { return false };
         match self.0 {
-            Moment::Date => write!(out, "\"{}\"", local().date()).is_ok(),
+            Moment::Date => write!(out, "\"{}\"", time.date()).is_ok(),
             Moment::TimeOfDay => {
-                (0..NANOS_IN_A_DAY).contains(&nanos) && write!(out, "\"{}\"", local().time()).is_ok()
+                (0..NANOS_IN_A_DAY).contains(&nanos) && write!(out, "\"{}\"", time.time()).is_ok()
             }
-            Moment::Instant => write!(out, "\"{time}\"").is_ok(),
-            Moment::Local => write!(out, "\"{}\"", local()).is_ok(),
+            Moment::Instant => write!(out, "\"{time}Z\"").is_ok(),
+            Moment::Local => write!(out, "\"{time}\"").is_ok(),
         }
     }
 
     /// A year or a month, as `generalize` leaves it, stands for its start.
     pub fn read(self, text: &str) -> Option<i128> {
         let local = || match (self.0, text.len()) {
-            (Moment::TimeOfDay, _) => {
-                Some(Date::constant(1970, 1, 1).to_datetime(text.parse::<Time>().ok()?))
-            }
+            (Moment::TimeOfDay, _) => Some(EPOCH.date().to_datetime(text.parse::<Time>().ok()?)),
             (_, 4) => format!("{text}-01-01").parse().ok(),
             (_, 7) => format!("{text}-01").parse().ok(),
-            _ => text.parse::<DateTime>().ok(),
+            _ => text.trim_end_matches('Z').parse::<DateTime>().ok(),
         };
         let exact =
             text.parse::<Timestamp>().ok().filter(|_| self.0 == Moment::Instant || text.ends_with('Z'));
-        Some(exact.or_else(|| Offset::UTC.to_timestamp(local()?).ok())?.as_nanosecond().div_euclid(self.1))
+        let nanos =
+            exact.map(Timestamp::as_nanosecond).or_else(|| Some(local()?.duration_since(EPOCH).as_nanos()));
+        Some(nanos?.div_euclid(self.1))
     }
 }

@@ -193,15 +193,17 @@ impl Walk {
 
     fn array(&mut self, cursor: &mut Cursor, place: Place) -> Result<Fate, Malformed> {
         let (mut index, mut items) = (0, Items { close: b']', any_stay: false, previous_end: 0 });
-        let mut more = cursor.open(b']', place.depth)?;
+        // In a record from a schema, the spaces before an item belong to it.
+        let (mut after_comma, mut more) = (cursor.at + 1, cursor.open(b']', place.depth)?);
         while more {
             cursor.peek()?;
-            let (start, first_edit) = (cursor.at, self.edits.len());
+            let (start, first_edit) =
+                (if self.knows_names { after_comma } else { cursor.at }, self.edits.len());
             let inner =
                 Place { scope: self.scopes.element(place.scope, index), depth: place.depth + 1, ..place };
             let fate = self.value(cursor, inner)?;
             more = self.end_item(cursor, &mut items, fate, start, first_edit)?;
-            index += 1;
+            (index, after_comma) = (index + 1, cursor.at);
         }
         Ok(if items.any_stay { Fate::Stays } else { self.fate(place.scope) })
     }
@@ -221,6 +223,7 @@ impl Walk {
             // It takes the comma before it along or, if nothing before it stays, the one after.
             let span = match (items.any_stay, more) {
                 (true, _) => items.previous_end..end,
+                (false, true) if self.knows_names => start..cursor.at,
                 (false, true) => start..cursor.peek().map(|_| cursor.at)?,
                 (false, false) => start..end,
             };

@@ -13,6 +13,7 @@ pub struct Table {
     pub path: String,
     pub query: Query,
     pub interval: Duration,
+    pub has_patterns: bool,
 }
 
 impl Table {
@@ -37,11 +38,14 @@ impl Table {
             path: format!("Database/{}", digest(&(&database.url, &database.username, text))),
             query: Query::check(database, text, 0)?,
             interval: duration::setting("interval", list.interval.as_deref().unwrap_or("1m"), ["1s", "7d"])?,
+            has_patterns: false,
         }))
     }
 }
 
 /// Of a valid spec.
 pub fn tables(spec: &MaskingRuleSpec) -> impl Iterator<Item = Table> {
-    spec.rules.iter().filter_map(|rule| Table::of(rule.list()?).ok()?)
+    spec.rules.iter().filter_map(|rule| {
+        Some(Table { has_patterns: rule.regex_from.is_some(), ..Table::of(rule.list()?).ok()?? })
+    })
 }

@@ -49,9 +49,10 @@ fn codec(test: &RuleTest) -> Result<(Codec, Format, String), Problem> {
     Ok((codec, format, input))
 }
 
+/// A test's input `is_to_return`, and its masked form returns.
 fn through(codec: &Codec, json: &str, is_to_return: bool) -> Result<String, Rejection> {
     let (mut bytes, mut again) = (Vec::new(), String::new());
-    codec.encode(json, &mut bytes)?;
+    if is_to_return { codec.encode_plain(json, &mut bytes) } else { codec.encode(json, &mut bytes) }?;
     codec.decode(&bytes, is_to_return, &mut again).map(|()| again)
 }
 

@@ -1,6 +1,7 @@
 //! Compiles the rules that the operator hands a worker, and each change of them.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use culvert_plan::Plan;
 use culvert_plan::protocol::WorkerConfig;
@@ -61,18 +62,20 @@ impl Compiler {
             return Ok(());
         };
         let in_use = newest.borrow().clone();
+        let lists = in_use.materials.clone();
         let program = match config.rules_generation > generation {
             true => self.compile(&config, &in_use.materials).await?,
             // The dictionaries of the rules in use may be gone from their mount by now.
             false => Some(self.with_trial(in_use, &config).await?),
         };
         if let Some(program) = program.filter(|it| of(it) != (generation, trial)) {
-            tracing::info!(
-                generation = config.rules_generation,
-                trial = program.stages[0].trial,
-                "took new rules"
-            );
-            newest.send_replace(program);
+            let trial = program.stages[0].trial.clone();
+            // A list that has been refreshed meanwhile must not be put back. The next look starts from it.
+            let replace =
+                |now: &mut Program| Arc::ptr_eq(&now.materials, &lists).then(|| *now = program).is_some();
+            if newest.send_if_modified(replace) {
+                tracing::info!(generation = config.rules_generation, trial, "took new rules");
+            }
         }
         Ok(())
     }

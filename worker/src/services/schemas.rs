@@ -119,7 +119,8 @@ impl Schemas {
         copy["references"] = json!(found["references"].as_array().cloned().unwrap_or_default());
         for topic in self.topics_for(part).into_iter().filter(|_| schema.is_some()) {
             // Records keep their id, by which readers can fetch the schema in any case.
-            if let Err(refusal) = registry.register(&subject(topic, part), &copy).await? {
+            let outcome = registry.register(&subject(topic, part), &copy).await;
+            if let Err(refusal) = outcome.map_err(|fault| fault.to_string()).flatten() {
                 tracing::warn!("the schema registry: {refusal}");
             }
         }

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use culvert_masking::Format;
 use culvert_masking::schema::Codec;
+use culvert_masking::{Format, json};
 use culvert_plan::{Part, Plan};
 
 use super::Route;
@@ -11,13 +11,20 @@ use crate::invalid::Stopped;
 use crate::services::{Codecs, Services};
 use crate::steps::{Steps, misfit};
 
+/// A codec, and the frame of its records.
+type Framed = (Codec, Vec<u8>);
+
 pub(super) struct Packing {
     pub codecs: Codecs,
     /// Of the records that the steps make.
     pub format: Format,
     sink_has_source_schema: bool,
-    /// By [`Part`], for the last stage: whether the sink has a schema for it, and that with its frame once it is known.
-    own: [(bool, Option<(Codec, Vec<u8>)>); 2],
+    /// See [`Plan::marks_records`].
+    has_marks: bool,
+    /// Whether the masks see a record under the names that the sink gets it with.
+    keeps_names: bool,
+    /// By [`Part`], for the last stage: whether the sink has a schema for it, and that schema once it is known.
+    own: [(bool, Option<Framed>); 2],
     /// The encoded results, back to back.
     bytes: Vec<u8>,
     ends: Vec<usize>,
@@ -30,6 +37,8 @@ impl Packing {
             codecs: Codecs::new(services.schemas.clone()),
             format: if keeps { plan.format_at(stage).clone() } else { Format::Json },
             sink_has_source_schema: plan.sink_has_source_schema(),
+            has_marks: plan.marks_records(),
+            keeps_names: keeps && plan.format_at(stage) == &plan.format && plan.stateful.is_empty(),
             own: plan
                 .schemas
                 .sink
@@ -65,7 +74,7 @@ impl Packing {
         Ok(Some(bytes.into()))
     }
 
-    /// Encodes what `steps` have made of `text`, whose record had this `frame`. Returns false if the route takes no schema.
+    /// Encodes what `steps` have made of `text`, whose record had this `frame`. Returns false if they need nothing.
     #[inline]
     pub fn encode(
         &mut self,
@@ -74,22 +83,32 @@ impl Packing {
         frame: &[u8],
     ) -> Result<bool, Stopped> {
         let (codec, frame, is_own) = match (route, &self.own[Part::Value as usize].1, &self.format) {
-            (Route::Sink, Some((codec, frame)), _) => (codec, &frame[..], true),
+            (Route::Sink, Some((codec, frame)), _) => (Some(codec), &frame[..], true),
             (_, _, Format::Typed(kind)) if route != Route::Sink || self.sink_has_source_schema => {
-                (self.codecs.of(Part::Value, *kind, frame)?.0, frame, false)
+                (Some(self.codecs.of(Part::Value, *kind, frame)?.0), frame, false)
             }
+            _ if self.has_marks => (None, &[][..], false),
             _ => return Ok(false),
         };
         self.bytes.clear();
         self.ends.clear();
         let encoded = steps.results(text).try_for_each(|result| {
             self.bytes.extend_from_slice(frame);
-            codec.encode(result, &mut self.bytes).map(|()| self.ends.push(self.bytes.len()))
+            match codec {
+                Some(codec) if is_own => codec.encode_plain(result, &mut self.bytes)?,
+                Some(codec) => codec.encode(result, &mut self.bytes)?,
+                None => {
+                    let mut plain = String::new();
+                    json::compact(result, &mut plain);
+                    self.bytes.extend(plain.into_bytes());
+                }
+            }
+            self.ends.push(self.bytes.len());
+            Ok(())
         });
         let refusal = || {
-            codec.refusal(|sample| {
-                steps.try_masks(Part::Value, &self.format, sample.to_owned()).filter(|_| !is_own)
-            })
+            let mask = |sample: &str| steps.try_masks(Part::Value, &self.format, sample.to_owned());
+            codec.filter(|_| !is_own || self.keeps_names)?.refusal(mask)
         };
         encoded.map(|()| true).map_err(|own| misfit(own, refusal))
     }

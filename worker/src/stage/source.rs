@@ -37,10 +37,12 @@ pub struct SourceStage {
     blocked: BTreeMap<Input, Block>,
     /// Those that are being tried again, each with its offset. They stay reported until they move.
     retried: BTreeMap<Input, (i64, Block)>,
+    /// The last record of each that had to wait, and when it was first read. The answers that it has had stay good for it.
+    waited: BTreeMap<Input, (i64, Instant)>,
     /// The count of the news then, and when to try again without any.
     last_retry: (u64, Option<Instant>),
     queue: Queue,
-    /// The JSON form of the record in hand, and whether it goes back to its schema.
+    /// The JSON form of the record in hand, and whether it gets the marks of its schema.
     decoded: (String, bool),
     /// A partition has been paused since the last commit. Other workers may be waiting for it in turn.
     has_paused: bool,
@@ -57,12 +59,18 @@ impl SourceStage {
             lanes: BTreeMap::new(),
             blocked: BTreeMap::new(),
             retried: BTreeMap::new(),
+            waited: BTreeMap::new(),
             last_retry: (0, None),
             queue: Queue::default(),
-            decoded: (String::new(), !blueprint.plan.topics_with_source_schema().is_empty()),
+            decoded: (String::new(), blueprint.plan.marks_records()),
             has_paused: false,
             outbox: Outbox::default(),
         }
+    }
+
+    fn first_read(&self, record: &Record) -> Instant {
+        let earlier = self.waited.get(&record.input).filter(|(offset, _)| *offset == record.offset);
+        earlier.map_or(record.read_at.instant, |(_, since)| *since)
     }
 
     /// Returns the watermark that the record gives its partition.
@@ -72,6 +80,7 @@ impl SourceStage {
         (watermark, is_early): (Option<i64>, bool),
         out: &mut dyn Output,
     ) -> Result<Option<i64>, Stopped> {
+        let since = self.first_read(record);
         let (text, frame) = match (record.value, &self.passage.format) {
             (Some(value), Format::Typed(kind)) => {
                 let ((codec, frame), (json, is_to_return)) =
@@ -85,7 +94,7 @@ impl SourceStage {
         let mut item = Item {
             text: text.as_deref(),
             frame,
-            asker: Some(Asker { since: record.read_at.instant, is_early }),
+            asker: Some(Asker { since, is_early }),
             key: record.key,
             headers: record.headers,
             timestamp: record.timestamp,
@@ -124,6 +133,7 @@ impl SourceStage {
                 (offset + 1, None)
             }
             Err(stopped) => {
+                self.waited.insert(input, (offset, self.first_read(record)));
                 self.blocked.insert(input, stopped.block()?);
                 self.pause_or_read(input);
                 (offset, None)

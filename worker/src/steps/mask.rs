@@ -70,7 +70,7 @@ impl Mask {
     /// It counts for nothing.
     pub fn try_on(&mut self, format: &Format, sample: &str) -> Option<String> {
         let mut masked = String::new();
-        self.masker.mask(format, sample, &mut masked).ok().map(|()| masked)
+        self.masker.mask_sample(format, sample, &mut masked).ok().map(|()| masked)
     }
 
     pub fn key<'a>(&self, key: Cow<'a, [u8]>) -> Option<Cow<'a, [u8]>> {

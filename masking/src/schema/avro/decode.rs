@@ -1,11 +1,8 @@
 //! From Avro to the JSON form.
 
-use bigdecimal::BigDecimal;
-use bigdecimal::num_bigint::BigInt;
-
 use super::{Field, Type, Types};
 use crate::json::quote;
-use crate::schema::scalar::{MOST_DIGITS, write_bytes, write_float, write_whole};
+use crate::schema::scalar::{write_bytes, write_decimal, write_float, write_whole};
 use crate::schema::wire::{Reader, utf8};
 use crate::schema::{Json, Unreadable, close};
 
@@ -35,10 +32,7 @@ impl Types {
             Type::Bytes(size, decimal) => {
                 match (if let Some(size) = size { from.take(*size) } else { sized(from) }?, decimal) {
                     (bytes, None) => write_bytes(bytes, out.text),
-                    (bytes, Some(_)) if bytes.len() > MOST_DIGITS / 2 => return Err(flaw),
-                    (bytes, Some(it)) => out.text.push_str(
-                        &BigDecimal::new(BigInt::from_signed_bytes_be(bytes), it.scale).to_plain_string(),
-                    ),
+                    (bytes, Some(it)) => write_decimal(bytes, it.scale, out.text).ok_or(flaw)?,
                 }
             }
             Type::Enum(symbols, _) => quote(symbols.get(index(from)?).ok_or(flaw)?, out.text),

@@ -200,14 +200,14 @@ fn write_scalar(wanted: &Type, value: &Scalar, out: &mut Vec<u8>) -> Option<()> 
             };
             (*is_long || i32::try_from(whole).is_ok()).then(|| write_varint(zigzag(whole), out))?;
         }
-        Type::Float => out.extend(value.text.parse::<f32>().ok()?.to_le_bytes()),
-        Type::Double => out.extend(value.text.parse::<f64>().ok()?.to_le_bytes()),
+        Type::Float => out.extend(value.float::<f32>()?.to_le_bytes()),
+        Type::Double => out.extend(value.float::<f64>()?.to_le_bytes()),
         Type::String => write_sized(value.text.as_bytes(), out),
         Type::Uuid => {
             let fits = |(own, nil): (u8, u8)| if nil == b'-' { own == nil } else { own.is_ascii_hexdigit() };
             let is_uuid =
                 value.text.len() == NIL_UUID.len() && value.text.bytes().zip(NIL_UUID.bytes()).all(fits);
-            is_uuid.then(|| write_sized(value.text.as_bytes(), out))?;
+            (is_uuid || value.text.is_empty()).then(|| write_sized(value.text.as_bytes(), out))?;
         }
         Type::Bytes(None, None) => write_sized(&value.bytes(), out),
         Type::Bytes(Some(size), None) => {

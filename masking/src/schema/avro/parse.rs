@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Decimal, Field, Type, Types};
 use crate::MAX_RECORD_BYTES;
 use crate::schema::scalar::{Clock, MOST_DIGITS, Moment};
-use crate::schema::{Texts, label};
+use crate::schema::{DEBEZIUM_DECIMAL, Texts, label};
 
 #[derive(Default)]
 struct Parser {
@@ -91,7 +91,15 @@ impl Parser {
             _ => {
                 let space = name.rsplit_once('.').map_or("", |(space, _)| space);
                 let fields = schema["fields"].as_array().ok_or_else(|| lacks("fields"))?;
-                Type::Record(fields.iter().map(|field| self.field(field, space)).collect::<Result<_, _>>()?)
+                let mut fields =
+                    fields.iter().map(|field| self.field(field, space)).collect::<Result<Vec<_>, _>>()?;
+                let digits =
+                    fields.iter_mut().find(|it| it.name == "value" && name.ends_with(DEBEZIUM_DECIMAL));
+                if let Some(field) = digits.filter(|it| matches!(self.all[it.of], Type::Bytes(None, None))) {
+                    field.of = self.all.len();
+                    self.all.push(Type::Bytes(None, Some(Decimal { precision: MOST_DIGITS, scale: 0 })));
+                }
+                Type::Record(fields)
             }
         };
         Ok(index)

@@ -7,7 +7,7 @@ use protox::prost_reflect::{DescriptorPool, FieldDescriptor, Kind, MessageDescri
 use protox::{Compiler, Error};
 
 use super::{Count, EIGHT_BYTES, FOUR_BYTES, Field, Message, Messages, Shape, Sign, Type, VARINT};
-use crate::schema::{Texts, label};
+use crate::schema::{DEBEZIUM_DECIMAL, Texts, label};
 
 const OWN_FILE: &str = "(schema)";
 /// Confluent's serializers take these for known, and register no reference to them.
@@ -119,6 +119,12 @@ fn field(field: &FieldDescriptor, by_name: &HashMap<String, usize>) -> Result<Fi
         Kind::Float => Type::Float,
         Kind::Double => Type::Double,
         Kind::String => Type::String,
+        Kind::Bytes
+            if field.full_name() == "confluent.type.Decimal.value"
+                || field.parent_message().name() == DEBEZIUM_DECIMAL =>
+        {
+            Type::Digits
+        }
         Kind::Bytes => Type::Bytes,
         kind @ (Kind::Int32 | Kind::Int64) => whole(VARINT, kind == Kind::Int64, Sign::Complement),
         kind @ (Kind::Uint32 | Kind::Uint64) => whole(VARINT, kind == Kind::Uint64, Sign::None),

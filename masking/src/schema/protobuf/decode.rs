@@ -9,7 +9,7 @@ use super::{
     TYPE_LABEL, Type, VARINT,
 };
 use crate::json::quote;
-use crate::schema::scalar::{write_bytes, write_float, write_whole};
+use crate::schema::scalar::{write_bytes, write_decimal, write_float, write_whole};
 use crate::schema::wire::{Reader, unzigzag, utf8};
 use crate::schema::{Json, Unreadable, close};
 
@@ -201,6 +201,7 @@ impl Messages {
             }
             Type::String => quote(utf8(bytes)?, out.text),
             Type::Bytes => write_bytes(bytes, out.text),
+            Type::Digits => write_decimal(bytes, 0, out.text).ok_or(Unreadable::TooLarge)?,
             Type::Bool => out.text.push_str(if number == 0 { "false" } else { "true" }),
             Type::Float => write_float(f32::from_bits(number as u32), out.text),
             Type::Double => write_float(f64::from_bits(number), out.text),

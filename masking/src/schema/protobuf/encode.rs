@@ -266,15 +266,19 @@ fn write_number(wire: u8, number: u64, out: &mut Vec<u8>) {
 #[inline(always)]
 fn write_scalar(of: &Type, value: &Scalar, out: &mut Vec<u8>) -> Option<()> {
     let number = match of {
-        Type::String | Type::Bytes => {
-            let bytes = if let Type::Bytes = of { value.bytes() } else { value.text.as_bytes().into() };
+        Type::String | Type::Bytes | Type::Digits => {
+            let bytes = match of {
+                Type::Bytes => value.bytes(),
+                Type::Digits => value.unscaled(0)?.to_signed_bytes_be().into(),
+                _ => value.text.as_bytes().into(),
+            };
             write_varint(bytes.len() as u64, out);
             out.extend_from_slice(&bytes);
             return Some(());
         }
         Type::Bool => value.text.parse::<bool>().ok()?.into(),
-        Type::Float => value.text.parse::<f32>().ok()?.to_bits().into(),
-        Type::Double => value.text.parse::<f64>().ok()?.to_bits(),
+        Type::Float => value.float::<f32>()?.to_bits().into(),
+        Type::Double => value.float::<f64>()?.to_bits(),
         Type::Enum(values) => {
             values.iter().find(|(_, name)| *name == value.text).map(|it| it.0).or_else(|| value.whole())?
                 as u64

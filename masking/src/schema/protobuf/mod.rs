@@ -7,7 +7,7 @@ mod encode;
 
 use std::collections::HashMap;
 
-use super::scalar::{Clock, Moment};
+use super::scalar::{Clock, Moment, NANOS_IN_A_SECOND};
 use super::{DECLARED, SAMPLE_BYTES, SAMPLE_DEPTH, close};
 use crate::json::quote;
 
@@ -16,7 +16,6 @@ const EIGHT_BYTES: u8 = 1;
 const SIZED: u8 = 2;
 const FOUR_BYTES: u8 = 5;
 const NANOS: Clock = Clock(Moment::Instant, 1);
-const NANOS_IN_A_SECOND: i128 = 1_000_000_000;
 const TYPE_LABEL: &str = "\"@type\":";
 
 /// They name each other by index.
@@ -79,6 +78,8 @@ enum Type {
     Double,
     String,
     Bytes,
+    /// Bytes that hold the digits of a decimal. They stand as a number, so that detectors can read them.
+    Digits,
     Enum(Vec<(i32, String)>),
     Null,
     Message(usize),
@@ -98,7 +99,7 @@ impl Type {
             Type::Bool | Type::Enum(_) | Type::Null => VARINT,
             Type::Float => FOUR_BYTES,
             Type::Double => EIGHT_BYTES,
-            Type::String | Type::Bytes | Type::Message(_) => SIZED,
+            Type::String | Type::Bytes | Type::Digits | Type::Message(_) => SIZED,
         }
     }
 
@@ -111,6 +112,7 @@ impl Type {
             Type::Double => "double",
             Type::String => "string",
             Type::Bytes => "bytes",
+            Type::Digits => "decimal",
             Type::Enum(_) | Type::Null => "enum",
             Type::Message(_) => "a message with other fields",
         }
@@ -180,7 +182,7 @@ impl Messages {
             Type::String | Type::Bytes => quote("x", out),
             Type::Enum(values) => quote(&values[0].1, out),
             Type::Null => out.push_str("null"),
-            Type::Whole { .. } | Type::Float | Type::Double => out.push('0'),
+            Type::Whole { .. } | Type::Float | Type::Double | Type::Digits => out.push('0'),
         }
         out.push_str(close);
     }
