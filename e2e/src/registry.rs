@@ -29,6 +29,8 @@ impl Registry {
             let mut command = Command::new("java");
             command.args([
                 "-Xmx256m",
+                // It fails on the cgroups that the local cluster gives its tests.
+                "-XX:-UseContainerSupport",
                 "-XX:TieredStopAtLevel=1",
                 "-XX:+UseSerialGC",
                 "-Dquarkus.http.host=127.0.0.1",
