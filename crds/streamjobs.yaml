@@ -1213,6 +1213,7 @@ spec:
                 type: string
               sink:
                 description: Where results go. The topics must exist, on the same cluster as the source.
+                nullable: true
                 properties:
                   commitInterval:
                     description: How often results are committed, and so become visible. The default is `100ms`.
@@ -1301,6 +1302,7 @@ spec:
                 type: object
               source:
                 description: The topics to read.
+                nullable: true
                 properties:
                   csv:
                     description: For the format `Csv`, in which a record is one row.
@@ -1508,6 +1510,12 @@ spec:
                 required:
                 - topics
                 type: object
+              sql:
+                description: Flink SQL with one `INSERT INTO`, in place of `source`, `steps` and `sink`.
+                maxLength: 131072
+                minLength: 1
+                nullable: true
+                type: string
               state:
                 description: Required by a job with an `aggregate` or `deduplicate` step.
                 nullable: true
@@ -2119,6 +2127,25 @@ spec:
                           description: Exactly one of these fields.
                           nullable: true
                           properties:
+                            cumulating:
+                              description: Windows that start together and grow by a step, until they have their size.
+                              nullable: true
+                              properties:
+                                size:
+                                  type: string
+                                  pattern: ^[0-9]+(ms|s|m|h|d)$
+                                step:
+                                  description: "`size` must be a multiple of it."
+                                  type: string
+                                  pattern: ^[0-9]+(ms|s|m|h|d)$
+                                timeZone:
+                                  description: Windows then follow its clocks.
+                                  nullable: true
+                                  type: string
+                              required:
+                              - size
+                              - step
+                              type: object
                             hopping:
                               description: Windows of one size that overlap.
                               nullable: true
@@ -2130,6 +2157,10 @@ spec:
                                   description: How far each starts after the last.
                                   type: string
                                   pattern: ^[0-9]+(ms|s|m|h|d)$
+                                timeZone:
+                                  description: Windows then follow its clocks.
+                                  nullable: true
+                                  type: string
                               required:
                               - size
                               - slide
@@ -2164,8 +2195,8 @@ spec:
                               type: object
                           type: object
                           x-kubernetes-validations:
-                          - rule: "(has(self.tumbling) ? 1 : 0) + (has(self.hopping) ? 1 : 0) + (has(self.session) ? 1 : 0) == 1"
-                            message: set exactly one of tumbling, hopping, session
+                          - rule: "(has(self.tumbling) ? 1 : 0) + (has(self.hopping) ? 1 : 0) + (has(self.cumulating) ? 1 : 0) + (has(self.session) ? 1 : 0) == 1"
+                            message: set exactly one of tumbling, hopping, cumulating, session
                       required:
                       - compute
                       - name
@@ -2182,6 +2213,16 @@ spec:
                           items:
                             type: string
                           type: array
+                        keep:
+                          description: |-
+                            The default is `First`, the one that arrives first. `Earliest` keeps the earliest in time, and so
+                            holds each record until the watermark has passed it.
+                          enum:
+                          - First
+                          - Earliest
+                          - null
+                          nullable: true
+                          type: string
                         name:
                           description: Ties the step to its state.
                           type: string
@@ -2354,6 +2395,7 @@ spec:
                     message: set exactly one of mask, filter, select, explode, lookup, deduplicate, aggregate
                 maxItems: 1000
                 minItems: 1
+                nullable: true
                 type: array
               suspend:
                 description: Stops the workers, and keeps the job's place for as long as it takes.
@@ -2380,22 +2422,19 @@ spec:
                 type: object
             required:
             - kafka
-            - sink
-            - source
-            - steps
             type: object
             x-kubernetes-validations:
             - rule: has(self.id) == has(oldSelf.id) && (!has(self.id) || self.id == oldSelf.id)
               message: id is immutable
             - rule: >-
-                has(self.state) == self.steps.exists(step, has(step.aggregate) ||
-                has(step.deduplicate))
+                has(self.source) != has(self.sql) && has(self.steps) != has(self.sql) &&
+                has(self.sink) != has(self.sql)
+              message: set source, steps and sink, or else sql
+            - rule: "!has(self.steps) || has(self.state) == self.steps.exists(step, has(step.aggregate) || has(step.deduplicate))"
               message: >-
                 a job needs state if it has an aggregate or deduplicate step, and has no use
                 for it otherwise
-            - rule: >-
-                has(self.source.eventTime) || !self.steps.exists(step, has(step.aggregate) &&
-                has(step.aggregate.window))
+            - rule: "!has(self.source) || !has(self.steps) || has(self.source.eventTime) || !self.steps.exists(step, has(step.aggregate) && has(step.aggregate.window))"
               message: a window needs source.eventTime
           status:
             nullable: true

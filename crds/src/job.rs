@@ -38,11 +38,14 @@ pub struct StreamJobSpec {
     #[schemars(length(max = 160))]
     pub id: Option<String>,
     pub kafka: Kafka,
-    pub source: Source,
+    pub source: Option<Source>,
     /// What happens to each record, in order.
     #[schemars(length(min = 1, max = 1000))]
-    pub steps: Vec<Step>,
-    pub sink: Sink,
+    pub steps: Option<Vec<Step>>,
+    pub sink: Option<Sink>,
+    /// Flink SQL with one `INSERT INTO`, in place of `source`, `steps` and `sink`.
+    #[schemars(length(min = 1, max = 131_072))]
+    pub sql: Option<String>,
     pub parallelism: Option<Parallelism>,
     pub state: Option<State>,
     pub audit: Option<Audit>,
@@ -57,7 +60,7 @@ pub struct StreamJobSpec {
 }
 
 /// The topics to read.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Source {
     #[schemars(length(min = 1))]
@@ -129,7 +132,7 @@ pub enum Clock {
 }
 
 /// Where results go. The topics must exist, on the same cluster as the source.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Sink {
     pub topic: String,

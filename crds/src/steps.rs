@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Exactly one of these fields.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Step {
     pub mask: Option<Mask>,
@@ -77,6 +77,16 @@ pub struct Deduplicate {
     pub by: Vec<String>,
     /// How near in event time, or else in Kafka timestamps, such as `1h`.
     pub within: String,
+    /// The default is `First`, the one that arrives first. `Earliest` keeps the earliest in time, and so
+    /// holds each record until the watermark has passed it.
+    pub keep: Option<Keep>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Keep {
+    #[default]
+    First,
+    Earliest,
 }
 
 /// Computes totals for each group: by window, or else as running totals.
@@ -94,11 +104,12 @@ pub struct Aggregate {
 }
 
 /// Exactly one of these fields.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Window {
     pub tumbling: Option<Tumbling>,
     pub hopping: Option<Hopping>,
+    pub cumulating: Option<Cumulating>,
     pub session: Option<Session>,
 }
 
@@ -119,6 +130,19 @@ pub struct Hopping {
     pub size: String,
     /// How far each starts after the last.
     pub slide: String,
+    /// Windows then follow its clocks.
+    pub time_zone: Option<String>,
+}
+
+/// Windows that start together and grow by a step, until they have their size.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Cumulating {
+    pub size: String,
+    /// `size` must be a multiple of it.
+    pub step: String,
+    /// Windows then follow its clocks.
+    pub time_zone: Option<String>,
 }
 
 /// A group's records, up to a pause.

@@ -47,18 +47,23 @@ pub(crate) fn job(spec: &mut Value) {
     );
     spec.rule(
         "",
-        "has(self.state) == self.steps.exists(step, has(step.aggregate) || has(step.deduplicate))",
+        "has(self.source) != has(self.sql) && has(self.steps) != has(self.sql) && has(self.sink) != has(self.sql)",
+        "set source, steps and sink, or else sql",
+    );
+    spec.rule(
+        "",
+        "!has(self.steps) || has(self.state) == self.steps.exists(step, has(step.aggregate) || has(step.deduplicate))",
         "a job needs state if it has an aggregate or deduplicate step, and has no use for it otherwise",
     );
     spec.rule(
         "",
-        "has(self.source.eventTime) || !self.steps.exists(step, has(step.aggregate) && has(step.aggregate.window))",
+        "!has(self.source) || !has(self.steps) || has(self.source.eventTime) || !self.steps.exists(step, has(step.aggregate) && has(step.aggregate.window))",
         "a window needs source.eventTime",
     );
     spec.exactly_one("source.eventTime", &["field", "clock"]);
     spec.exactly_one("steps[]", STEP_KINDS);
     spec.rule("steps[].aggregate", "has(self.window) == has(self.late)", "window and late go together");
-    spec.exactly_one("steps[].aggregate.window", &["tumbling", "hopping", "session"]);
+    spec.exactly_one("steps[].aggregate.window", &["tumbling", "hopping", "cumulating", "session"]);
     spec.exactly_one("steps[].aggregate.late", &["topic", "drop"]);
     spec.rule(
         "parallelism",
@@ -84,7 +89,14 @@ pub(crate) fn job(spec: &mut Value) {
     spec.durations("source.eventTime", &["outOfOrder", "idleAfter", "maxFuture"]);
     spec.durations(
         "steps[].aggregate.window",
-        &["tumbling.size", "hopping.size", "hopping.slide", "session.gap"],
+        &[
+            "tumbling.size",
+            "hopping.size",
+            "hopping.slide",
+            "cumulating.size",
+            "cumulating.step",
+            "session.gap",
+        ],
     );
     spec.exactly_one("source.descriptorSet", &["secret", "configMap"]);
     spec.durations("steps[].lookup", &["timeout", "cacheFor"]);

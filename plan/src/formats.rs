@@ -81,15 +81,17 @@ impl Plan {
     /// Whether records are decoded with the white space that tells rules which names are the schema's, and
     /// that their way back to it needs.
     pub fn marks_records(&self) -> bool {
-        matches!(self.format, Format::Typed(_))
+        matches!(self.format_at(0), Format::Typed(_))
             && (self.masks().next().is_some() || !self.topics_with_source_schema().is_empty())
     }
 
-    /// Of the source's keys, if rules mask them.
+    /// Of the source's keys, if it reads them.
     pub fn key_kind(&self) -> Option<Kind> {
-        self.stateless.iter().flatten().find_map(|step| {
-            if let Step::MaskKey(_, Format::Typed(kind)) = step { Some(*kind) } else { None }
-        })
+        let masked = self.stateless.iter().flatten();
+        let masked =
+            masked.filter_map(|step| if let Step::MaskKey(_, format) = step { Some(format) } else { None });
+        let mut formats = masked.chain(self.key_columns().map(|it| &it.format));
+        formats.find_map(|format| if let Format::Typed(kind) = format { Some(*kind) } else { None })
     }
 
     /// What it reads with a schema.

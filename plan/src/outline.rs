@@ -47,9 +47,15 @@ fn stateless(step: &Step) -> String {
 fn stateful(step: &Stateful) -> String {
     let length = |millis| format!("{:#}", SignedDuration::from_millis(millis));
     match (&step.kind, step.window()) {
-        (StatefulKind::Deduplicate(step), _) => format!("deduplicate within {}", length(step.within_millis)),
+        (StatefulKind::Deduplicate(it), _) => {
+            let kept = if step.holds_records() { ", keeping the earliest" } else { "" };
+            format!("deduplicate within {}{kept}", length(it.within_millis))
+        }
         (_, None) => "running totals".to_owned(),
         (_, Some(Window::Session { gap })) => format!("sessions with a gap of {}", length(*gap)),
+        (_, Some(Window::Fixed(it))) if it.is_cumulating => {
+            format!("windows that grow by {}, up to {}", length(it.slide), length(it.size))
+        }
         (_, Some(Window::Fixed(it))) if it.size == it.slide => format!("windows of {}", length(it.size)),
         (_, Some(Window::Fixed(it))) => format!("windows of {}, every {}", length(it.size), length(it.slide)),
     }

@@ -7,7 +7,7 @@ use culvert_crds::{Kafka, Mask, SecretRef, TimeFormat, UpgradeMode};
 use culvert_masking::Format;
 use serde::{Deserialize, Serialize};
 
-use crate::expr::Column;
+use crate::expr::{Column, Expr};
 use crate::problem::{Problem, ensure};
 use crate::state::access_key;
 use crate::{Compute, ComputeKind, Lookup, MasterKey, State, Stateful, Step, Storage};
@@ -38,6 +38,8 @@ pub struct Plan {
     pub topics: Vec<String>,
     pub format: Format,
     pub schemas: crate::Schemas,
+    /// Of a job in SQL.
+    pub tables: Option<crate::Tables>,
     /// Left open, it is `Earliest`.
     pub start_from: Option<StartFrom>,
     pub time: Option<EventTime>,
@@ -78,16 +80,38 @@ pub struct EventTime {
     pub close_when_idle: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub enum TimeSource {
     Field { column: Column, format: TimeFormat, max_future_millis: i64 },
+    Computed(Box<ComputedTime>),
     KafkaTimestamp,
     Processing,
 }
 
+/// The column of a SQL table that has its watermark.
+#[derive(Clone, Debug)]
+pub struct ComputedTime {
+    pub name: Column,
+    pub expr: Expr,
+    /// The fields that it reads.
+    pub columns: Vec<Column>,
+    pub max_future_millis: i64,
+    /// A time without a zone is taken as UTC, so it can be this far ahead of the real one.
+    pub ahead_millis: i64,
+}
+
 impl EventTime {
-    pub fn column(&self) -> Option<&Column> {
-        if let TimeSource::Field { column, .. } = &self.source { Some(column) } else { None }
+    /// The fields that it is read from.
+    pub fn columns(&self) -> &[Column] {
+        match &self.source {
+            TimeSource::Field { column, .. } => std::slice::from_ref(column),
+            TimeSource::Computed(time) => &time.columns,
+            TimeSource::KafkaTimestamp | TimeSource::Processing => &[],
+        }
+    }
+
+    pub fn is_processing(&self) -> bool {
+        matches!(self.source, TimeSource::Processing)
     }
 }
 
@@ -107,7 +131,8 @@ impl Plan {
 
     /// The format of the records that a stage's stateless steps get. One past the last stage is the sink.
     pub fn format_at(&self, stage: usize) -> &Format {
-        let kept = self.stateless.iter().take(stage).flatten().all(Step::keeps_format)
+        let kept = self.key_columns().is_none()
+            && self.stateless.iter().take(stage).flatten().all(Step::keeps_format)
             && self.stateful.iter().take(stage).all(|step| step.aggregate().is_none());
         if kept { &self.format } else { &Format::Json }
     }
@@ -131,16 +156,16 @@ impl Plan {
         self.masks().flat_map(|mask| &mask.rules).map(String::as_str).collect()
     }
 
-    /// The headers that every mask lets pass. Without a mask, that is all of them.
+    /// The headers that every mask lets pass. Without a mask, that is all of them, or in SQL none.
     pub fn kept_headers(&self) -> Option<BTreeSet<String>> {
         let lists =
             self.masks().map(|mask| mask.keep_headers.iter().flatten().cloned().collect::<BTreeSet<_>>());
-        lists.reduce(|all, next| &all & &next)
+        lists.reduce(|all, next| &all & &next).or(self.tables.as_ref().map(|_| BTreeSet::new()))
     }
 
     /// The fields of source records that steps other than masks read.
     pub fn source_fields(&self) -> BTreeSet<&str> {
-        let time = self.time.as_ref().and_then(EventTime::column);
+        let time = self.time.iter().flat_map(EventTime::columns);
         let (mut read, mut made) = (BTreeSet::from_iter(time.map(first_name)), BTreeSet::new());
         for (stage, steps) in self.stateless.iter().enumerate() {
             for step in steps {

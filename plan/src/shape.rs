@@ -35,6 +35,12 @@ impl Plan {
             if index < std::mem::replace(&mut earliest, index) {
                 return Some(format!("the step `{name}` has changed places with another stateful step"));
             }
+            // They name their topics by number.
+            if self.stateful[index].holds_records() && stored["topics"] != json!(self.topics) {
+                return Some(format!(
+                    "the source's topics have changed, and the step `{name}` holds records of them"
+                ));
+            }
             let step = shape(&self.stateful[index]);
             let (field, now) = step.as_object()?.iter().find(|(field, now)| before[field] != **now)?;
             Some(format!("in the step `{name}`, {field} changed from {} to {now}", before[field]))
@@ -51,22 +57,23 @@ fn shape(step: &Stateful) -> Value {
     match &step.kind {
         StatefulKind::Deduplicate(deduplicate) => json!({
             "name": step.name,
-            "kind": "deduplicate",
+            "kind": if step.holds_records() { "deduplicateEarliest" } else { "deduplicate" },
             "by": Vec::from_iter(deduplicate.by.iter().map(|expr| &expr.text)),
             "withinMillis": deduplicate.within_millis,
         }),
         StatefulKind::Aggregate(aggregate) => json!({
-            "name": step.name,
-            "kind": "aggregate",
-            "groupBy": Vec::from_iter(aggregate.group_by.iter().map(|(_, expr)| &expr.text)),
-            "compute": Vec::from_iter(aggregate.aggregations.iter().map(|aggregation| &aggregation.text)),
-            "window": aggregate.window.as_ref().map(|window| match window {
-                Window::Session { gap } => json!({"gapMillis": gap}),
-                Window::Fixed(fixed) => {
-                    let zone = fixed.zone.as_ref().and_then(|zone| zone.iana_name());
-                    json!({"sizeMillis": fixed.size, "slideMillis": fixed.slide, "timeZone": zone})
-                }
-            }),
-        }),
+                    "name": step.name,
+                    "kind": "aggregate",
+                    "groupBy": Vec::from_iter(aggregate.group_by.iter().map(|(_, expr)| &expr.text)),
+                    "compute": Vec::from_iter(aggregate.aggregations.iter().map(|aggregation| &aggregation.text)),
+                    "window": aggregate.window.as_ref().map(|window| match window {
+                        Window::Session { gap } => json!({"gapMillis": gap}),
+                        Window::Fixed(fixed) => {
+                            let zone = fixed.zone.as_ref().and_then(|zone| zone.iana_name());
+                            let slide = if fixed.is_cumulating { "stepMillis" } else { "slideMillis" };
+        json!({"sizeMillis": fixed.size, slide: fixed.slide, "timeZone": zone})
+                        }
+                    }),
+                }),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use culvert_crds::Mask;
+use culvert_crds::{Keep, Mask};
 use culvert_masking::Format;
 
 use crate::expr::{Aggregation, Column, Expr};
@@ -100,6 +100,7 @@ pub struct Aggregate {
 pub struct Deduplicate {
     pub by: Vec<Expr>,
     pub within_millis: i64,
+    pub keep: Keep,
 }
 
 impl Stateful {
@@ -109,6 +110,11 @@ impl Stateful {
 
     pub fn window(&self) -> Option<&Window> {
         self.aggregate()?.window.as_ref()
+    }
+
+    /// Whether its state has whole records.
+    pub fn holds_records(&self) -> bool {
+        matches!(&self.kind, StatefulKind::Deduplicate(step) if step.keep == Keep::Earliest)
     }
 
     pub fn late_topic(&self) -> Option<&str> {

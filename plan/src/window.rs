@@ -12,13 +12,16 @@ pub enum Window {
     Session { gap: i64 },
 }
 
-/// Tumbling or hopping windows. Time is cut into panes, which no window's end cuts through. A
+/// Tumbling, hopping or cumulating windows. Time is cut into panes, which no window's end cuts through. A
 /// record is added to its pane alone, and a window's result is the sum of its panes.
 #[derive(Clone, Debug)]
 pub struct Fixed {
     pub size: i64,
+    /// From the end of one window to that of the next.
     pub slide: i64,
-    /// Only tumbling windows have one.
+    /// Windows start at a multiple of `size`, and grow up to it.
+    pub is_cumulating: bool,
+    /// With one, all lengths are as its clocks read.
     pub zone: Option<TimeZone>,
 }
 
@@ -32,40 +35,44 @@ impl Fixed {
     }
 
     pub fn pane(&self, time: i64) -> Range<i64> {
-        match &self.zone {
-            Some(zone) => self.local_window(zone, time),
-            None => {
-                let start = time - time.rem_euclid(self.pane_length());
-                start..start + self.pane_length()
-            }
-        }
+        let start = self.pane_on_the_clock(time);
+        self.instant(start)..self.instant(start + self.pane_length())
     }
 
     /// The earliest window that ends after `time`, which is the first that holds it.
     pub fn first_window(&self, time: i64) -> Range<i64> {
-        match &self.zone {
-            Some(zone) => self.local_window(zone, time),
-            None => {
-                let start = ((time - self.size).div_euclid(self.slide) + 1) * self.slide;
-                start..start + self.size
-            }
-        }
+        let Range { start, end } = self.first_window_on_the_clock(time);
+        self.instant(start)..self.instant(end)
     }
 
     /// The end of the last window that has ended at `time`.
     pub fn last_end(&self, time: i64) -> i64 {
-        self.first_window(time).start + self.size - self.slide
+        self.instant(self.first_window_on_the_clock(time).end - self.slide)
     }
 
-    fn local_window(&self, zone: &TimeZone, time: i64) -> Range<i64> {
-        let on_the_clock = time + 1000 * i64::from(zone.to_offset(timestamp(time)).seconds());
-        let boundary = |index: i64| first_reading(zone, index * self.size);
-        // Clocks that were put back can read earlier than the start of the window that they are in.
-        let mut index = on_the_clock.div_euclid(self.size);
-        while boundary(index + 1) <= time {
-            index += 1;
+    fn first_window_on_the_clock(&self, time: i64) -> Range<i64> {
+        let pane = self.pane_on_the_clock(time);
+        if self.is_cumulating {
+            return pane - pane.rem_euclid(self.size)..pane + self.slide;
         }
-        boundary(index)..boundary(index + 1)
+        let start = ((pane - self.size).div_euclid(self.slide) + 1) * self.slide;
+        start..start + self.size
+    }
+
+    /// What the clocks read when the pane of `time` starts.
+    fn pane_on_the_clock(&self, time: i64) -> i64 {
+        let offset = self.zone.as_ref().map_or(0, |zone| zone.to_offset(timestamp(time)).seconds());
+        let (length, on_the_clock) = (self.pane_length(), time + 1000 * i64::from(offset));
+        let mut start = on_the_clock - on_the_clock.rem_euclid(length);
+        // Clocks that were put back can read earlier than the start of the pane that they are in.
+        while self.instant(start + length) <= time {
+            start += length;
+        }
+        start
+    }
+
+    fn instant(&self, on_the_clock: i64) -> i64 {
+        self.zone.as_ref().map_or(on_the_clock, |zone| first_reading(zone, on_the_clock))
     }
 }
 
@@ -88,7 +95,12 @@ mod tests {
     const HOUR: i64 = 3_600_000;
 
     fn local(zone: &str, hours: i64) -> Fixed {
-        Fixed { size: hours * HOUR, slide: hours * HOUR, zone: TimeZone::get(zone).ok() }
+        Fixed {
+            size: hours * HOUR,
+            slide: hours * HOUR,
+            is_cumulating: false,
+            zone: TimeZone::get(zone).ok(),
+        }
     }
 
     fn millis(time: &str) -> i64 {
@@ -108,6 +120,18 @@ mod tests {
             let start = millis(start);
             assert_eq!(local(zone, 24).pane(millis(inside)), start..start + hours * HOUR, "{zone} {inside}");
         }
+    }
+
+    #[test]
+    fn cumulating_windows_share_the_start_of_their_local_day() {
+        let windows = Fixed { slide: 6 * HOUR, is_cumulating: true, ..local("Europe/Berlin", 24) };
+        let (midnight, mut time) = (millis("2026-03-29T00:00+01"), millis("2026-03-29T00:00+01"));
+        for hours in [5, 11, 17, 23] {
+            assert_eq!(windows.last_end(time + 1), time);
+            assert_eq!(windows.first_window(time), midnight..midnight + hours * HOUR);
+            time = midnight + hours * HOUR;
+        }
+        assert_eq!(windows.first_window(time), time..time + 6 * HOUR);
     }
 
     #[test]

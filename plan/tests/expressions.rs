@@ -23,8 +23,12 @@ fn value(sql: &str) -> Result<String, String> {
     let ComputeKind::Select(fields) = &step.kind else { panic!() };
     let (mut values, mut json) = (Values::new(), String::new());
     assert!(Columns::new(&step.columns).read(&Format::Json, RECORD, &mut values).unwrap());
-    let row =
-        Row { values: &values, time: Some(1_774_746_000_123), watermark: Some(1_774_746_001_000), now: 0 };
+    let row = Row {
+        values: &values,
+        time: Some(1_774_746_000_123),
+        watermark: Some(1_774_746_001_000),
+        ..Row::default()
+    };
     fields[0].1.value(&row).map_err(|error| format!("invalid: {error}"))?.write_json(&mut json);
     Ok(json)
 }

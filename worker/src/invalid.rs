@@ -32,10 +32,8 @@ pub enum Invalid {
     NoTime { field: Column },
     #[error("the record has no Kafka timestamp that can be its event time")]
     NoTimestamp,
-    #[error(
-        "the event time `{field}` is further ahead of when the record was written than source.eventTime.maxFuture"
-    )]
-    TimeInFuture { field: Column },
+    #[error("the event time `{field}` is further ahead of when the record was written than {setting}")]
+    TimeInFuture { field: Column, setting: &'static str },
     #[error("the values to group, count or compare by are larger than {} KiB", MAX_GROUP_BYTES >> 10)]
     GroupTooLarge,
     #[error("the steps make more than {} MiB of the record", MAX_EXPANSION_BYTES >> 20)]

@@ -59,6 +59,16 @@ pub struct Carried {
     pub watermark: Option<i64>,
 }
 
+impl Carried {
+    /// More than it takes, in memory or in a frame.
+    pub fn weight(&self) -> usize {
+        let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
+        let headers = self.headers.iter().map(|(name, value)| 16 + name.len() + length(value)).sum::<usize>();
+        let rules = self.rules_header.as_ref().map_or(0, String::len);
+        size_of::<Carried>() + self.by.len() + self.text.len() + length(&self.key) + headers + rules
+    }
+}
+
 /// How far the inputs of the stage before have come.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {

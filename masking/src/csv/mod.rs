@@ -13,7 +13,7 @@ use crate::Rejection;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Csv {
-    pub(crate) delimiter: u8,
+    pub delimiter: u8,
     /// Whether a header may show it to be another.
     default_delimiter: bool,
     encoding: &'static Encoding,
@@ -89,7 +89,7 @@ impl Csv {
     }
 
     /// Appends a cell that was `quoted` or has to be.
-    pub(crate) fn write_cell(&self, value: &str, quoted: bool, out: &mut String) {
+    pub fn write_cell(&self, value: &str, quoted: bool, out: &mut String) {
         let blank_row = value.is_empty() && self.columns.len() == 1;
         if quoted || blank_row || value.contains(['"', '\r', '\n', char::from(self.delimiter)]) {
             out.extend(["\"", &value.replace('"', "\"\""), "\""]);

@@ -81,9 +81,8 @@ pub fn start(
     let known = jobs.clone();
     let jobs_of_rule = move |rule: DynamicObject| {
         let uses_it = |job: &&Arc<DynamicObject>| {
-            let steps = job.data["spec"]["steps"].as_array().into_iter().flatten();
-            let mut names = steps.flat_map(|step| step["mask"]["rules"].as_array().into_iter().flatten());
-            job.metadata.namespace == rule.metadata.namespace && names.any(|name| *name == rule.name_any())
+            job.metadata.namespace == rule.metadata.namespace
+                && culvert_plan::names_rule(&job.data["spec"], &rule.name_any())
         };
         Vec::from_iter(
             known

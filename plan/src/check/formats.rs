@@ -1,12 +1,12 @@
 //! Checks formats, and where their schemas come from.
 
-use culvert_crds::{self as crds, SchemaRegistry, StreamJobSpec};
+use culvert_crds::{self as crds, SchemaRegistry};
 use culvert_masking::Format;
 use culvert_masking::csv::Csv;
 use culvert_masking::schema::{Codec, Kind, Schema, Texts};
 
 use super::services::endpoint;
-use super::{names, steps::Made};
+use super::{Flow, names, steps::Made};
 use crate::expr::Fields;
 use crate::problem::{Problem, ensure};
 use crate::rules::Source;
@@ -52,14 +52,14 @@ pub(crate) fn inline_schema(field: &str, kind: Kind, text: &str) -> Result<Codec
 }
 
 /// `plan` has all else.
-pub(super) fn schemas(spec: &StreamJobSpec, plan: &Plan, made: &Made) -> Result<Schemas, Problem> {
-    let (source, own) = (&spec.source, plan.format_at(plan.stateless.len()));
-    let wanted = spec.sink.format.map(|it| format(Some(it), Default::default())).transpose()?;
+pub(super) fn schemas(flow: &Flow, plan: &Plan, made: &Made) -> Result<Schemas, Problem> {
+    let (source, own) = (&flow.source, plan.format_at(plan.stateless.len()));
+    let wanted = flow.sink.format.map(|it| format(Some(it), Default::default())).transpose()?;
     let is_own =
         wanted.as_ref().is_none_or(|it| it == own || matches!((it, own), (Format::Csv(_), Format::Csv(_))));
     let (writes_json, sink) = (
         wanted == Some(Format::Json) && matches!(own, Format::Typed(_)),
-        sink_schemas(&spec.sink, wanted.as_ref().unwrap_or(own), made)?,
+        sink_schemas(&flow.sink, wanted.as_ref().unwrap_or(own), made)?,
     );
     if sink[0].is_some() {
         ensure(
@@ -87,7 +87,7 @@ pub(super) fn schemas(spec: &StreamJobSpec, plan: &Plan, made: &Made) -> Result<
         "source.schemaRegistry",
         if reads_registry { others } else { "has no use, as nothing is read with it" },
     )?;
-    match (&spec.sink.schema_registry, sink.iter().flatten().next()) {
+    match (&flow.sink.schema_registry, sink.iter().flatten().next()) {
         (Some(_), schema) => ensure(
             schema.is_some() && !reads_registry,
             "sink.schemaRegistry",
@@ -104,12 +104,12 @@ pub(super) fn schemas(spec: &StreamJobSpec, plan: &Plan, made: &Made) -> Result<
         .schema_registry
         .iter()
         .try_for_each(|it| registry(it).map_err(|it| it.under("source.schemaRegistry")))?;
-    spec.sink
+    flow.sink
         .schema_registry
         .iter()
         .try_for_each(|it| registry(it).map_err(|it| it.under("sink.schemaRegistry")))?;
     Ok(Schemas {
-        registry: source.schema_registry.clone().or(spec.sink.schema_registry.clone()),
+        registry: source.schema_registry.clone().or(flow.sink.schema_registry.clone()),
         descriptors,
         writes_json,
         sink,
@@ -124,23 +124,32 @@ fn sink_schemas(sink: &crds::Sink, format: &Format, made: &Made) -> Result<[Opti
         };
         let fields = fields
             .ok_or(Problem::new(field, "has no use, as the keys are not those of an aggregate's results"))?;
-        let codec = inline_schema(field, kind, &text)?;
-        if let (Fields::Only { names, .. }, declared) = (fields, codec.fields()) {
-            let unknown = names.iter().find(|name| declared.iter().all(|(it, _)| it != name));
-            unknown.iter().try_for_each(|name| {
-                ensure(false, field, format!("has no field `{name}`, which the records have"))
-            })?;
-            let absent = declared.iter().find(|(name, is_needed)| *is_needed && !names.contains(*name));
-            absent.iter().try_for_each(|(name, _)| {
-                ensure(false, field, format!("needs the field `{name}`, which the records lack"))
-            })?;
-        }
-        Ok(Some(SinkSchema { kind, text, codec }))
+        sink_schema(field, kind, text, fields).map(Some)
     };
     Ok([
         read("sink.schema", &sink.schema, Some(&made.fields))?,
         read("sink.keySchema", &sink.key_schema, made.key_fields.as_ref())?,
     ])
+}
+
+/// For records with these `fields`.
+pub(crate) fn sink_schema(
+    field: &str,
+    kind: Kind,
+    text: String,
+    fields: &Fields,
+) -> Result<SinkSchema, Problem> {
+    let codec = inline_schema(field, kind, &text)?;
+    if let (Fields::Only { names, .. }, declared) = (fields, codec.fields()) {
+        if let Some(name) = names.iter().find(|name| declared.iter().all(|(it, _)| it != name)) {
+            return Err(Problem::new(field, format!("has no field `{name}`, which the records have")));
+        } else if let Some((name, _)) =
+            declared.iter().find(|(name, is_needed)| *is_needed && !names.contains(*name))
+        {
+            return Err(Problem::new(field, format!("needs the field `{name}`, which the records lack")));
+        }
+    }
+    Ok(SinkSchema { kind, text, codec })
 }
 
 fn descriptors(set: &crds::DescriptorSet, read: [Option<Kind>; 2]) -> Result<Descriptors, Problem> {
@@ -153,7 +162,9 @@ fn descriptors(set: &crds::DescriptorSet, read: [Option<Kind>; 2]) -> Result<Des
     Ok(Descriptors { source, messages: [Some(set.message.clone()), set.key_message.clone()] })
 }
 
-fn registry(SchemaRegistry { url, ca, username, password, token }: &SchemaRegistry) -> Result<(), Problem> {
+pub(crate) fn registry(
+    SchemaRegistry { url, ca, username, password, token }: &SchemaRegistry,
+) -> Result<(), Problem> {
     endpoint("url", Some(url))?;
     ensure(username.is_some() == password.is_some(), "username", "goes together with `password`")?;
     ensure(password.is_none() || token.is_none(), "token", "has no use beside `password`")?;

@@ -1,5 +1,6 @@
 //! Everything about a StreamJob that can be checked offline.
 
+mod flow;
 pub(crate) mod formats;
 mod kafka;
 pub(crate) mod names;
@@ -14,6 +15,8 @@ use std::collections::BTreeSet;
 
 use culvert_crds::{self as crds, StreamJobSpec};
 
+pub use flow::names_rule;
+pub(crate) use flow::{Flow, FromSql};
 pub use formats::format;
 pub use services::master_key;
 pub(crate) use services::plain_url;
@@ -39,13 +42,19 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
     let upgrade = spec.upgrade.clone().unwrap_or_default();
     let upgrade_timeout =
         duration::setting("upgrade.timeout", upgrade.timeout.as_deref().unwrap_or("10m"), ["10s", "7d"])?;
-    let [format, key_format] = formats::of_source(&spec.source)?;
-    let steps::Checked { stateless, stateful, time, made } = steps::check(spec, &format, key_format)?;
+    let flow = Flow::of(spec)?;
+    let [format, key_format] = formats::of_source(&flow.source)?;
+    let steps::Checked { stateless, stateful, time, made } = steps::check(&flow, &format, key_format)?;
     let state = match (&spec.state, stateful.first()) {
         (Some(state), Some(_)) => Some(state::check(state).map_err(|problem| problem.under("state"))?),
         (None, None) => None,
         (Some(_), None) => {
-            return Err(Problem::new("state", "has no use without an `aggregate` or `deduplicate` step"));
+            let users = if flow.sql.is_some() {
+                "an aggregate or ROW_NUMBER()"
+            } else {
+                "an `aggregate` or `deduplicate` step"
+            };
+            return Err(Problem::new("state", format!("has no use without {users}")));
         }
         (None, Some(step)) => {
             return Err(Problem::new(
@@ -54,7 +63,7 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
             ));
         }
     };
-    let commit_interval = spec.sink.commit_interval.as_deref().unwrap_or("100ms");
+    let commit_interval = flow.sink.commit_interval.as_deref().unwrap_or("100ms");
     let commit_interval = duration::setting("sink.commitInterval", commit_interval, ["10ms", "5m"])?;
     if let Some((given, state)) =
         spec.state.as_ref().and_then(|state| state.checkpoint.as_ref()).zip(state.as_ref())
@@ -71,7 +80,7 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
             )?;
         }
     }
-    let mut topics = spec.source.topics.clone();
+    let mut topics = flow.source.topics.clone();
     topics.sort();
     let mut plan = Plan {
         job: job.clone(),
@@ -81,20 +90,24 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
         topics,
         format,
         schemas: Default::default(),
-        start_from: spec.source.start_from.as_deref().map(start_from).transpose()?,
+        tables: None,
+        start_from: flow.source.start_from.as_deref().map(start_from).transpose()?,
         time,
         stateless,
         stateful,
         state,
         audit: state::audit(spec).map_err(|problem| problem.under("audit"))?,
-        sink_topic: spec.sink.topic.clone(),
-        dead_letter_topic: spec.sink.dead_letter_topic.clone(),
+        sink_topic: flow.sink.topic.clone(),
+        dead_letter_topic: flow.sink.dead_letter_topic.clone(),
         commit_interval,
         workers,
         upgrade_mode: upgrade.mode.unwrap_or_default(),
         upgrade_timeout,
     };
-    plan.schemas = formats::schemas(spec, &plan, &made)?;
+    (plan.schemas, plan.tables) = match flow.sql {
+        Some(FromSql { schemas, tables, .. }) => (schemas, Some(tables)),
+        None => (formats::schemas(&flow, &plan, &made)?, None),
+    };
     check_topics(&plan)?;
     let limit = spec.resources.as_ref().and_then(|resources| resources.limits.as_ref()?.get("memory"));
     limit

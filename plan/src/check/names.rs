@@ -24,7 +24,7 @@ pub(super) fn id(id: &str) -> Result<(), Problem> {
     word("id", id, LONGEST_ID)
 }
 
-pub(super) fn topic(field: &str, topic: &str) -> Result<(), Problem> {
+pub(crate) fn topic(field: &str, topic: &str) -> Result<(), Problem> {
     word(field, topic, LONGEST_TOPIC)
 }
 

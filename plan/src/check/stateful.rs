@@ -26,7 +26,7 @@ pub(super) fn deduplicate(
         step.by.iter().enumerate().map(|(index, text)| scope.value(&format!("{here}.by[{index}]"), text));
     let (by, within_millis) =
         (by.collect::<Result<_, _>>()?, length(&format!("{here}.within"), &step.within, "1ms")?);
-    Ok(StatefulKind::Deduplicate(Deduplicate { by, within_millis }))
+    Ok(StatefulKind::Deduplicate(Deduplicate { by, within_millis, keep: step.keep.unwrap_or_default() }))
 }
 
 /// Also gives the names of a result's fields.
@@ -87,38 +87,40 @@ fn timing(step: &crds::Aggregate) -> Result<(Option<Window>, Option<String>), Pr
 }
 
 fn window(window: &crds::Window) -> Result<Window, Problem> {
-    Ok(match (&window.tumbling, &window.hopping, &window.session) {
-        (Some(tumbling), None, None) => {
-            let size = length("tumbling.size", &tumbling.size, "1ms")?;
-            let zone = |name: &str| {
-                time::zone(name).map_err(|flaw| Problem::new("tumbling.timeZone", format!("`{name}` {flaw}")))
-            };
-            let zone = tumbling.time_zone.as_deref().map(zone).transpose()?;
-            ensure(
-                zone.is_none() || size % HOUR == 0,
-                "tumbling.size",
-                "must be whole hours or days with a timeZone",
-            )?;
-            Window::Fixed(Fixed { size, slide: size, zone })
-        }
-        (None, Some(crds::Hopping { size, slide }), None) => {
-            let fixed = Fixed {
-                size: length("hopping.size", size, "1ms")?,
-                slide: length("hopping.slide", slide, "1ms")?,
-                zone: None,
-            };
-            ensure(
-                fixed.slide <= fixed.size,
-                "hopping.slide",
-                "must not be longer than `size`, or records would fall between windows",
-            )?;
-            let too_fine = format!(
-                "`size` and `slide` must both be multiples of a length that fits into `size` at most {MOST_PANES} times"
-            );
-            ensure(fixed.size / fixed.pane_length() <= MOST_PANES, "hopping.slide", too_fine)?;
-            Window::Fixed(fixed)
-        }
-        (None, None, Some(session)) => Window::Session { gap: length("session.gap", &session.gap, "1ms")? },
-        _ => return Err(Problem::new("", "set exactly one of `tumbling`, `hopping` and `session`")),
-    })
+    let (kind, size, (slide_field, slide), zone) =
+        match (&window.tumbling, &window.hopping, &window.cumulating, &window.session) {
+            (Some(it), None, None, None) => ("tumbling", &it.size, ("size", &it.size), &it.time_zone),
+            (None, Some(it), None, None) => ("hopping", &it.size, ("slide", &it.slide), &it.time_zone),
+            (None, None, Some(it), None) => ("cumulating", &it.size, ("step", &it.step), &it.time_zone),
+            (None, None, None, Some(it)) => {
+                return Ok(Window::Session { gap: length("session.gap", &it.gap, "1ms")? });
+            }
+            _ => {
+                return Err(Problem::new(
+                    "",
+                    "set exactly one of `tumbling`, `hopping`, `cumulating` and `session`",
+                ));
+            }
+        };
+    fixed(size, (slide_field, slide), zone.as_deref(), window.cumulating.is_some())
+        .map(Window::Fixed)
+        .map_err(|problem| problem.under(kind))
+}
+
+fn fixed(
+    size: &str,
+    (field, slide): (&str, &str),
+    zone: Option<&str>,
+    is_cumulating: bool,
+) -> Result<Fixed, Problem> {
+    let named = |name| time::zone(name).map_err(|flaw| Problem::new("timeZone", format!("`{name}` {flaw}")));
+    let (size, slide) = (length("size", size, "1ms")?, length(field, slide, "1ms")?);
+    let fixed = Fixed { size, slide, is_cumulating, zone: zone.map(named).transpose()? };
+    ensure(zone.is_none() || size % HOUR == 0, "size", "must be whole hours or days with a timeZone")?;
+    ensure(slide <= size, field, "must not be longer than `size`, or records would fall between windows")?;
+    ensure(!is_cumulating || size % slide == 0, field, "must fit into `size` a whole number of times")?;
+    let too_fine = format!(
+        "`size` and `{field}` must both be multiples of a length that fits into `size` at most {MOST_PANES} times"
+    );
+    ensure(size / fixed.pane_length() <= MOST_PANES, field, too_fine).map(|()| fixed)
 }

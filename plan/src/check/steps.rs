@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use culvert_crds::{self as crds, RecordKey, StreamJobSpec, TimeFormat};
+use culvert_crds::{self as crds, RecordKey, TimeFormat};
 use culvert_masking::{Format, TEXT_FIELD};
 
-use super::{names, stateful, time};
+use super::{Flow, names, stateful, time};
 use crate::expr::{Fields, Scope, TimeAccess};
 use crate::plan::first_name;
 use crate::problem::{Problem, count, ensure};
 use crate::rules::RULES_HEADER;
-use crate::{Compute, ComputeKind, EventTime, Explode, Lookup, Query, Stateful, Step, duration};
+use crate::{Compute, ComputeKind, EventTime, Explode, Lookup, Query, Stateful, Step, TimeSource, duration};
 
 /// Each has two Kafka clients and a thread in every worker.
 const MOST_STATEFUL: usize = 8;
@@ -47,16 +47,18 @@ struct Chain {
     lookups: usize,
 }
 
-pub(super) fn check(spec: &StreamJobSpec, format: &Format, key_format: Format) -> Result<Checked, Problem> {
-    ensure(!spec.steps.is_empty(), "steps", "a job needs at least one step")?;
+pub(super) fn check(flow: &Flow, format: &Format, key_format: Format) -> Result<Checked, Problem> {
+    ensure(!flow.steps.is_empty(), "steps", "a job needs at least one step")?;
+    let has_key_columns = flow.sql.as_ref().is_some_and(|sql| sql.tables.key_columns.is_some());
     let source_fields = match format {
+        _ if has_key_columns => Fields::Any,
         Format::Text => Fields::Only { names: [TEXT_FIELD.to_owned()].into(), flat: true },
         Format::Csv(csv) if !csv.columns.is_empty() => {
             Fields::Only { names: csv.columns.iter().cloned().collect(), flat: true }
         }
         Format::Csv(_) | Format::Json | Format::Typed(_) => Fields::Any,
     };
-    let given = spec.source.event_time.as_ref();
+    let given = flow.source.event_time.as_ref();
     let mut chain = Chain {
         stateless: vec![Vec::new()],
         stateful: Vec::new(),
@@ -69,12 +71,16 @@ pub(super) fn check(spec: &StreamJobSpec, format: &Format, key_format: Format) -
         masks_source_keys: false,
         lookups: 0,
     };
-    for (index, step) in spec.steps.iter().enumerate() {
-        chain.add(step, &format!("steps[{index}]"))?;
+    for (index, step) in flow.steps.iter().enumerate() {
+        let place = flow.sql.as_ref().map(|sql| sql.places[index].as_str());
+        chain.add(step, &format!("steps[{index}]"), place).map_err(|problem| match place {
+            Some(place) => crate::sql::in_words(place, &problem),
+            None => problem,
+        })?;
     }
     let Chain { mut stateless, stateful, uses_time, fields, key_fields, masks_source_keys, .. } = chain;
     ensure(
-        spec.source.key_format.is_none() || masks_source_keys,
+        flow.source.key_format.is_none() || masks_source_keys,
         "source.keyFormat",
         "has no use without `recordKey: Mask`",
     )?;
@@ -89,19 +95,19 @@ pub(super) fn check(spec: &StreamJobSpec, format: &Format, key_format: Format) -
         example,
     )?;
     let users = "has no use without a window, `deduplicate`, `CURRENT_WATERMARK()` or `EVENT_TIME()`";
-    ensure(needs_time || given.is_none(), "source.eventTime", users)?;
+    ensure(needs_time || given.is_none() || flow.sql.is_some(), "source.eventTime", users)?;
     let by_default = crds::EventTime { clock: Some(crds::Clock::KafkaTimestamp), ..Default::default() };
     let time = needs_time.then(|| time::check(given.unwrap_or(&by_default), &source_fields, &stateful));
-    Ok(Checked {
-        made: Made { fields, key_fields },
-        stateless,
-        stateful,
-        time: time.transpose().map_err(|problem| problem.under("source.eventTime"))?,
-    })
+    let mut time = time.transpose().map_err(|problem| problem.under("source.eventTime"))?;
+    if let Some((time, computed)) = time.as_mut().zip(flow.sql.as_ref().and_then(|sql| sql.time.clone())) {
+        time.source = TimeSource::Computed(computed.into());
+    }
+    Ok(Checked { made: Made { fields, key_fields }, stateless, stateful, time })
 }
 
 impl Chain {
-    fn add(&mut self, step: &crds::Step, here: &str) -> Result<(), Problem> {
+    /// A step from SQL has a `place` in it.
+    fn add(&mut self, step: &crds::Step, here: &str, place: Option<&str>) -> Result<(), Problem> {
         let crds::Step { mask, filter, select, explode, lookup, deduplicate, aggregate } = step;
         let kinds = [
             mask.is_some(),
@@ -115,6 +121,7 @@ impl Chain {
         ensure(kinds.iter().filter(|is_set| **is_set).count() == 1, here, ONE_KIND)?;
         let fields = self.fields.clone();
         let mut scope = Scope::new(&fields, self.time, self.unit);
+        scope.in_sql = place.map(str::to_owned);
         let stateless = if let Some(step) = mask {
             let message = "a late topic before a `mask` would get its records unmasked; mask first";
             ensure(self.stateful.iter().all(|earlier| earlier.late_topic().is_none()), here, message)?;

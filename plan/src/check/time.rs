@@ -30,7 +30,7 @@ pub(super) fn check(
         _ => return Err(Problem::new("", "set `field` and `format`, or else `clock`")),
     };
     let (is_processing, close_when_idle) =
-        (source == TimeSource::Processing, time.close_when_idle == Some(true));
+        (matches!(source, TimeSource::Processing), time.close_when_idle == Some(true));
     let ends_state = stateful.iter().any(|step| step.reach_millis().is_some());
     for (field, has_no_use, why) in [
         ("maxFuture", time.max_future.is_some() && time.clock.is_some(), "with `clock`"),

@@ -6,13 +6,15 @@ use sqlparser::ast::{
 };
 
 use super::compile::{Scope, TimeAccess, gives, word};
-use super::eval::{Call, Failure, Node};
+use super::eval::{Call, Coordinate, Failure, Node};
 use super::functions::{Function, Gives};
-use super::{Aggregation, AggregationKind, Value, patterns};
+use super::{Aggregation, AggregationKind, Value, conform, patterns};
 use crate::problem::nearest;
 
 const COMPARISONS: [&str; 12] =
     ["=", "<>", "<", "<=", ">", ">=", "IN", "BETWEEN", "IS NOT DISTINCT FROM", "nullif", "greatest", "least"];
+/// Starts the names of the functions that only compiled SQL calls.
+const FOR_SQL: &str = "sql_";
 const OTHER_NAMES: [&str; 11] = [
     "coalesce",
     "ifnull",
@@ -49,7 +51,8 @@ pub(super) fn call(name: &str, arguments: Vec<Node>) -> Result<Node, String> {
         Some(_) => return Err(format!("the regex of `{name}` must be a string in single quotes")),
         None => None,
     };
-    let call = Call { function, arguments, regex };
+    let conversion = (name == conform::NAME).then(|| conform::Conversion::of(&arguments)).transpose()?;
+    let call = Call { function, arguments, regex, conversion };
     try_literals(name, &call).map(|()| Node::Call(call.into()))
 }
 
@@ -70,12 +73,13 @@ fn try_literals(name: &str, call: &Call) -> Result<(), String> {
 
 fn unknown(name: &str) -> String {
     let names = Function::all().flat_map(|function| function.names).chain(&OTHER_NAMES).copied();
+    let names = names.filter(|name| !name.starts_with(FOR_SQL));
     let hint = nearest(name, names).map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
     format!("there is no function `{name}`{hint}")
 }
 
 /// A call's arguments, where `None` is `*`, and whether it says `DISTINCT`.
-fn arguments(function: &ast::Function) -> Option<(Vec<Option<&Sql>>, bool)> {
+pub(crate) fn arguments(function: &ast::Function) -> Option<(Vec<Option<&Sql>>, bool)> {
     let plain = function.parameters == FunctionArguments::None
         && function.within_group.is_empty()
         && function.null_treatment.is_none()
@@ -146,6 +150,9 @@ impl Scope<'_> {
     }
 
     fn scalar(&mut self, name: &str, arguments: &[&Sql]) -> Result<Node, String> {
+        if name.starts_with(FOR_SQL) && self.in_sql.is_none() {
+            return Err(unknown(name));
+        }
         let mut nodes =
             |arguments: &[&Sql]| arguments.iter().map(|sql| self.node(sql)).collect::<Result<Vec<_>, _>>();
         match (name, arguments) {
@@ -154,6 +161,15 @@ impl Scope<'_> {
                 Ok(only_if(self.truth(when)?, self.node(then)?, self.node(otherwise)?))
             }
             ("now" | "current_timestamp", []) => Ok(Node::Now),
+            ("sql_try", [inner]) => Ok(match self.node(inner)? {
+                Node::Call(call) => Node::Try(call),
+                other => other,
+            }),
+            ("sql_topic", []) => Ok(Node::Coordinate(Coordinate::Topic)),
+            ("sql_partition", []) => Ok(Node::Coordinate(Coordinate::Partition)),
+            ("sql_offset", []) => Ok(Node::Coordinate(Coordinate::Offset)),
+            ("sql_timestamp", []) => Ok(Node::Coordinate(Coordinate::Timestamp)),
+            ("sql_is_deleted", []) => Ok(Node::Coordinate(Coordinate::IsDeleted)),
             ("event_time", []) => self.timed(name, TimeAccess::TimeOnly, Node::EventTime),
             // Flink names the time field here. A job has only one.
             ("current_watermark", [] | [Sql::Identifier(_) | Sql::CompoundIdentifier(_)]) => {

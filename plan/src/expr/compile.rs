@@ -45,6 +45,8 @@ pub(crate) struct Scope<'a> {
     pub uses_time: bool,
     /// `Some` while a `compute` is read, outside the arguments of its aggregates.
     pub aggregations: Option<Vec<Aggregation>>,
+    /// The line and column of a step that SQL has been compiled to. Only such a step may call the `sql_` functions.
+    pub in_sql: Option<String>,
     pub(super) place: String,
     depth: usize,
 }
@@ -64,13 +66,30 @@ impl Fields {
 impl<'a> Scope<'a> {
     pub fn new(fields: &'a Fields, time: TimeAccess, unit: TimeFormat) -> Scope<'a> {
         let (columns, place) = (Vec::new(), String::new());
-        Scope { fields, time, unit, columns, uses_time: false, aggregations: None, place, depth: 0 }
+        Scope {
+            fields,
+            time,
+            unit,
+            columns,
+            uses_time: false,
+            aggregations: None,
+            in_sql: None,
+            place,
+            depth: 0,
+        }
     }
 
     /// `place` is the field of the manifest that holds `text`.
     pub fn value(&mut self, place: &str, text: &str) -> Result<Expr, Problem> {
         self.place = place.to_owned();
-        parse::parse(text).and_then(|sql| self.expr(&sql)).map_err(|error| Problem::new(place, error))
+        parse::parse(text, self.longest())
+            .and_then(|sql| self.expr(&sql))
+            .map_err(|error| Problem::new(place, error))
+    }
+
+    /// SQL has limits of its own.
+    fn longest(&self) -> usize {
+        if self.in_sql.is_some() { usize::MAX } else { parse::LONGEST_EXPRESSION }
     }
 
     pub fn condition(&mut self, place: &str, text: &str) -> Result<Expr, Problem> {
@@ -90,7 +109,7 @@ impl<'a> Scope<'a> {
     /// A field, or an expression with `AS` and a name.
     pub fn named(&mut self, place: &str, text: &str) -> Result<(String, Expr), Problem> {
         self.place = place.to_owned();
-        let named = parse::parse_with_alias(text).and_then(|sql| {
+        let named = parse::parse_with_alias(text, self.longest()).and_then(|sql| {
             let expr = self.expr(&sql.expr)?;
             match (sql.alias, &expr.node) {
                 (Some(alias), _) => Ok((alias.value, expr)),
@@ -108,7 +127,11 @@ impl<'a> Scope<'a> {
 
     pub(super) fn finish(&self, node: Node, text: String) -> Expr {
         let text = if let Node::Field(_, Some(column)) = &node { column.to_string() } else { text };
-        Expr { node, place: self.place.as_str().into(), unit: self.unit, text }
+        let place = self
+            .in_sql
+            .as_ref()
+            .map_or(self.place.clone(), |place| format!("sql, {}", crate::sql::place_of(place, &self.place)));
+        Expr { node, place: place.into(), unit: self.unit, text }
     }
 
     pub(super) fn node(&mut self, sql: &Sql) -> Result<Node, String> {
@@ -327,9 +350,11 @@ fn cast_of(node: Node, target: &ast::DataType) -> Result<Node, String> {
 pub(super) fn gives(node: &Node) -> Gives {
     match node {
         Node::Literal(Value::Bool(_)) | Node::Logic { .. } => Gives::Truth,
-        Node::Literal(Value::Null) | Node::Field(..) | Node::Case { .. } | Node::Coalesce(_) => {
-            Gives::Anything
-        }
+        Node::Literal(Value::Null)
+        | Node::Field(..)
+        | Node::Coordinate(_)
+        | Node::Case { .. }
+        | Node::Coalesce(_) => Gives::Anything,
         Node::Literal(_) => Gives::Scalar,
         Node::EventTime | Node::Watermark | Node::Now => Gives::Time,
         Node::Call(call) | Node::Try(call) => call.function.gives,

@@ -152,6 +152,20 @@ impl Decimal {
         Ok(Decimal::from(quotient).inexact(self.scale().max(other.scale())))
     }
 
+    pub(super) fn quotient(&self, other: &Decimal, scale: i64, mode: RoundingMode) -> Result<Decimal, Flaw> {
+        Ok((&*self.big() / &*other.divisor()?).with_scale_round(scale, mode).into())
+    }
+
+    /// The nearest binary number.
+    pub(super) fn binary<T: std::str::FromStr>(&self) -> Result<T, Flaw> {
+        self.to_string().parse().map_err(|_| Flaw::OutOfRange)
+    }
+
+    /// With the fewest digits that stand for that binary number.
+    pub(super) fn of_binary(binary: impl fmt::Debug) -> Result<Decimal, Flaw> {
+        Decimal::parse(&format!("{binary:?}")).map_err(|_| Flaw::OutOfRange)
+    }
+
     /// It has the sign of `self`, as in SQL.
     pub(super) fn remainder(&self, other: &Decimal) -> Result<Decimal, Flaw> {
         let small = self

@@ -8,8 +8,10 @@ use culvert_crds::TimeFormat;
 use culvert_masking::{MAX_RECORD_BYTES, Pattern};
 use smallvec::SmallVec;
 
+use super::conform::Conversion;
 use super::functions::Function;
 use super::{Column, Decimal, Expr, ExprError, Flaw, Value};
+use crate::time;
 
 /// All that an expression can see.
 #[derive(Clone, Copy, Default)]
@@ -19,6 +21,40 @@ pub struct Row<'a> {
     /// Of the record's source partition, as it stood before the record.
     pub watermark: Option<i64>,
     pub now: i64,
+    /// Only for a job in SQL.
+    pub coordinates: Option<&'a Coordinates<'a>>,
+}
+
+/// Of the record that a row comes from.
+pub struct Coordinates<'a> {
+    pub topic: &'a str,
+    pub partition: i32,
+    pub offset: i64,
+    pub timestamp: Option<i64>,
+    pub is_deleted: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Coordinate {
+    Topic,
+    Partition,
+    Offset,
+    Timestamp,
+    IsDeleted,
+}
+
+impl<'a> Coordinates<'a> {
+    fn value(&self, which: Coordinate) -> Value<'a> {
+        match which {
+            Coordinate::Topic => Value::Text(self.topic.into()),
+            Coordinate::Partition => i64::from(self.partition).into(),
+            Coordinate::Offset => self.offset.into(),
+            Coordinate::Timestamp => {
+                self.timestamp.and_then(|it| time::bounded(it).ok()).map_or(Value::Null, Value::Time)
+            }
+            Coordinate::IsDeleted => Value::Bool(self.is_deleted),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -29,6 +65,7 @@ pub(super) enum Node {
     EventTime,
     Watermark,
     Now,
+    Coordinate(Coordinate),
     /// `AND` is decided by a false, and `OR` by a true.
     Logic {
         decided_by: bool,
@@ -51,6 +88,7 @@ pub(super) struct Call {
     pub arguments: Vec<Node>,
     /// Its pattern, if it takes one.
     pub regex: Option<Pattern>,
+    pub conversion: Option<Conversion>,
 }
 
 /// A flaw, and the index of the argument that has it.
@@ -194,6 +232,7 @@ impl Expr {
             Node::EventTime => row.time.map_or(Value::Null, Value::Time),
             Node::Watermark => row.watermark.map_or(Value::Null, Value::Time),
             Node::Now => Value::Time(row.now),
+            Node::Coordinate(which) => row.coordinates.map_or(Value::Null, |it| it.value(*which)),
             Node::Logic { decided_by, operands } => match self.truth_of(&operands[0], row)? {
                 Some(first) if first == *decided_by => Value::Bool(first),
                 first => {

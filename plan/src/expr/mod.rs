@@ -3,6 +3,7 @@
 mod calls;
 mod cast;
 mod compile;
+mod conform;
 mod decimal;
 mod eval;
 mod functions;
@@ -16,9 +17,11 @@ use std::sync::Arc;
 
 use culvert_crds::TimeFormat;
 
+pub(crate) use calls::arguments;
 pub(crate) use compile::{Fields, Scope, TimeAccess};
+pub(crate) use conform::Form;
 pub use decimal::Decimal;
-pub use eval::Row;
+pub use eval::{Coordinates, Row};
 pub(crate) use parse::parse_column;
 pub use read::{Columns, Values};
 pub use value::{Flaw, Value};
@@ -28,6 +31,10 @@ pub use value::{Flaw, Value};
 pub struct Column(Vec<String>);
 
 impl Column {
+    pub(crate) fn named(name: &str) -> Column {
+        Column(vec![name.to_owned()])
+    }
+
     /// Never empty.
     pub fn path(&self) -> &[String] {
         &self.0

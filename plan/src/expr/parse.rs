@@ -3,12 +3,13 @@
 use sqlparser::ast::{Expr, ExprWithAlias, Ident};
 use sqlparser::dialect::Dialect;
 use sqlparser::keywords::Keyword;
-use sqlparser::parser::Parser;
+use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
 use super::Column;
 
-const LONGEST_EXPRESSION: usize = 4096;
+pub(super) const LONGEST_EXPRESSION: usize = 4096;
+const MOST_BRACKETS: usize = 100;
 
 /// Plain SQL. The ready-made dialects read common field names, such as `user`, as functions.
 #[derive(Debug)]
@@ -36,21 +37,27 @@ impl Dialect for Sql {
     }
 }
 
-pub(super) fn parse_with_alias(text: &str) -> Result<ExprWithAlias, String> {
-    if text.len() > LONGEST_EXPRESSION {
-        return Err(format!("an expression may have at most {LONGEST_EXPRESSION} bytes"));
+pub(super) fn parse_with_alias(text: &str, longest: usize) -> Result<ExprWithAlias, String> {
+    if text.len() > longest {
+        return Err(format!("an expression may have at most {longest} bytes"));
     } else if text.starts_with('$') {
         return Err(format!("`{text}` is a JSONPath; write the field as in `card.number`"));
     }
-    let whole = Parser::new(&Sql).try_with_sql(text).and_then(|mut parser| {
-        let expr = parser.parse_expr_with_alias()?;
-        parser.expect_token(&Token::EOF).map(|_| expr)
-    });
-    whole.map_err(|error| format!("`{text}`: {error}"))
+    let whole =
+        Parser::new(&Sql).with_recursion_limit(MOST_BRACKETS).try_with_sql(text).and_then(|mut parser| {
+            let expr = parser.parse_expr_with_alias()?;
+            parser.expect_token(&Token::EOF).map(|_| expr)
+        });
+    whole.map_err(|error| match error {
+        ParserError::RecursionLimitExceeded => {
+            format!("an expression may be at most {MOST_BRACKETS} operators deep")
+        }
+        error => format!("`{text}`: {error}"),
+    })
 }
 
-pub(super) fn parse(text: &str) -> Result<Expr, String> {
-    match parse_with_alias(text)? {
+pub(super) fn parse(text: &str, longest: usize) -> Result<Expr, String> {
+    match parse_with_alias(text, longest)? {
         ExprWithAlias { expr, alias: None } => Ok(expr),
         _ => Err(format!("`{text}`: `AS` has no use here")),
     }
@@ -72,7 +79,7 @@ pub(super) fn column(expr: &Expr) -> Option<Result<Column, String>> {
 }
 
 pub(crate) fn parse_column(text: &str) -> Result<Column, String> {
-    column(&parse(text)?).ok_or(format!(
+    column(&parse(text, LONGEST_EXPRESSION)?).ok_or(format!(
         "`{text}` is not a field, such as `card.number`; put a name with punctuation in backticks"
     ))?
 }

@@ -72,7 +72,7 @@ impl From<Option<bool>> for Value<'_> {
 impl<'a> Value<'a> {
     /// `json` has been validated.
     #[inline(always)]
-    pub(super) fn of_json(json: &'a str) -> Value<'a> {
+    pub fn of_json(json: &'a str) -> Value<'a> {
         match json.as_bytes().first() {
             None | Some(b'n') => Value::Null,
             Some(b't') => Value::Bool(true),

@@ -36,7 +36,7 @@ impl<T> Resource<T> {
         ManifestError { place: self.place(&problem.field), message: problem.to_string() }
     }
 
-    pub(super) fn is(&self, name: &str, namespace: &Option<String>) -> bool {
+    pub fn is(&self, name: &str, namespace: &Option<String>) -> bool {
         self.name == name && (self.namespace.is_none() || namespace.is_none() || self.namespace == *namespace)
     }
 

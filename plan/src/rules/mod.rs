@@ -94,13 +94,19 @@ pub fn check_rules(spec: &MaskingRuleSpec) -> Result<(), Problem> {
 
 /// Whether a job's MaskingRules have what its steps need of them.
 pub fn check_masks(plan: &Plan, specs: &RuleSpecs) -> Result<(), Problem> {
-    fed_by_database(plan, specs).map_or(Ok(()), |message| Err(Problem::new("spec.steps", message)))?;
+    let field = if plan.tables.is_some() { "spec.sql" } else { "spec.steps" };
+    fed_by_database(plan, specs).map_or(Ok(()), |message| Err(Problem::new(field, message)))?;
+    let required = specs.values().flat_map(|spec| &spec.rules).find(|rule| rule.required == Some(true));
+    if let Some(rule) = required.filter(|_| plan.key_columns().is_some_and(|it| it.has_deletes)) {
+        let message = "is `required`, which would make the tombstones of an upsert-kafka table invalid";
+        return Err(Problem::new(field, format!("the rule `{}` {message}", rule.name)));
+    }
     let first_rules =
         plan.masks().filter(|mask| mask.record_key == RecordKey::Token).map(|mask| &mask.rules[0]);
     first_rules.filter(|name| specs.get(*name).is_none_or(|spec| spec.token_key.is_none())).try_for_each(
         |name| {
             Err(Problem::new(
-                "spec.steps",
+                field,
                 format!("`recordKey: Token` needs a tokenKey in the MaskingRule `{name}`"),
             ))
         },

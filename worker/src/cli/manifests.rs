@@ -102,6 +102,10 @@ pub(super) fn validate(files: &[PathBuf]) -> Result<(), Failure> {
             (!absent.is_empty()).then(|| format!(" (Secrets not in these files, so not checked: {absent})"));
         let files_only = plan.check_for_kafka().err().map(|problem| format!(" (on files only: {problem})"));
         eprintln!("{}: valid{}", job.place(""), files_only.into_iter().chain(unchecked).collect::<String>());
+        plan.tables
+            .iter()
+            .flat_map(|it| &it.remarks)
+            .for_each(|remark| eprintln!("warning: spec.sql: {remark}"));
         Ok::<(), ManifestError>(())
     };
     let errors: Vec<_> =

@@ -5,6 +5,7 @@ mod check;
 mod deployed;
 mod diff;
 mod draft;
+mod explain;
 mod manifests;
 mod process;
 mod rules;
@@ -53,6 +54,8 @@ enum Command {
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
     },
+    /// Prints a job's stages, and what state an upgrade would keep
+    Explain(explain::Explain),
     /// Runs each MaskingRule's tests
     Test {
         /// Manifests: the rules, and the Secrets and ConfigMaps that they read
@@ -112,6 +115,7 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run.run(),
         Command::Validate { files } => manifests::validate(&files),
         Command::Test { files } => rules::test(&files),
+        Command::Explain(explain) => explain.run(),
         Command::Scan(scan) => scan.run(),
         Command::Reveal(reveal) => reveal.run(),
         Command::Check(check) => check.run(),

@@ -18,7 +18,10 @@ pub enum Op {
     /// Makes each result of three records invalid.
     DivideByZero,
     Deduplicate(i64),
+    /// The same, with `keep: Earliest`.
+    Earliest(i64),
     Hopping(i64, i64),
+    Cumulating(i64, i64),
     Session(i64),
     Running,
 }
@@ -54,7 +57,13 @@ impl Job {
             &[Hopping(1_000, 1_000), Hopping(4_000, 2_000)],
             &[Session(700), Session(2_000), Running],
         ];
-        let others: [&[Op]; 3] = [&[OnTime], &[Running], &[Deduplicate(2_000)]];
+        let others: [&[Op]; 5] = [
+            &[OnTime],
+            &[Running],
+            &[Deduplicate(2_000)],
+            &[Earliest(2_500), Hopping(3_000, 3_000)],
+            &[Cumulating(6_000, 2_000)],
+        ];
         let lulls = [true, false].map(|closes_when_idle| Traffic::Lulls { closes_when_idle });
         let mut jobs =
             Vec::from_iter(windowed.iter().chain(&others).map(|ops| Job::new(ops, Traffic::Stragglers)));
@@ -106,11 +115,15 @@ fn step(op: Op, index: usize) -> Value {
             return json!({"filter": {"where": "CURRENT_WATERMARK() IS NULL OR t >= CURRENT_WATERMARK()"}});
         }
         Op::DivideByZero => return json!({"filter": {"where": "1 / (n - 3) <> 0"}}),
-        Op::Deduplicate(within) => {
-            return json!({"deduplicate": {"name": name, "by": ["id"], "within": length(within)}});
+        Op::Deduplicate(within) | Op::Earliest(within) => {
+            let keep = (op == Op::Earliest(within)).then_some("Earliest");
+            return json!({"deduplicate": {"name": name, "by": ["id"], "within": length(within), "keep": keep}});
         }
         Op::Hopping(size, slide) if size == slide => Some(json!({"tumbling": {"size": length(size)}})),
         Op::Hopping(size, slide) => Some(json!({"hopping": {"size": length(size), "slide": length(slide)}})),
+        Op::Cumulating(size, step) => {
+            Some(json!({"cumulating": {"size": length(size), "step": length(step)}}))
+        }
         Op::Session(gap) => Some(json!({"session": {"gap": length(gap)}})),
         Op::Running => None,
     };

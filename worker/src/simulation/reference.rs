@@ -64,6 +64,20 @@ pub fn expected(job: &Job, source: &Source, closed_until: i64) -> Written {
                 .dead
                 .extend(events.extract_if(.., |event| matches!(event.result, Some((3, _)))).map(|_| None)),
             Op::Deduplicate(within) => events = first_copies(events, within),
+            Op::Earliest(within) => {
+                events.sort_by_key(|event| (event.id, event.watermark.max(Some(event.time))));
+                events.dedup_by_key(|event| (event.id, event.watermark.max(Some(event.time))));
+                events = first_copies(events, within);
+            }
+            Op::Cumulating(size, step) => {
+                let ends = |time: i64| {
+                    (time / step + 1..=(time / size + 1) * size / step).map(move |count| count * step)
+                };
+                set_aside(&mut events, &|time| ends(time).min().unwrap());
+                events = results(events.iter().flat_map(|event| {
+                    ends(event.time).map(move |end| (Some((event.time / size * size, end)), event))
+                }));
+            }
             Op::Hopping(size, slide) => {
                 let starts = |time: i64| {
                     (0..=size / slide)

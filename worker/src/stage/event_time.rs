@@ -1,23 +1,35 @@
 //! A source record's event time, and what it does to its partition's watermark.
 
-use culvert_plan::expr::Value;
+use culvert_plan::expr::{Column, Row, Value};
 use culvert_plan::{EventTime, TimeSource, time};
 
 use super::passage::Item;
 use crate::invalid::Invalid;
 
-/// `field` is the value of [`EventTime::column`].
-pub(super) fn read(settings: &EventTime, field: &Value, item: &Item) -> Result<i64, Invalid> {
+/// `row` has the values of [`EventTime::columns`].
+pub(super) fn read(settings: &EventTime, row: &Row, item: &Item) -> Result<i64, Invalid> {
+    let unless_ahead = |time: i64, most: i64, field: &Column, setting| match time - most
+        <= written_at(item.timestamp, item.now)
+    {
+        true => Ok(time),
+        false => Err(Invalid::TimeInFuture { field: field.clone(), setting }),
+    };
     match &settings.source {
-        TimeSource::Field { column, .. } if field.is_null() => Err(Invalid::NoTime { field: column.clone() }),
-        TimeSource::Field { column, format, max_future_millis } => {
-            let time = time::read(field, *format)
-                .map_err(|flaw| Invalid::UnreadableTime { field: column.clone(), flaw })?;
-            match time - max_future_millis <= written_at(item.timestamp, item.now) {
-                true => Ok(time),
-                false => Err(Invalid::TimeInFuture { field: column.clone() }),
-            }
+        TimeSource::Field { column, .. } if row.values[0].is_null() => {
+            Err(Invalid::NoTime { field: column.clone() })
         }
+        TimeSource::Field { column, format, max_future_millis } => {
+            let time = time::read(&row.values[0], *format)
+                .map_err(|flaw| Invalid::UnreadableTime { field: column.clone(), flaw })?;
+            unless_ahead(time, *max_future_millis, column, "source.eventTime.maxFuture")
+        }
+        TimeSource::Computed(it) => match it.expr.value(row)? {
+            Value::Time(time) => {
+                let setting = "culvert.max-future (a TIMESTAMP in local time needs table.local-time-zone)";
+                unless_ahead(time, it.max_future_millis + it.ahead_millis, &it.name, setting)
+            }
+            _ => Err(Invalid::NoTime { field: it.name.clone() }),
+        },
         TimeSource::KafkaTimestamp => {
             item.timestamp.and_then(|stamp| time::bounded(stamp).ok()).ok_or(Invalid::NoTimestamp)
         }
@@ -29,7 +41,9 @@ pub(super) fn read(settings: &EventTime, field: &Value, item: &Item) -> Result<i
 /// The two caps keep one record from a fast clock from making all the others late. Its Kafka
 /// timestamp may come from that same clock, hence our own.
 pub(super) fn watermark(settings: &EventTime, time: i64, item: &Item) -> i64 {
-    (time.min(item.now) - settings.out_of_order_millis).min(written_at(item.timestamp, item.now))
+    let ahead = if let TimeSource::Computed(it) = &settings.source { it.ahead_millis } else { 0 };
+    (time.min(item.now + ahead) - settings.out_of_order_millis)
+        .min(written_at(item.timestamp, item.now) + ahead)
 }
 
 fn written_at(timestamp: Option<i64>, now: i64) -> i64 {

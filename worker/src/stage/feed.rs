@@ -120,14 +120,14 @@ impl Feed {
 
     /// Whether the log takes what was last read, as `text` in `envelope`.
     pub fn can_relay(&self, envelope: &Carried, text: &str, out: &dyn Output) -> bool {
-        weight(envelope) + self.part.0.len() + text.len() <= out.frame_room()
+        envelope.weight() + self.part.0.len() + text.len() <= out.frame_room()
     }
 
     /// Sends on the whole of what was last read.
     pub fn relay(&mut self, envelope: Carried, text: &str, out: &mut dyn Output) -> Result<(), Fault> {
         let record = Carried { by: self.part.0.clone(), text: text.to_owned(), ..envelope };
         self.frames
-            .with_room(shard_of(&record.by, self.frames.shards()), weight(&record), out)?
+            .with_room(shard_of(&record.by, self.frames.shards()), record.weight(), out)?
             .records
             .push(record);
         if self.frames.bytes > self.most_bytes {
@@ -166,11 +166,4 @@ fn write_values<'a>(
         out.push(END_OF_VALUE);
     }
     Ok(any)
-}
-
-fn weight(record: &Carried) -> usize {
-    let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
-    let headers = record.headers.iter().map(|(name, value)| 16 + name.len() + length(value)).sum::<usize>();
-    let rules = record.rules_header.as_ref().map_or(0, String::len);
-    size_of::<Carried>() + record.by.len() + record.text.len() + length(&record.key) + headers + rules
 }

@@ -12,6 +12,7 @@ mod pace;
 mod packing;
 mod passage;
 mod queue;
+mod rows;
 mod saving;
 mod schedule;
 mod shard;

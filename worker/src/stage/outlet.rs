@@ -10,7 +10,7 @@ use super::{Blueprint, Input, Origin, Outgoing, Output, Passage, Route, Tally};
 use crate::fault::Fault;
 use crate::invalid::{Invalid, Stopped};
 use crate::shuffle::{Mark, Progress};
-use crate::stateful::{Outcome, Results, watermark_after};
+use crate::stateful::{Outcome, Results, Total, watermark_after};
 
 pub struct Outlet {
     pub(super) index: usize,
@@ -18,13 +18,22 @@ pub struct Outlet {
     pub(super) passage: Passage,
     results: Option<Results>,
     shards: u32,
+    /// Whether the sink is a table, whose rows must go when they no longer hold.
+    deletes_rows: bool,
 }
 
 impl Outlet {
     pub fn new(blueprint: Blueprint, index: usize) -> Outlet {
         let step = blueprint.plan.stateful[index].clone();
         let (passage, results) = (Passage::new(blueprint, index + 1), step.aggregate().map(Results::new));
-        Outlet { index, step, passage, results, shards: blueprint.shards as u32 }
+        Outlet {
+            index,
+            step,
+            passage,
+            results,
+            shards: blueprint.shards as u32,
+            deletes_rows: blueprint.plan.tables.is_some(),
+        }
     }
 
     /// `place` is in the step's log. An outcome stops only if it is invalid and cannot be set aside.
@@ -64,6 +73,7 @@ impl Outlet {
                 let mut item = Item {
                     frame: frame.unwrap_or_default(),
                     asker: None,
+                    is_deleted: false,
                     text: Some(&record.text),
                     key: record.key.as_deref(),
                     headers: &headers,
@@ -76,16 +86,26 @@ impl Outlet {
                 };
                 self.passage.carry(&mut item, None, counts, out)
             }
-            (Outcome::Result(total), Some(results)) => {
-                results.write(total, now)?;
-                let (text, key) = (Some(results.value.as_str()), Some(results.key.as_bytes()));
-                let time = total.window.as_ref().map(|window| window.end - 1);
-                self.passage.carry(
-                    &mut Item { text, key, time, origin, now, ..Item::default() },
-                    None,
+            (Outcome::Result(total), _) => {
+                self.carry_total(total, Item { origin, now, ..Item::default() }, counts, out)
+            }
+            (Outcome::Replaces(total, before), _) => {
+                let (written, item) =
+                    (counts.written, |is_deleted| Item { origin, now, is_deleted, ..Item::default() });
+                self.carry_total(total, item(false), counts, out)?;
+                if !self.deletes_rows || counts.written > written {
+                    return Ok(());
+                }
+                // The group no longer passes a filter. Only if it did before may the sink learn of its key.
+                match self.carry_total(
+                    &Total { totals: before, window: None, values: total.values },
+                    item(true),
                     counts,
                     out,
-                )
+                ) {
+                    Err(Stopped::Invalid(_)) => Ok(()),
+                    outcome => outcome,
+                }
             }
             (Outcome::Late(_), _) if self.step.late_topic().is_none() => {
                 counts.late += 1;
@@ -103,6 +123,20 @@ impl Outlet {
             }
             (_, None) => unreachable!("only an aggregate has totals"),
         }
+    }
+
+    fn carry_total(
+        &mut self,
+        total: &Total,
+        item: Item,
+        counts: &mut Counts,
+        out: &mut dyn Output,
+    ) -> Result<(), Stopped> {
+        let results = self.results.as_mut().expect("only an aggregate has totals");
+        results.write(total, item.now)?;
+        let (text, key) = (Some(results.value.as_str()), Some(results.key.as_bytes()));
+        let time = total.window.as_ref().map(|window| window.end - 1);
+        self.passage.carry(&mut Item { text, key, time, ..item }, None, counts, out)
     }
 
     /// `passed` has the watermark that each shard has fired everything for.

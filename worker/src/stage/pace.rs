@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use culvert_plan::{EventTime, Plan, TimeSource};
+use culvert_plan::{EventTime, Plan};
 
 use super::frames::ANNOUNCE_EVERY;
 use super::{Bookmark, Input, Survey};
@@ -130,7 +130,7 @@ impl Pace {
 
     fn look_at(&self, lane: &mut Lane, end: i64, now: Instant) -> Bookmark {
         let offset = lane.bookmark.offset;
-        let is_empty = end <= offset && !lane.is_ahead && self.settings.source != TimeSource::Processing;
+        let is_empty = end <= offset && !lane.is_ahead && !self.settings.is_processing();
         lane.empty = is_empty.then(|| lane.empty.filter(|(_, at)| *at == offset).unwrap_or((now, offset)));
         lane.bookmark.idle = lane
             .empty
@@ -140,7 +140,7 @@ impl Pace {
 
     /// What the shards are to be told. In processing time it moves the watermarks too.
     pub fn progress(&mut self, lanes: &mut BTreeMap<Input, Lane>, now: Now) -> Progress {
-        let ticks = self.settings.source == TimeSource::Processing
+        let ticks = self.settings.is_processing()
             && self.ticked.is_none_or(|then| now.instant >= then + ANNOUNCE_EVERY);
         if ticks {
             self.ticked = Some(now.instant);

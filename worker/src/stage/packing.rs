@@ -60,6 +60,11 @@ impl Packing {
         Ok(())
     }
 
+    /// The sink's own schema, once it is [prepared](Packing::prepare).
+    pub fn own(&self, part: Part) -> Option<&Framed> {
+        self.own[part as usize].1.as_ref()
+    }
+
     pub fn key<'a>(
         &self,
         route: Route,

@@ -2,17 +2,18 @@
 //! sent or counted for one that is invalid.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::Instant;
 
 use culvert_masking::Format;
-use culvert_plan::EventTime;
-use culvert_plan::expr::{Columns, Row, Value, Values};
+use culvert_plan::expr::{Columns, Coordinates, Row, Values};
 use culvert_plan::protocol::Counts;
+use culvert_plan::{EventTime, SinkTable};
 use tokio::sync::watch;
 
 use super::feed::Feed;
 use super::packing::Packing;
-use super::{Blueprint, Header, Origin, Outgoing, Output, Route, Tally, event_time};
+use super::{Blueprint, Header, Origin, Outgoing, Output, Route, Tally, event_time, rows};
 use crate::fault::Fault;
 use crate::invalid::{Invalid, Stopped};
 use crate::services::{Asker, Services};
@@ -41,6 +42,8 @@ pub(super) struct Item<'a> {
     pub now: i64,
     /// For a lookup, which only a source record can meet.
     pub asker: Option<Asker>,
+    /// In SQL: the row that it makes is to be deleted from the sink.
+    pub is_deleted: bool,
 }
 
 pub(super) struct Passage {
@@ -58,13 +61,15 @@ pub(super) struct Passage {
     time: Columns,
     /// Whether some aggregate lies ahead, for which a tombstone counts for nothing.
     is_aggregated: bool,
+    /// Of a job in SQL: the source's topics, and its sink.
+    sql: Option<(Arc<[String]>, SinkTable)>,
 }
 
 impl Passage {
     pub fn new(blueprint: Blueprint, stage: usize) -> Passage {
         let (plan, feed) = (blueprint.plan, Feed::new(blueprint, stage));
         let steps = blueprint.program.borrow().stages[stage].clone();
-        let time = plan.time.as_ref().and_then(EventTime::column).filter(|_| stage == 0);
+        let time = plan.time.as_ref().filter(|_| stage == 0).map_or(&[][..], EventTime::columns);
         let mut packing = Packing::new(plan, stage, blueprint.services);
         // So that the first result does not wait for it.
         packing.prepare().ok();
@@ -74,10 +79,13 @@ impl Passage {
             packing,
             services: blueprint.services.clone(),
             columns: Columns::new(
-                feed.iter().flat_map(|feed| &feed.step.columns).chain(time.filter(|_| steps.is_empty())),
+                feed.iter()
+                    .flat_map(|feed| &feed.step.columns)
+                    .chain(time.iter().filter(|_| steps.is_empty())),
             ),
             time: Columns::new(time),
             is_aggregated: plan.stateful.iter().any(|step| step.aggregate().is_some()),
+            sql: plan.tables.as_ref().map(|tables| (plan.topics.clone().into(), tables.sink.clone())),
             program: blueprint.program.clone(),
             steps,
             feed,
@@ -98,7 +106,8 @@ impl Passage {
     ) -> Result<(), Stopped> {
         let Some(text) = item.text else {
             match self.feed {
-                _ if item.asker.is_some_and(|asker| asker.is_early) => {}
+                // In SQL it is no row.
+                _ if self.sql.is_some() || item.asker.is_some_and(|asker| asker.is_early) => {}
                 None => {
                     let key = self.key(item, Route::Sink)?;
                     counts.written += self.send((item, key), Route::Sink, || [None].into_iter(), out)?;
@@ -112,14 +121,21 @@ impl Passage {
         if is_direct {
             read(&mut self.columns, &self.format, text, &mut values)?;
         }
+        let topics = self.sql.as_ref().map(|(topics, _)| topics.clone());
+        let coordinates = topics.as_ref().map(|topics| coordinates(topics, item));
+        let row = Row { now: item.now, coordinates: coordinates.as_ref(), ..Row::default() };
         if let Some(timing) = timing {
-            if !is_direct && timing.column().is_some() {
+            let count = timing.columns().len();
+            if !is_direct && count > 0 {
                 read(&mut self.time, &self.format, text, &mut values)?;
             }
-            let field = timing.column().and(values.last()).unwrap_or(&Value::Null);
-            item.time = Some(event_time::read(timing, field, item)?);
+            item.time = Some(event_time::read(
+                timing,
+                &Row { values: &values[values.len() - count..], ..row },
+                item,
+            )?);
         }
-        let row = Row { values: &values, time: item.time, watermark: item.watermark, now: item.now };
+        let row = Row { values: &values, time: item.time, watermark: item.watermark, ..row };
         if !self.steps.is_empty() {
             self.steps.run(&self.format, text, &row, (&self.services.lookups, item.asker))?;
         }
@@ -127,23 +143,56 @@ impl Passage {
             return Ok(());
         }
         if let Some(route) = self.give_to_feed(item, text, &row, out)? {
-            let item = (&*item, self.key(item, route)?);
-            let is_encoded = self.packing.encode(route, (&mut self.steps, text), item.0.frame)?;
-            let sent = match self.steps.only_result(text) {
-                _ if is_encoded => self.send(item, route, || self.packing.encoded(), out)?,
-                Some(result) => {
-                    let encoded = self.packing.format.encode(result)?;
-                    self.send(item, route, || [Some(&*encoded)].into_iter(), out)?
-                }
-                // Only JSON gives several results, and it needs no encoding.
-                None => {
-                    self.send(item, route, || self.steps.results(text).map(|it| Some(it.as_bytes())), out)?
-                }
-            };
+            let sent = self.send_results(item, text, route, out)?;
             if route == Route::Sink { counts.written += sent } else { counts.late += sent.min(1) }
         }
         self.steps.count();
         Ok(())
+    }
+
+    /// Returns how many there were.
+    #[inline(always)]
+    fn send_results(
+        &mut self,
+        item: &Item,
+        text: &str,
+        route: Route,
+        out: &mut dyn Output,
+    ) -> Result<u64, Stopped> {
+        if self.sql.is_some() && route == Route::Sink {
+            return self.send_rows(item, text, out);
+        }
+        let item = (item, self.key(item, route)?);
+        let is_encoded = self.packing.encode(route, (&mut self.steps, text), item.0.frame)?;
+        match self.steps.only_result(text) {
+            _ if is_encoded => self.send(item, route, || self.packing.encoded(), out),
+            Some(result) => {
+                let encoded = self.packing.format.encode(result)?;
+                self.send(item, route, || [Some(&*encoded)].into_iter(), out)
+            }
+            // Only JSON gives several results, and it needs no encoding.
+            None => self.send(item, route, || self.steps.results(text).map(|it| Some(it.as_bytes())), out),
+        }
+    }
+
+    fn send_rows(&mut self, item: &Item, text: &str, out: &mut dyn Output) -> Result<u64, Stopped> {
+        let Some((_, table)) = &self.sql else { return Ok(0) };
+        self.packing.prepare()?;
+        // That of an aggregate's result has columns that the query may not select.
+        let key = self.steps.key(item.key.filter(|_| !self.is_aggregated), &mut self.packing.codecs)?;
+        let rows =
+            self.steps.results(text).map(|row| rows::encode(table, row, item.is_deleted, &self.packing));
+        let (rows, rules_header) = (rows.collect::<Result<Vec<_>, _>>()?, rules_header(&self.steps, item));
+        let outgoing = || {
+            rows.iter().map(|row| Outgoing {
+                key: if table.key.is_some() { row.key.as_deref() } else { key.as_deref() },
+                value: row.value.as_deref(),
+                timestamp: row.timestamp.or(item.timestamp),
+                rules_header: rules_header.as_deref(),
+                ..Outgoing::new(Route::Sink, &[], item.origin)
+            })
+        };
+        send_all(outgoing, out)
     }
 
     /// Returns where the results go if the feed does not take them. Without steps, `row` has the feed's values.
@@ -233,10 +282,7 @@ impl Passage {
                 rules_header: rules_header.as_deref(),
             })
         };
-        if !outgoing().all(|record| out.fits(&record)) {
-            return Err(Invalid::TooLargeForTopic.into());
-        }
-        Ok(outgoing().try_fold(0, |sent, record| out.send(record).map(|()| sent + 1))?)
+        send_all(outgoing, out)
     }
 
     pub fn flush(
@@ -272,6 +318,24 @@ impl Passage {
             || (&newest.trial, &newest.rules_header) != (&self.steps.trial, &self.steps.rules_header);
         is_new.then(|| self.steps = newest.clone()).is_some()
     }
+}
+
+/// All or none.
+#[inline(always)]
+fn send_all<'a, I: Iterator<Item = Outgoing<'a>>>(
+    records: impl Fn() -> I,
+    out: &mut dyn Output,
+) -> Result<u64, Stopped> {
+    if !records().all(|record| out.fits(&record)) {
+        return Err(Invalid::TooLargeForTopic.into());
+    }
+    Ok(records().try_fold(0, |sent, record| out.send(record).map(|()| sent + 1))?)
+}
+
+fn coordinates<'a>(topics: &'a [String], item: &Item) -> Coordinates<'a> {
+    let Item { origin: Origin { input, offset, .. }, timestamp, is_deleted, .. } = *item;
+    let topic = topics.get(input.topic).map_or("", String::as_str);
+    Coordinates { topic, partition: input.partition, offset, timestamp, is_deleted }
 }
 
 fn rules_header<'a>(steps: &'a Steps, item: &Item<'a>) -> Option<Cow<'a, str>> {

@@ -13,6 +13,7 @@ use culvert_plan::{EventTime, Part, time};
 use super::pace::{Lane, Pace};
 use super::passage::{Item, Passage};
 use super::queue::Queue;
+use super::rows::KeyReader;
 use super::{
     Blueprint, Bookmark, Input, Origin, Outbox, Output, Record, Request, SURVEY_INTERVAL, Stage, Start,
     Survey, event_time,
@@ -30,6 +31,10 @@ const RETRY_EVERY: Duration = Duration::from_secs(1);
 pub struct SourceStage {
     topics: Vec<String>,
     time: Option<EventTime>,
+    format: Format,
+    key_reader: Option<KeyReader>,
+    keeps_keys: bool,
+    dead_letter_setting: &'static str,
     passage: Passage,
     pace: Option<Pace>,
     lanes: BTreeMap<Input, Lane>,
@@ -54,6 +59,14 @@ impl SourceStage {
         SourceStage {
             topics: blueprint.plan.topics.clone(),
             time: blueprint.plan.time.clone(),
+            format: blueprint.plan.format.clone(),
+            key_reader: blueprint.plan.key_columns().map(KeyReader::new),
+            keeps_keys: blueprint.plan.tables.as_ref().is_none_or(|tables| tables.keeps_keys),
+            dead_letter_setting: if blueprint.plan.tables.is_some() {
+                "culvert.dead-letter-topic"
+            } else {
+                "sink.deadLetterTopic"
+            },
             passage: Passage::new(blueprint, 0),
             pace: Pace::new(blueprint.plan, blueprint.limits.lead),
             lanes: BTreeMap::new(),
@@ -81,7 +94,7 @@ impl SourceStage {
         out: &mut dyn Output,
     ) -> Result<Option<i64>, Stopped> {
         let since = self.first_read(record);
-        let (text, frame) = match (record.value, &self.passage.format) {
+        let (mut text, frame) = match (record.value, &self.format) {
             (Some(value), Format::Typed(kind)) => {
                 let ((codec, frame), (json, is_to_return)) =
                     (self.passage.packing.codecs.of(Part::Value, *kind, value)?, &mut self.decoded);
@@ -91,11 +104,16 @@ impl SourceStage {
             }
             (value, format) => (value.map(|value| format.decode(value)).transpose()?, &[][..]),
         };
+        if let Some(reader) = self.key_reader.as_mut().filter(|it| text.is_some() || it.planned.has_deletes) {
+            let value = text.as_deref().map(|text| (&self.format, text));
+            text = Some(reader.merge(record.key, value, &mut self.passage.packing.codecs)?.into());
+        }
         let mut item = Item {
             text: text.as_deref(),
+            is_deleted: record.value.is_none(),
             frame,
             asker: Some(Asker { since, is_early }),
-            key: record.key,
+            key: record.key.filter(|_| self.keeps_keys),
             headers: record.headers,
             timestamp: record.timestamp,
             origin: Origin { step: None, input: record.input, offset: record.offset },
@@ -302,7 +320,7 @@ impl Stage for SourceStage {
         let trouble = |(input, lane): (&Input, &Lane)| {
             let (topic, partition, offset) =
                 (&self.topics[input.topic], input.partition, lane.bookmark.offset);
-            let way_out = "set sink.deadLetterTopic, or change the job or its rules";
+            let way_out = &format!("set {}, or change the job or its rules", self.dead_letter_setting);
             self.block(input)?
                 .trouble(format_args!("{topic} partition {partition} waits at offset {offset}"), way_out)
         };

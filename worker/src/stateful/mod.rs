@@ -1,5 +1,6 @@
 //! The steps that keep state. Each is a pure function of the frames in its log, and reads no clock.
 
+mod earliest;
 mod pane_table;
 mod panes;
 mod reshard;
@@ -17,6 +18,7 @@ use std::ops::Range;
 use culvert_plan::{Stateful, StatefulKind, Window};
 use culvert_state::{Changes, Db, StateError};
 
+use earliest::Earliest;
 use panes::Panes;
 pub use reshard::Resharder;
 pub use results::Results;
@@ -36,6 +38,8 @@ const WATERMARK: u8 = b'w';
 pub enum Outcome<'a> {
     Kept(&'a Carried),
     Result(Total<'a>),
+    /// A running total, and what it was before.
+    Replaces(Total<'a>, &'a Totals),
     /// What an idle or new partition adds to a window that has closed.
     Late(Total<'a>),
 }
@@ -78,6 +82,9 @@ impl Machine {
     pub fn load(step: &Stateful, index: usize, db: &dyn Db) -> Result<Machine, StateError> {
         let space = Space { db, step: index as u8 };
         let logic: Box<dyn Logic> = match &step.kind {
+            StatefulKind::Deduplicate(it) if step.holds_records() => {
+                Box::new(Earliest::load(space, it.within_millis)?)
+            }
             StatefulKind::Deduplicate(step) => Box::new(Seen::load(space, step.within_millis)?),
             StatefulKind::Aggregate(step) => match &step.window {
                 None => Box::new(Running::load(space)?),

@@ -29,7 +29,12 @@ impl Logic for Running {
                 }
             }
             self.groups.update(db, values.as_bytes().to_vec(), |stored| {
-                emit(Outcome::Result(Total { window: None, values: &values, totals: part.add_to(stored) }))
+                let before = stored.clone();
+                let total = Total { window: None, values: &values, totals: part.add_to(stored) };
+                emit(match &before {
+                    Some(before) => Outcome::Replaces(total, before),
+                    None => Outcome::Result(total),
+                })
             })??;
         }
         Ok(())

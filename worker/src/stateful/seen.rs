@@ -41,22 +41,30 @@ impl Seen {
         }
         Ok(false)
     }
+
+    /// Gives `record` out unless it is a duplicate. Nothing that `watermark` has ended is remembered.
+    pub fn offer(
+        &mut self,
+        db: &dyn Db,
+        record: &Carried,
+        watermark: Option<i64>,
+        emit: Emit,
+    ) -> Result<(), Stopped> {
+        // Records that all lack their id are not thereby the same.
+        let has_id = !record.by.is_empty();
+        if has_id && self.is_duplicate(db, record)? {
+            return Ok(());
+        }
+        if has_id && self.is_remembered(record.time, watermark.max(record.watermark)) {
+            self.kept.put(self.key(record.time, record), record.time);
+        }
+        emit(Outcome::Kept(record))
+    }
 }
 
 impl Logic for Seen {
     fn add(&mut self, db: &dyn Db, frame: Frame, watermark: Option<i64>, emit: Emit) -> Result<(), Stopped> {
-        for record in &frame.records {
-            // Records that all lack their id are not thereby the same.
-            let has_id = !record.by.is_empty();
-            if has_id && self.is_duplicate(db, record)? {
-                continue;
-            }
-            if has_id && self.is_remembered(record.time, watermark.max(record.watermark)) {
-                self.kept.put(self.key(record.time, record), record.time);
-            }
-            emit(Outcome::Kept(record))?;
-        }
-        Ok(())
+        frame.records.iter().try_for_each(|record| self.offer(db, record, watermark, emit))
     }
 
     fn fire(&mut self, _: &dyn Db, watermark: i64, _: usize, _: Emit) -> Result<bool, Stopped> {

@@ -79,6 +79,14 @@ pub(super) fn opening(
     record: &str,
 ) -> Result<String, Invalid> {
     let kept = |name: &str| name != alias && needed.is_none_or(|needed| needed.contains(name));
+    let mut text = open_object(kept, format, record)?;
+    quote(alias, &mut text);
+    text.push(':');
+    Ok(text)
+}
+
+/// The start of a JSON object with the fields that are `kept`, each with a comma after it.
+pub fn open_object(kept: impl Fn(&str) -> bool, format: &Format, record: &str) -> Result<String, Invalid> {
     let mut text = String::from("{");
     let mut add_text = |name: &str, value: &str| {
         if kept(name) {
@@ -95,14 +103,13 @@ pub(super) fn opening(
             cells.for_each(|(name, cell)| add_text(name, &cell.value));
         }
         Format::Json | Format::Typed(_) => {
-            json::members(record, |name, value| {
+            let is_object = json::members(record, |name, value| {
                 if kept(&name.decode()) {
                     text.extend(["\"", name.raw, "\":", value, ","]);
                 }
             })?;
+            is_object.then_some(()).ok_or(Invalid::NotAnObject)?;
         }
     }
-    quote(alias, &mut text);
-    text.push(':');
     Ok(text)
 }

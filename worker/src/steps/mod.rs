@@ -19,7 +19,7 @@ use culvert_plan::rules::{Materials, RuleSpecs, Rules, compile_mask};
 use culvert_plan::upgrade::{Version, masking};
 use culvert_plan::{Compute, ComputeKind, Lookup, Part, Plan, Problem, Step};
 
-pub use compute::read;
+pub use compute::{open_object, read};
 pub use key::misfit;
 use mask::Mask;
 use trial::Trial;

@@ -19,7 +19,9 @@ impl Folder {
     /// It starts with a copy of the examples.
     pub fn new() -> Folder {
         let folder = Folder(TempDir::new().unwrap());
-        for name in ["customers.yaml", "payments.yaml", "spend.yaml", "visits.yaml", "word-count.yaml"] {
+        for name in
+            ["customers.yaml", "payments.yaml", "spend.yaml", "sql.yaml", "visits.yaml", "word-count.yaml"]
+        {
             fs::copy(Path::new("../examples").join(name), folder.path(name)).unwrap();
         }
         folder

@@ -4,6 +4,7 @@ mod compare;
 mod number;
 mod text;
 mod time;
+mod typed;
 
 use std::ops::RangeInclusive;
 
@@ -56,9 +57,17 @@ impl Function {
 
     pub fn all() -> impl Iterator<Item = &'static Function> {
         let (casts, patterns) = (super::cast::FUNCTIONS, super::patterns::FUNCTIONS);
-        [compare::FUNCTIONS, number::FUNCTIONS, text::FUNCTIONS, time::FUNCTIONS, casts, patterns]
-            .into_iter()
-            .flatten()
+        [
+            compare::FUNCTIONS,
+            number::FUNCTIONS,
+            text::FUNCTIONS,
+            time::FUNCTIONS,
+            typed::FUNCTIONS,
+            casts,
+            patterns,
+        ]
+        .into_iter()
+        .flatten()
     }
 
     pub fn named(name: &str) -> Option<&'static Function> {

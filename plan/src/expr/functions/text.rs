@@ -51,7 +51,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         args.read(0, |array| array.each_element(|_| count += 1))?;
         Ok(Value::from(count))
     }),
-    scalar(&["[]"], 2..=2, element).giving(Gives::Anything),
+    scalar(&["[]", "sql_at"], 2..=2, element).giving(Gives::Anything),
 ];
 
 impl Value<'_> {

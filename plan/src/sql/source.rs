@@ -1,0 +1,337 @@
+//! The table that is read.
+
+use culvert_crds::{self as crds, Format, Kafka, RecordKey, SchemaRegistry, TimeFormat};
+use sqlparser::ast::{BinaryOperator, Expr, Ident};
+
+use super::connector::{Connector, Encoding};
+use super::lower::{Lowering, Role, Val, interval_millis};
+use super::options::{Given, Options};
+use super::relation::{Changes, Clock, Column, Relation};
+use super::settings::Settings;
+use super::syntax::{ColumnKind, Table};
+use super::{Outcome, Refusal, Type, ensure, place, refuse, schemas};
+use crate::expr::{self, Fields, Scope, TimeAccess};
+use crate::{ComputedTime, Descriptors, KeyColumns, duration};
+
+pub(super) struct Source {
+    pub name: Ident,
+    pub spec: crds::Source,
+    pub registry: Option<SchemaRegistry>,
+    pub descriptors: Option<Descriptors>,
+    pub key_columns: Option<KeyColumns>,
+    pub keeps_keys: bool,
+    pub dead_letter_topic: Option<String>,
+    pub late: Option<(Given, crds::Late)>,
+    pub idle_timeout: Option<Given>,
+    pub remarks: Vec<String>,
+    watermark: Option<Watermark>,
+    max_future: Option<Given>,
+}
+
+struct Watermark {
+    name: Ident,
+    val: Val,
+    delay_millis: i64,
+}
+
+pub(super) fn read(table: &Table, settings: &Settings, kafka: &Kafka) -> Outcome<Relation> {
+    let mut connector = Connector::of(table, kafka)?;
+    let registry = schemas::registry(&mut connector)?;
+    let Connector { topic, is_upsert, key, value, mut options } = connector;
+    // Where the value has the key's columns too, Flink takes them from there.
+    let key = key.filter(|key| is_upsert || value.fields.iter().all(|it| it.column != key.fields[0].column));
+    let mut columns = columns(table, (key.as_ref(), &value), is_upsert, settings)?;
+    let topics = topic
+        .list()
+        .map(|name| Given { value: name.to_owned(), ..topic.clone() }.topic())
+        .collect::<Outcome<Vec<_>>>()?;
+    topic.ensure(!topics.is_empty(), "is empty")?;
+    let (mask, keeps_keys) = mask(&mut options)?;
+    let needs_descriptors = value.format == Format::Protobuf && registry.is_none();
+    let (start_from, remarks) = start(&mut options)?;
+    let (dead_letters, late) = (options.take("culvert.dead-letter-topic"), late(&mut options)?);
+    let source = Source {
+        name: table.name.clone(),
+        spec: crds::Source {
+            topics,
+            format: Some(value.format),
+            csv: value.csv.clone(),
+            start_from,
+            ..Default::default()
+        },
+        descriptors: needs_descriptors.then(|| schemas::descriptors(&value, &mut options)).transpose()?,
+        registry,
+        key_columns: key.as_ref().map(|key| key_columns(table, key, is_upsert)).transpose()?,
+        keeps_keys,
+        dead_letter_topic: dead_letters.as_ref().map(Given::topic).transpose()?,
+        late,
+        idle_timeout: options.take("scan.watermark.idle-timeout"),
+        remarks,
+        watermark: table
+            .watermark
+            .as_ref()
+            .map(|(name, expr)| watermark(name, expr, &mut columns))
+            .transpose()?,
+        max_future: options.take("culvert.max-future"),
+    };
+    options.allow("scan.watermark.emit.strategy", "on-event");
+    options.allow("properties.isolation.level", "read_committed");
+    options.finish("on a table that is read")?;
+    let mut named = std::collections::BTreeSet::new();
+    let twice = source.topics().find(|it| !named.insert(*it));
+    twice.iter().try_for_each(|name| refuse(topic.at, format!("the job names the topic `{name}` twice")))?;
+    Ok(Relation {
+        source: source.into(),
+        steps: mask
+            .into_iter()
+            .map(|(given, mask)| (given.at, crds::Step { mask: Some(mask), ..Default::default() }))
+            .collect(),
+        columns,
+        changes: key
+            .filter(|_| is_upsert)
+            .map_or(Changes::Appends, |key| Changes::Upserts { keys: key.fields.len() }),
+        clock: None,
+        window: None,
+        numbered: None,
+    })
+}
+
+fn key_columns(table: &Table, key: &Encoding, has_deletes: bool) -> Outcome<KeyColumns> {
+    let fields = key
+        .fields
+        .iter()
+        .map(|it| (table.columns[it.column].name.value.clone(), expr::Column::named(&it.name)));
+    Ok(KeyColumns { format: key.masking_format()?, fields: fields.collect(), has_deletes })
+}
+
+fn columns(
+    table: &Table,
+    (key, value): (Option<&Encoding>, &Encoding),
+    is_upsert: bool,
+    settings: &Settings,
+) -> Outcome<Vec<Column>> {
+    let named = |index: usize, val| Column {
+        table: Some(table.name.value.clone()),
+        name: table.columns[index].name.value.clone(),
+        val,
+    };
+    let mut stored = Vec::new();
+    for (index, column) in table.columns.iter().enumerate() {
+        let in_key = key.and_then(|key| Some((key, key.fields.iter().position(|it| it.column == index)?)));
+        let mut val = match (&column.kind, in_key) {
+            (ColumnKind::Computed(_), _) => continue,
+            (ColumnKind::Metadata { of, key, .. }, _) => {
+                metadata(key, of, settings).map_err(|it| it.or_at(column.name.span.start))?
+            }
+            (ColumnKind::Physical(of), Some((key, _))) => field(&column.name.value, of, key),
+            (ColumnKind::Physical(of), None) if value.format == Format::Text => {
+                field(&value.fields[0].name, of, value)
+            }
+            (ColumnKind::Physical(of), None) => field(&column.name.value, of, value),
+        };
+        if column.is_required {
+            val.text = format!("sql_required({})", val.text);
+        }
+        val.role = in_key.filter(|_| is_upsert).map_or(Role::Plain, |(_, number)| Role::Key(number));
+        stored.push((index, named(index, val)));
+    }
+    let inputs = Vec::from_iter(stored.iter().map(|(_, column)| column.clone()));
+    for (index, column) in table.columns.iter().enumerate() {
+        if let ColumnKind::Computed(expr) = &column.kind {
+            let val = Lowering::new(&inputs, settings)
+                .value(expr)
+                .map_err(|it| it.or_at(column.name.span.start))?;
+            stored.push((index, named(index, val)));
+        }
+    }
+    stored.sort_by_key(|(index, _)| *index);
+    Ok(stored.into_iter().map(|(_, column)| column).collect())
+}
+
+fn field(name: &str, of: &Type, encoding: &Encoding) -> Val {
+    let val = Val::stored(name, of.clone(), encoding.form);
+    match (encoding.format, of) {
+        (Format::Csv, Type::String) => Val { text: format!("coalesce({}, '')", val.text), ..val },
+        _ => val,
+    }
+}
+
+fn metadata(key: &str, of: &Type, settings: &Settings) -> Outcome<Val> {
+    let own =
+        match key {
+            "timestamp" => Type::Instant(3),
+            "topic" => Type::String,
+            "partition" => Type::Int(32),
+            "offset" => Type::Int(64),
+            _ => return Err(format!(
+                "the metadata '{key}' is not supported; it can be 'timestamp', 'topic', 'partition', 'offset'"
+            )
+            .into()),
+        };
+    Val::new(format!("sql_{key}()"), own).cast(of, &settings.zone)
+}
+
+fn watermark(name: &Ident, expr: &Expr, columns: &mut [Column]) -> Outcome<Watermark> {
+    let (at, is_own) =
+        (name.span.start, |expr: &Expr| matches!(expr, Expr::Identifier(it) if it.value == name.value));
+    let Some(Column { val, .. }) = columns.iter_mut().find(|it| it.name == name.value) else {
+        return refuse(at, format!("the table has no column `{name}`"));
+    };
+    let example = "add a column such as `t AS TO_TIMESTAMP_LTZ(millis, 3)`";
+    ensure(
+        matches!(val.of, Type::Timestamp(..=3) | Type::Instant(..=3)),
+        at,
+        format!(
+            "a WATERMARK needs a TIMESTAMP(3) or TIMESTAMP_LTZ(3), and `{name}` is {}; {example}",
+            val.of
+        ),
+    )?;
+    ensure(val.role != Role::Time(Clock::Processing), at, "PROCTIME() takes no WATERMARK")?;
+    let delay_millis = match expr {
+        Expr::BinaryOp { left, op: BinaryOperator::Minus, right } if is_own(left) => {
+            interval_millis(right).map_err(|it| it.or_at(at))?
+        }
+        _ if is_own(expr) => 0,
+        _ => {
+            return refuse(
+                at,
+                format!("this WATERMARK is not supported; write `{name} - INTERVAL '5' SECOND`"),
+            );
+        }
+    };
+    duration::length("", &format!("{delay_millis}ms"), "0s")
+        .or_else(|_| refuse(at, "a WATERMARK must be from 0 seconds to 3650 days behind its column"))?;
+    val.role = if val.role == Role::Plain { Role::Time(Clock::Event) } else { val.role };
+    Ok(Watermark { name: name.clone(), val: val.clone(), delay_millis })
+}
+
+/// Also whether records keep their keys. As in Flink, by default they do not.
+fn mask(options: &mut Options) -> Outcome<(Option<(Given, crds::Mask)>, bool)> {
+    let (rules, key) = (options.take("culvert.mask"), options.take("culvert.record-key"));
+    let choices = [("keep", RecordKey::Keep), ("drop", RecordKey::Drop), ("token", RecordKey::Token)];
+    let record_key = key.as_ref().map_or(Ok(RecordKey::Drop), |it| it.one_of(&choices))?;
+    key.iter().try_for_each(|it| {
+        it.ensure(
+            rules.is_some() || record_key != RecordKey::Token,
+            "= 'token' needs 'culvert.mask', whose first rule has the tokenKey",
+        )
+    })?;
+    let mask = rules.map(|given| {
+        let rules = given.list().map(str::to_owned).collect();
+        (given, crds::Mask { rules, record_key, key_rules: None, keep_headers: None })
+    });
+    Ok((mask, record_key != RecordKey::Drop))
+}
+
+fn late(options: &mut Options) -> Outcome<Option<(Given, crds::Late)>> {
+    Ok(match (options.take("culvert.late"), options.take("culvert.late-topic")) {
+        (Some(_), Some(topic)) => return topic.refuse("has no use beside 'culvert.late'"),
+        (Some(given), None) => given
+            .one_of(&[("drop", ())])
+            .map(|()| Some((given, crds::Late { topic: None, drop: Some(crds::Empty {}) })))?,
+        (None, Some(given)) => {
+            given.topic().map(|topic| Some((given, crds::Late { topic: Some(topic), drop: None })))?
+        }
+        (None, None) => None,
+    })
+}
+
+/// As `source.startFrom`, and with a remark on a group that the mode overrules.
+fn start(options: &mut Options) -> Outcome<(Option<String>, Vec<String>)> {
+    let (group, mode) = (options.take("properties.group.id"), options.take("scan.startup.mode"));
+    let modes = [
+        ("group-offsets", "group"),
+        ("earliest-offset", "Earliest"),
+        ("latest-offset", "Latest"),
+        ("timestamp", "time"),
+    ];
+    let start =
+        match (mode.as_ref().map(|it| Ok::<_, Refusal>((it, it.one_of(&modes)?))).transpose()?, &group) {
+            (None, None) => None,
+            (None | Some((_, "group")), Some(group)) => {
+                group.ensure(
+                    !group.value.trim().is_empty() && !group.value.contains(char::is_control),
+                    "must name a group",
+                )?;
+                return Ok((Some(format!("group:{}", group.value)), Vec::new()));
+            }
+            (Some((mode, "group")), None) => {
+                return mode.refuse("= 'group-offsets' needs 'properties.group.id'");
+            }
+            (Some((mode, "time")), _) => {
+                let given = options.need("scan.startup.timestamp-millis", mode.at)?;
+                let time = given
+                    .value
+                    .trim()
+                    .parse()
+                    .ok()
+                    .and_then(|millis| jiff::Timestamp::from_millisecond(millis).ok());
+                Some(time.map_or_else(|| given.refuse("must be milliseconds since 1970"), Ok)?.to_string())
+            }
+            (Some((_, word)), _) => Some(word.to_owned()),
+        };
+    let remark = "'scan.startup.mode' overrules 'properties.group.id', and offsets are committed to the job's own group";
+    Ok((start, group.iter().map(|it| format!("{}: {remark}", place(it.at))).collect()))
+}
+
+impl Source {
+    /// All that the table names.
+    pub fn topics(&self) -> impl Iterator<Item = &String> {
+        self.spec
+            .topics
+            .iter()
+            .chain(&self.dead_letter_topic)
+            .chain(self.late.iter().flat_map(|(_, late)| &late.topic))
+    }
+
+    /// The time that `rows`, which are all of the query, go by.
+    pub fn time(
+        &self,
+        rows: &Relation,
+        settings: &Settings,
+    ) -> Outcome<(Option<crds::EventTime>, Option<ComputedTime>)> {
+        self.late
+            .iter()
+            .try_for_each(|(given, _)| given.ensure(rows.has_window(), "has no use without a window"))?;
+        let watermark = self.watermark.as_ref().filter(|_| rows.clock == Some(Clock::Event));
+        self.max_future.iter().try_for_each(|it| {
+            it.ensure(watermark.is_some(), "has no use, as the query does not use the WATERMARK")
+        })?;
+        let Some(Watermark { name, val, delay_millis }) = watermark else {
+            return Ok((
+                rows.clock
+                    .map(|_| crds::EventTime { clock: Some(crds::Clock::Processing), ..Default::default() }),
+                None,
+            ));
+        };
+        // As in Flink, no partition is idle unless the SQL says when.
+        let idle_after = self
+            .idle_timeout
+            .as_ref()
+            .or(settings.idle_timeout.as_ref())
+            .map_or(Ok(duration::LONGEST.to_owned()), |it| it.limit("1s"))?;
+        let event_time = crds::EventTime {
+            clock: Some(crds::Clock::KafkaTimestamp),
+            out_of_order: Some(format!("{delay_millis}ms")),
+            idle_after: rows.has_timed_state().then_some(idle_after),
+            ..Default::default()
+        };
+        let mut scope = Scope::new(&Fields::Any, TimeAccess::Nothing, TimeFormat::UnixMillis);
+        scope.in_sql = Some(place(name.span.start));
+        let expr =
+            scope.value("", &val.read()).or_else(|problem| refuse(name.span.start, problem.message))?;
+        let max_future = self
+            .max_future
+            .as_ref()
+            .map(|it| it.duration(["0s", duration::LONGEST]).and_then(|_| it.millis()));
+        let ahead = settings.zone.offsets.iter().copied().filter(|_| matches!(val.of, Type::Timestamp(_)));
+        let time = ComputedTime {
+            name: expr::Column::named(&name.value),
+            expr,
+            columns: scope.columns,
+            max_future_millis: max_future.transpose()?.unwrap_or(60_000),
+            ahead_millis: ahead.fold(0, i64::max),
+        };
+        Ok((Some(event_time), Some(time)))
+    }
+}
