@@ -169,6 +169,12 @@ need_perf() {
 }
 
 # Google's checks only warn, so any finding is made a failure here.
+need_flink_sql() {
+  maven_install e2e/flink "$cache/flink-sql"
+  export CULVERT_FLINK_CLASSPATH="$cache/flink-sql/*:$cache/flink-sql"
+  javac -Xlint:all,-path -Werror -proc:none -cp "$CULVERT_FLINK_CLASSPATH" -d "$cache/flink-sql" e2e/flink/*.java
+}
+
 checkstyle() {
   maven_install bench/peers/lint "$cache/checkstyle"
   java -Dorg.checkstyle.google.severity=error -cp "$cache/checkstyle/*" com.puppycrawl.tools.checkstyle.Main \

@@ -62,9 +62,13 @@ impl Broker {
     }
 
     pub fn create_with(&self, names: &[impl AsRef<str>], settings: &[(&str, &str)]) {
+        self.create_sized(names, PARTITIONS, settings);
+    }
+
+    pub fn create_sized(&self, names: &[impl AsRef<str>], partitions: i32, settings: &[(&str, &str)]) {
         let new = |name| NewTopic {
             config: settings.to_vec(),
-            ..NewTopic::new(name, PARTITIONS, TopicReplication::Fixed(1))
+            ..NewTopic::new(name, partitions, TopicReplication::Fixed(1))
         };
         let topics: Vec<_> = names.iter().map(AsRef::as_ref).map(new).collect();
         for result in block_on(self.admin.create_topics(&topics, &AdminOptions::new())).unwrap() {
@@ -128,7 +132,9 @@ impl Broker {
             .unwrap();
         let mut list = TopicPartitionList::new();
         list.add_partition_range(topic, 0, self.partitions(topic) - 1);
-        let offsets = consumer.committed_offsets(list, TIMEOUT).unwrap();
+        let offsets = wait_for("the coordinator", || {
+            consumer.committed_offsets(list.clone(), TIMEOUT).map_err(|error| error.to_string())
+        });
         offsets
             .elements()
             .iter()

@@ -16,6 +16,7 @@ mod prometheus;
 mod proxy;
 mod reader;
 mod registry;
+mod sql;
 mod vault;
 mod workload;
 
@@ -39,6 +40,7 @@ pub use prometheus::Prometheus;
 pub use proxy::{Fate, Proxy};
 pub use reader::{Reader, Record};
 pub use registry::{Registry, library};
+pub use sql::SqlCase;
 pub use vault::Vault;
 pub use workload::{Payments, Planted, assert_same, spellings};
 

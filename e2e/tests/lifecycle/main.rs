@@ -5,6 +5,7 @@ mod lists;
 mod rules;
 mod savepoints;
 mod scaling;
+mod sql;
 mod upgrades;
 
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
