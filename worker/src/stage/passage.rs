@@ -61,6 +61,9 @@ pub(super) struct Passage {
     time: Columns,
     /// Whether some aggregate lies ahead, for which a tombstone counts for nothing.
     is_aggregated: bool,
+    /// Whether records that it masks return to their schema only in a later stage. One that would not fit must
+    /// stop here, where a mended rule can still reach it.
+    tries_schema: bool,
     /// Of a job in SQL: the source's topics, and its sink.
     sql: Option<(Arc<[String]>, SinkTable)>,
 }
@@ -85,6 +88,9 @@ impl Passage {
             ),
             time: Columns::new(time),
             is_aggregated: plan.stateful.iter().any(|step| step.aggregate().is_some()),
+            tries_schema: plan.stateless[stage].iter().any(|step| step.mask().is_some())
+                && plan.stateful.get(stage).is_some_and(|step| step.aggregate().is_none())
+                && !plan.topics_with_source_schema().is_empty(),
             sql: plan.tables.as_ref().map(|tables| (plan.topics.clone().into(), tables.sink.clone())),
             program: blueprint.program.clone(),
             steps,
@@ -141,6 +147,9 @@ impl Passage {
         }
         if item.asker.is_some_and(|asker| asker.is_early) {
             return Ok(());
+        }
+        if self.tries_schema {
+            self.packing.encode(Route::Late(self.stage), (&mut self.steps, text), item.frame)?;
         }
         if let Some(route) = self.give_to_feed(item, text, &row, out)? {
             let sent = self.send_results(item, text, route, out)?;
