@@ -84,13 +84,30 @@ times:
       TO_DATE('2026-02-03'), booked > TIMESTAMP '2026-03-29 00:59:45', TIMESTAMPADD(DAY, qty, booked), CONVERT_TZ(DATE_FORMAT(booked, 'yyyy-MM-dd HH:mm:ss'), 'UTC', 'Asia/Kolkata'),
       due >= '2025-01-01', QUARTER(due), TIMESTAMPDIFF(MONTH, CAST(due AS TIMESTAMP(3)), booked)
     FROM payments;
+parsing:
+  reads: payments
+  sql: |
+    CREATE TABLE o (id BIGINT, a STRING, b DATE, c TIMESTAMP(3), d BIGINT, e TIMESTAMP(3), f STRING, g TIMESTAMP(3), h INT, i INT, j INT, k TIMESTAMP(3)) APPEND;
+    INSERT INTO default_catalog.default_database.o SELECT id, CONVERT_TZ(CAST(booked AS STRING), 'UTC', 'GMT+08:00'), TO_DATE(CAST(booked AS STRING), 'yyyy-MM-dd'),
+      TO_TIMESTAMP(CAST(booked AS STRING), 'yyyy-MM-dd HH:mm:ss'), UNIX_TIMESTAMP(CAST(booked AS STRING), 'yyyy-MM-dd'),
+      TO_TIMESTAMP('2024-01-02T03:04:05.123+02:00', 'yyyy-MM-dd''T''HH:mm:ss.SSSXXX'), DATE_FORMAT(booked, 'EEE dd MMM yyyy hh:mm a'),
+      TO_TIMESTAMP('31/Jan/2026:10:00:00 +0100', 'dd/MMM/yyyy:HH:mm:ss Z'), TIMESTAMPDIFF(MONTH, due, DATE '2026-02-28'),
+      TIMESTAMPDIFF(YEAR, due, DATE '2025-02-28'), TIMESTAMPDIFF(MONTH, DATE '2026-04-30', due), TO_TIMESTAMP(note)
+    FROM payments WHERE id < 10;
+more-strings:
+  reads: payments
+  sql: |
+    CREATE TABLE o (id BIGINT, a STRING, b STRING, c STRING, d STRING, e STRING, f STRING, g BOOLEAN, h BOOLEAN, i STRING, j STRING, k BOOLEAN) APPEND;
+    INSERT INTO o SELECT id, MD5(note), SHA1(note), SHA512(account), TO_BASE64(note), INITCAP(note), REPEAT(account, 3), ARRAY_CONTAINS(tags, 'y'), qty > '2',
+      CAST(note AS CHAR), JSON_VALUE(extra, 'lax $.a.b[0]'), ARRAY_CONTAINS(tags, account)
+    FROM payments WHERE id < 20;
 times-in-berlin:
   reads: payments
   sql: |
     SET 'table.local-time-zone' = 'Europe/Berlin';
     CREATE TABLE o (id BIGINT, a TIMESTAMP_LTZ(3), b TIMESTAMP(3), c STRING, d STRING, e BIGINT, f DATE, g TIMESTAMP_LTZ(3), h STRING, i BIGINT, j TIMESTAMP_LTZ(3),
       k TIMESTAMP(3), l TIMESTAMP_LTZ(3)) APPEND;
-    INSERT INTO o SELECT id, t, CAST(t AS TIMESTAMP(3)), CAST(t AS STRING), DATE_FORMAT(t, 'yyyy-MM-dd HH'), HOUR(t), CAST(t AS DATE), FLOOR(t + INTERVAL '9' DAY TO DAY),
+    INSERT INTO o SELECT id, t, CAST(t AS TIMESTAMP(3)), CAST(t AS STRING), DATE_FORMAT(t, 'yyyy-MM-dd HH'), HOUR(t), CAST(t AS DATE), FLOOR((t + INTERVAL '9' DAY) TO DAY),
       FROM_UNIXTIME(ts / 1000), UNIX_TIMESTAMP('2026-07-01 12:00:00'), CAST(booked AS TIMESTAMP_LTZ(3)), t, TO_TIMESTAMP_LTZ(ts / 1000, 0) + INTERVAL '1' DAY
     FROM payments;
 metadata:
@@ -269,6 +286,16 @@ running-having:
   sql: |
     CREATE TABLE o (qty INT, n BIGINT, PRIMARY KEY (qty) NOT ENFORCED) UPSERT;
     INSERT INTO o SELECT qty, COUNT(*) FROM payments WHERE qty IS NOT NULL GROUP BY qty HAVING COUNT(*) BETWEEN 5 AND 8;
+keys-that-are-cast:
+  reads: payments
+  sql: |
+    CREATE TABLE o (qty STRING, a BIGINT, b BIGINT, PRIMARY KEY (qty) NOT ENFORCED) UPSERT;
+    INSERT INTO o SELECT CAST(qty AS STRING), COUNT(1) FILTER (WHERE note = ''''), COUNT(1) FILTER (WHERE note <> '''''') FROM payments WHERE qty > 0 GROUP BY (qty);
+distinct-in-two-types:
+  reads: payments
+  sql: |
+    CREATE TABLE o (x INT, y BIGINT, qty BIGINT, PRIMARY KEY (x, y, qty) NOT ENFORCED) UPSERT;
+    INSERT INTO o SELECT DISTINCT qty AS x, CAST(qty AS BIGINT) AS y, id / 20 AS qty FROM payments WHERE qty > 0;
 one-total:
   reads: payments
   sql: |

@@ -32,7 +32,7 @@ pub use dictionary::Dictionary;
 pub use generalize::Generalization;
 pub use keyed::{Cipher, TokenKey, Tokenizer};
 pub use masker::Masker;
-pub use path::{covers_field, may_reach_field};
+pub use path::{covers_field, may_reach_field, names_field};
 pub use pattern::{Effort, Pattern, regex};
 pub use record::{Format, MAX_DEPTH, MAX_RECORD_BYTES, Rejection, TEXT_FIELD};
 pub use rule::{Action, AllowList, DEFAULT_REPLACEMENT, Find, Rule, RuleError, RuleSpec};

@@ -58,6 +58,14 @@ pub fn may_reach_field(path: &str, field: &[String]) -> bool {
     steps.iter().zip(field).map_while(agrees).all(|agrees| agrees)
 }
 
+/// Whether a path of `fields` starts at the record's own field `name`, by that name or by a wildcard.
+pub fn names_field(path: &str, name: &str) -> bool {
+    parse(path).unwrap_or_default().first().is_none_or(|step| match &step.selector {
+        Selector::Name(own) => own.eq_ignore_ascii_case(name),
+        _ => true,
+    })
+}
+
 /// Whether a path of `except` or `keepOnly` is sure to cover all of a field.
 pub fn covers_field(path: &str, field: &[String]) -> bool {
     let is_name =

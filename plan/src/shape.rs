@@ -1,14 +1,70 @@
 //! What gives stored state its meaning.
 
+use std::collections::BTreeSet;
+
+use culvert_masking::Format;
 use serde_json::{Value, json};
 
-use crate::{Plan, Stateful, StatefulKind, Window};
+use crate::{ComputeKind, Plan, Stateful, StatefulKind, Step, Window, digest};
+
+const HELD: &str = "held";
 
 impl Plan {
     /// What gives stored state its meaning. State is used only by a plan with an equal shape.
     /// It is stored in the epoch record, so its form must not change.
     pub fn state_shape(&self) -> Value {
-        json!({"topics": self.topics, "steps": Vec::from_iter(self.stateful.iter().map(shape))})
+        json!({"topics": self.topics, "steps": Vec::from_iter((0..self.stateful.len()).map(|index| self.step_shape(index)))})
+    }
+
+    fn step_shape(&self, index: usize) -> Value {
+        let mut shape = shape(&self.stateful[index]);
+        if self.stateful[index].holds_records() {
+            shape[HELD] = json!(digest(&self.held_records(index)));
+        }
+        shape
+    }
+
+    /// How the records that a step holds were made, and what is made of them. They name their topics by number. And
+    /// they were masked for the fields that are taken from them now, so no other may be taken.
+    fn held_records(&self, index: usize) -> Value {
+        let texts = |steps: &[Step]| {
+            let computes = steps
+                .iter()
+                .filter_map(|step| if let Step::Compute(it) = step { Some(&it.kind) } else { None });
+            BTreeSet::from_iter(computes.flat_map(|kind| match kind {
+                ComputeKind::Filter(_) => Vec::new(),
+                ComputeKind::Select(fields) => fields.iter().map(|(_, expr)| expr.text.clone()).collect(),
+                ComputeKind::Explode(explode) => vec![explode.values.text.clone(), explode.alias.clone()],
+                ComputeKind::Lookup(lookup) => vec![lookup.alias.clone()],
+            }))
+        };
+        let format = match self.format_at(index + 1) {
+            Format::Json => json!("Json"),
+            Format::Text => json!("Text"),
+            Format::Csv(csv) => json!([csv.columns, csv.delimiter]),
+            Format::Typed(kind) => json!(format!("{kind:?}")),
+        };
+        let keys = self
+            .key_columns()
+            .iter()
+            .flat_map(|it| &it.fields)
+            .map(|(name, field)| [name.clone(), field.to_string()])
+            .collect::<Vec<_>>();
+        let next = self
+            .stateful
+            .get(index + 1)
+            .iter()
+            .flat_map(|step| &step.columns)
+            .map(ToString::to_string)
+            .collect::<BTreeSet<_>>();
+        json!([
+            self.topics,
+            format,
+            keys,
+            texts(&self.stateless[..=index].concat()),
+            texts(&self.stateless[index + 1]),
+            next
+        ])
     }
 
     /// Names the first difference from a stored [`Plan::state_shape`].
@@ -35,15 +91,16 @@ impl Plan {
             if index < std::mem::replace(&mut earliest, index) {
                 return Some(format!("the step `{name}` has changed places with another stateful step"));
             }
-            // They name their topics by number.
-            if self.stateful[index].holds_records() && stored["topics"] != json!(self.topics) {
-                return Some(format!(
-                    "the source's topics have changed, and the step `{name}` holds records of them"
-                ));
-            }
-            let step = shape(&self.stateful[index]);
+            let step = self.step_shape(index);
             let (field, now) = step.as_object()?.iter().find(|(field, now)| before[field] != **now)?;
-            Some(format!("in the step `{name}`, {field} changed from {} to {now}", before[field]))
+            Some(match (field.as_str(), &self.tables) {
+                (HELD, _) => format!("the step `{name}` holds records, and their topics, their format or what is taken from them has changed"),
+                // The texts that SQL is compiled to would tell its author nothing.
+                ("groupBy", Some(_)) => format!("in the step `{name}`, the columns of GROUP BY have changed"),
+                ("by", Some(_)) => format!("in the step `{name}`, the columns of PARTITION BY have changed"),
+                ("compute", Some(_)) => format!("in the step `{name}`, the aggregates or their columns have changed"),
+                _ => format!("in the step `{name}`, {field} changed from {} to {now}", before[field]),
+            })
         })
     }
 }

@@ -60,7 +60,7 @@ fn what_is_not_supported_is_refused_by_name_and_place() {
             "line 7, column 7: `window_start` has a value only after GROUP BY",
         ),
         ("id > 0", "sql_topic() = ''", "line 7, column 7: the function SQL_TOPIC is not supported"),
-        ("SUM(id)", "STDDEV_POP(1)", "line 5, column 28: the function STDDEV_POP is not supported"),
+        ("SUM(id)", "STDDEV_POP(id)", "line 5, column 28: the function STDDEV_POP is not supported"),
         ("SUM(id)", "SUM(id) OVER (ORDER BY t)", "line 5, column 28: SUM with OVER is not supported"),
         ("SUM(id)", "id", "line 5, column 28: `id` must be in GROUP BY"),
         (
@@ -69,6 +69,7 @@ fn what_is_not_supported_is_refused_by_name_and_place() {
             "line 5, column 13: `n` is BIGINT, and cannot take `EXPR$1`, which is STRING",
         ),
         ("SUM(id)", "CAST(1 AS TIME)", "line 5, column 38: the type TIME is not supported"),
+        ("n BIGINT)", "n BIGINT, z AS q)", "line 3, column 45: there is no column `q`"),
         ("SUM(id)", "1, 2", "line 5, column 13: the query has 3 columns, and `b` takes 2"),
         ("window_end, ", "", "line 6, column 12: the rows of a window function must be aggregated"),
         ("MINUTE)", "MINUTE, INTERVAL '1' SECOND)", "line 6, column 62: a window's offset is not supported"),
@@ -81,12 +82,12 @@ fn what_is_not_supported_is_refused_by_name_and_place() {
         (
             "DESCRIPTOR(t)",
             "DESCRIPTOR(id)",
-            "line 6, column 39: a window needs a time attribute, and `id` is none; declare one in CREATE TABLE with `t AS TO_TIMESTAMP_LTZ(id, 3), WATERMARK FOR",
+            "line 6, column 39: a window needs a time attribute, and `id` is none; declare one in CREATE TABLE as in \"t AS TO_TIMESTAMP_LTZ(`id`, 3), WATERMARK FOR",
         ),
         (
             ", WATERMARK FOR t AS t - INTERVAL '5' SECOND",
             "",
-            "`WATERMARK FOR t AS t - INTERVAL '5' SECOND`, or with `t AS PROCTIME()`",
+            "WATERMARK FOR `t` AS `t` - INTERVAL '5' SECOND",
         ),
         (", 'culvert.late' = 'drop'", "", "line 6, column 12: say what becomes of late records"),
         ("'out',", "'in',", "line 5, column 13: the job names the topic `in` twice"),
@@ -191,6 +192,7 @@ fn a_password_is_refused_before_all_else_and_never_quoted() {
             "spec.kafka.sasl.jaasConfig",
         ),
         ("'properties.ssl.truststore.password' = 'hunter2'", "spec.kafka.tls.trustStorePassword"),
+        ("'properties.ssl.key.password' = hunter2", "spec.kafka.tls.keyPassword"),
         ("'PASSWORD' = 'hunter2'", "spec.kafka.sasl.password"),
         ("'avro-confluent.basic-auth.user-info' = 'me:hunter2'", "'culvert.registry.password-secret'"),
         ("'avro-confluent.url' = 'https://me:hunter2@registry'", "'culvert.registry.password-secret'"),
@@ -232,7 +234,46 @@ fn the_shape_of_state_follows_only_what_the_state_is_made_of() {
 }
 
 #[test]
+fn state_follows_what_a_column_is_made_of_and_not_its_name() {
+    let conflict = |query: &str, old: &str, new: &str| {
+        let tables = SQL.split("INSERT").next().unwrap().replace(
+            ", 'culvert.late' = 'drop'",
+            if query.contains("TUMBLE") { ", 'culvert.late' = 'drop'" } else { "" },
+        );
+        let [before, after] = [query, &query.replace(old, new)]
+            .map(|query| plan(&format!("{tables} INSERT INTO b {query}")).unwrap());
+        after.shape_conflict(&before.state_shape())
+    };
+    let window = |input: &str, time: &str| {
+        format!(
+            "FROM TABLE(TUMBLE(({input}), DESCRIPTOR({time}), INTERVAL '1' DAY)) GROUP BY window_start, window_end, window_time"
+        )
+    };
+    let words = window("SELECT t, word FROM a, UNNEST(SPLIT(name, ' ')) AS u (word)", "t");
+    let twice = format!(
+        "SELECT word, MAX(n) {}, word",
+        window(&format!("SELECT window_time AS w, word, COUNT(*) AS n {words}, word"), "w")
+    );
+    assert_eq!(conflict(&twice, "word", "other"), None);
+    assert_eq!(conflict(&twice, "COUNT(*)", "COUNT(1)"), None);
+    assert!(conflict(&twice, "' '", "','").is_some());
+
+    let first = "SELECT 'x', id FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY id ORDER BY t) AS n FROM a) WHERE n = 1";
+    assert_eq!(conflict(first, "n = 1", "n = 1 AND id > 5"), None);
+    assert!(
+        conflict(first, "'x'", "name").unwrap().contains("holds records"),
+        "they were not masked for that"
+    );
+}
+
+#[test]
 fn sql_that_is_too_large_or_too_deep_is_refused() {
+    let wide =
+        format!("CAST(NULL AS ROW<{}a INT>)", String::from_iter((0..900).map(|n| format!("a{n} INT, "))));
+    let views = |first: &str, next: &str| {
+        let later = (1..55).map(|n| format!("CREATE VIEW v{n} AS SELECT {next} AS x FROM v{};", n - 1));
+        format!("CREATE VIEW v0 AS SELECT {first} AS x FROM a; {} INSERT", String::from_iter(later))
+    };
     let doubling = String::from_iter(
         (1..60).map(|n| format!("CREATE VIEW v{n} AS SELECT id + id AS id FROM v{};", n - 1)),
     );
@@ -246,6 +287,8 @@ fn sql_that_is_too_large_or_too_deep_is_refused() {
         ("id BIGINT", format!("id {}INT{}", "ARRAY<".repeat(200), ">".repeat(200))),
         ("TABLE a,", format!("{}SELECT * FROM a{},", "(".repeat(1000), ")".repeat(1000))),
         ("INSERT", format!("CREATE VIEW v0 AS SELECT id FROM a; {doubling} INSERT")),
+        ("INSERT", views(&wide, &format!("ROW({}x)", "x, ".repeat(99)))),
+        ("INSERT", views("id", &format!("{}x{}", "ROW(".repeat(40), ")".repeat(40)))),
         ("INSERT", format!("{} INSERT", " ".repeat(200_000))),
     ] {
         assert!(edited(old, &new).is_err_and(|error| error.starts_with("spec.sql: line ")), "{}", &new[..40]);

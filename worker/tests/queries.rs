@@ -142,3 +142,19 @@ fn explain_prints_the_stages_and_what_an_upgrade_keeps() {
         );
     }
 }
+
+#[test]
+fn a_rule_that_names_a_column_which_rules_see_under_another_name_is_refused() {
+    let folder = Folder::new();
+    folder.write("rule.yaml", folder.read("sql.yaml").split("---").next().unwrap());
+    let key = "'key.format' = 'json', 'key.fields' = 'k_card', 'key.fields-prefix' = 'k_', 'value.fields-include' = 'EXCEPT_KEY'";
+    for (source, own) in [
+        (format!("CREATE TABLE a (card STRING) {}", TABLE.replace("json", "raw")), "line"),
+        (format!("CREATE TABLE a (k_card STRING, n INT) {TABLE}, {key}"), "k_card"),
+    ] {
+        job(&folder, &format!("{source}, 'culvert.mask' = 'cards'"), ("n INT", "json"), "SELECT 1 FROM a");
+        folder
+            .culvert("validate job.yaml rule.yaml")
+            .assert_fails(2, &format!("add `$.{own}` to its fields"));
+    }
+}

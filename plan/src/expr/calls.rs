@@ -51,7 +51,8 @@ pub(super) fn call(name: &str, arguments: Vec<Node>) -> Result<Node, String> {
         Some(_) => return Err(format!("the regex of `{name}` must be a string in single quotes")),
         None => None,
     };
-    let conversion = (name == conform::NAME).then(|| conform::Conversion::of(&arguments)).transpose()?;
+    let conversion =
+        name.starts_with(conform::NAME).then(|| conform::Conversion::of(&arguments)).transpose()?;
     let call = Call { function, arguments, regex, conversion };
     try_literals(name, &call).map(|()| Node::Call(call.into()))
 }

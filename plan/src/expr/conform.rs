@@ -57,9 +57,15 @@ impl Conversion {
     fn apply<'a>(&self, value: &Value<'a>, of: &Type) -> Result<Value<'a>, Flaw> {
         Ok(match (of, value) {
             (_, Value::Null) | (Type::Null, _) => Value::Null,
-            (Type::String, Value::Text(text) | Value::Nested(text)) => Value::Text(text.clone()),
+            (Type::String, Value::Text(text)) => Value::Text(text.clone()),
+            (Type::String, Value::Nested(nested)) => {
+                let mut text = String::new();
+                json::compact(nested, &mut text);
+                text.into()
+            }
             (Type::String, _) => value.text()?.into_owned().into(),
-            (Type::Boolean, _) => Value::Bool(truth(value)?),
+            (Type::Boolean, _) if self.from == Form::Own => Value::Bool(truth(value)?),
+            (Type::Boolean, _) => value.truth()?.into(),
             (Type::Int(bits), _) => {
                 let whole = value.number()?.rounded(0, RoundingMode::Down).as_whole();
                 whole.filter(|it| matches!(it >> (bits - 1), 0 | -1)).ok_or(Flaw::TooLargeForType)?.into()
@@ -181,6 +187,7 @@ impl Conversion {
     }
 }
 
+/// As a cast reads it.
 fn truth(value: &Value) -> Result<bool, Flaw> {
     match value.text().unwrap_or_default().trim().to_ascii_lowercase().as_str() {
         "true" | "t" | "yes" | "y" | "1" => Ok(true),

@@ -96,10 +96,9 @@ pub fn check_rules(spec: &MaskingRuleSpec) -> Result<(), Problem> {
 pub fn check_masks(plan: &Plan, specs: &RuleSpecs) -> Result<(), Problem> {
     let field = if plan.tables.is_some() { "spec.sql" } else { "spec.steps" };
     fed_by_database(plan, specs).map_or(Ok(()), |message| Err(Problem::new(field, message)))?;
-    let required = specs.values().flat_map(|spec| &spec.rules).find(|rule| rule.required == Some(true));
-    if let Some(rule) = required.filter(|_| plan.key_columns().is_some_and(|it| it.has_deletes)) {
-        let message = "is `required`, which would make the tombstones of an upsert-kafka table invalid";
-        return Err(Problem::new(field, format!("the rule `{}` {message}", rule.name)));
+    if let Some(tables) = &plan.tables {
+        let mut rules = specs.values().flat_map(|spec| &spec.rules);
+        rules.try_for_each(|rule| tables.check_rule(rule)).map_err(|message| Problem::new(field, message))?;
     }
     let first_rules =
         plan.masks().filter(|mask| mask.record_key == RecordKey::Token).map(|mask| &mask.rules[0]);

@@ -27,6 +27,7 @@ pub(super) struct Connector {
 }
 
 /// Of a key or a value.
+#[derive(Clone)]
 pub(super) struct Encoding {
     pub given: Given,
     pub format: Format,
@@ -48,6 +49,9 @@ impl Connector {
     pub fn of(table: &Table, kafka: &Kafka) -> Outcome<Connector> {
         let (mut options, at) = (table.options.clone(), table.name.span.start);
         let is_upsert = options.need("connector", at)?.one_of(&[("kafka", false), ("upsert-kafka", true)])?;
+        options.take("topic-pattern").iter().try_for_each(|it| {
+            it.refuse("is not supported; list the topics in 'topic', with `;` between them")
+        })?;
         let topic = options.need("topic", at)?;
         if let Some(servers) = options.take("properties.bootstrap.servers") {
             let own = BTreeSet::from_iter(kafka.bootstrap_servers.iter().map(|it| it.to_lowercase()));
@@ -166,10 +170,11 @@ impl Encoding {
         )
     }
 
-    /// One of a value is also taken without `value.`.
+    /// One of a value is taken with `value.` or without.
     pub fn option(&self, option: &str, options: &mut Options) -> Option<Given> {
         let name = self.name_of(option);
-        options.take(&name).or_else(|| options.take(name.strip_prefix("value.")?))
+        let other = name.strip_prefix("value.").map_or(format!("value.{name}"), str::to_owned);
+        options.take(&name).or_else(|| options.take(&other))
     }
 
     pub fn masking_format(&self) -> Outcome<culvert_masking::Format> {

@@ -16,27 +16,22 @@ use super::window::clock_of;
 use super::{Outcome, Type, ensure, refuse};
 use crate::duration::LONGEST;
 
-/// The groups that `keys` make. Each has a name, for the results that reach a late topic.
-pub(super) fn by(keys: Vec<(String, Val)>, rows: &Relation, at: Location) -> Outcome<Grouping> {
+/// The groups that `keys` make.
+pub(super) fn by(keys: Vec<Val>, rows: &Relation, at: Location) -> Outcome<Grouping> {
     rows.need_first_rows().and_then(|()| rows.need_appends("an aggregate", at))?;
     let (mut grouping, mut bounds) = (Grouping::default(), [None, None, None]);
-    for (name, val) in keys {
-        ensure(!val.of.is_nested(), at, format!("rows cannot be grouped by `{name}`, which is {}", val.of))?;
+    for val in keys {
+        ensure(!val.of.is_nested(), at, format!("rows cannot be grouped by {}", val.of))?;
         match (val.role, &rows.window) {
             (Role::Bound(number), Some(window)) => bounds[number] = Some(window.bounds[number].clone()),
-            _ if grouping.keys.iter().any(|(_, known)| known.read() == val.read()) => {}
-            _ if grouping.keys.iter().any(|(known, _)| *known == name) => {
-                grouping.keys.push((format!("{name} {}", grouping.keys.len()), val))
-            }
-            _ => grouping.keys.push((name, val)),
+            _ => drop(grouping.keys.insert(val.key_name(), val)),
         }
     }
     if bounds[0].is_none() || bounds[1].is_none() {
         rows.need_no_window()?;
     }
     if let Some(partition_by) = rows.window.as_ref().and_then(|window| window.partition_by.clone()) {
-        let is_same =
-            BTreeSet::from_iter(partition_by) == grouping.keys.iter().map(|(_, val)| val.read()).collect();
+        let is_same = BTreeSet::from_iter(partition_by) == grouping.keys.values().map(Val::read).collect();
         ensure(
             is_same,
             at,

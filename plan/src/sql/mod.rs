@@ -115,8 +115,9 @@ pub(crate) fn compile(text: &str, kafka: &Kafka) -> Outcome<Flow> {
             tables: Tables {
                 key_columns: source.key_columns.clone(),
                 keeps_keys: source.keeps_keys,
+                other_names: source.other_names.clone(),
                 sink: sink.table,
-                remarks: source.remarks.clone(),
+                remarks: [source.remarks.clone(), sink.remarks].concat(),
             },
         }),
     })

@@ -8,15 +8,17 @@ use crate::problem::nearest;
 use crate::{Problem, duration};
 
 /// What to do in place of an option, by a part of its name.
-const ADVICE: [(&str, &str); 14] = [
+const ADVICE: [(&str, &str); 13] = [
     ("properties.auto.offset.reset", "Culvert never guesses a position; use 'scan.startup.mode'"),
     ("properties.group.id", "only a table that is read has a place to start from"),
     ("properties.", "connection and client settings belong in spec.kafka"),
-    ("ignore-parse-errors", "no record is skipped unseen; use 'culvert.dead-letter-topic'"),
+    (
+        "ignore-parse-errors",
+        "no record is skipped unseen; use 'culvert.dead-letter-topic' on the table that is read",
+    ),
     ("delivery-guarantee", "delivery is always exactly once"),
     ("transactional-id-prefix", "use spec.id"),
     ("parallelism", "use spec.parallelism"),
-    ("topic-pattern", "list the topics in 'topic', with `;` between them"),
     ("checkpoint", "use spec.state.checkpoint, and 'culvert.commit-interval' on the table that is written"),
     ("state.backend", "state is always in encrypted RocksDB; see spec.state"),
     ("pipeline.name", "use metadata.name"),
@@ -37,6 +39,8 @@ pub(super) struct Options {
     given: IndexMap<String, Given>,
     /// The names that would have been taken.
     asked: Vec<String>,
+    /// Those that were given another value than the only one, with that.
+    fixed: Vec<(String, String)>,
 }
 
 #[derive(Clone)]
@@ -69,6 +73,8 @@ impl Options {
     pub fn allow(&mut self, key: &str, value: &str) {
         if self.given.get(key).is_some_and(|it| it.value.eq_ignore_ascii_case(value)) {
             self.given.shift_remove(key);
+        } else if self.given.contains_key(key) {
+            self.fixed.push((key.to_owned(), value.to_owned()));
         }
     }
 
@@ -77,6 +83,12 @@ impl Options {
         let Some(Given { at, key, .. }) = self.given.values().next() else { return Ok(()) };
         let advice =
             ADVICE.iter().find(|(part, _)| key.contains(part)).map(|(_, advice)| format!(": {advice}"));
+        if let Some((_, value)) = self.fixed.iter().find(|(name, _)| name == key) {
+            return refuse(
+                *at,
+                format!("the option '{key}' can only be '{value}'{}", advice.unwrap_or_default()),
+            );
+        }
         let known = nearest(key, self.asked.iter().map(String::as_str))
             .filter(|it| strsim::levenshtein(it, &key.to_lowercase()) < 4);
         let hint = advice.or(known.map(|it| format!("; did you mean '{it}'?"))).unwrap_or_default();

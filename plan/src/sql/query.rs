@@ -4,7 +4,7 @@ use culvert_crds::{self as crds, Kafka};
 use sqlparser::ast::{BinaryOperator, Expr, Ident, Spanned};
 use sqlparser::tokenizer::Location;
 
-use super::lower::{Lowering, Role, has_aggregate, operands};
+use super::lower::{Lowering, Role, field_name, has_aggregate, operands};
 use super::relation::{Changes, Clock, Column, Relation, rename};
 use super::settings::Settings;
 use super::syntax::{Definition, From, Item, Query, Select, Table, Unnest, View};
@@ -12,15 +12,12 @@ use super::{Outcome, ensure, group, refuse, source, window};
 
 const MOST_NAMES: usize = 100;
 const MOST_COLUMNS: usize = 1000;
-/// Of all columns and steps, in all views. A column stands in full wherever it is used.
-const MOST_BYTES: usize = 4 << 20;
 
 pub(super) struct Catalog<'a> {
     settings: &'a Settings,
     kafka: &'a Kafka,
     /// The last with a name counts.
     names: Vec<(&'a Ident, Named<'a>)>,
-    bytes: usize,
 }
 
 enum Named<'a> {
@@ -30,7 +27,7 @@ enum Named<'a> {
 
 impl<'a> Catalog<'a> {
     pub fn new(settings: &'a Settings, kafka: &'a Kafka) -> Catalog<'a> {
-        Catalog { settings, kafka, names: Vec::new(), bytes: 0 }
+        Catalog { settings, kafka, names: Vec::new() }
     }
 
     pub fn define(&mut self, definition: &'a Definition) -> Outcome<()> {
@@ -100,7 +97,17 @@ impl<'a> Catalog<'a> {
             From::Query(query) => self.query(query),
             From::Name(name) => match self.find(name)? {
                 Named::Table(table) => source::read(table, self.settings, self.kafka),
-                Named::View(rows) => Ok((**rows).clone()),
+                Named::View(rows) => {
+                    let bytes = rows
+                        .columns
+                        .iter()
+                        .map(|it| it.val.text.len() + it.val.of.size(0).unwrap_or(0))
+                        .sum();
+                    self.settings
+                        .spend_bytes(bytes)
+                        .map(|()| (**rows).clone())
+                        .map_err(|it| it.or_at(name.span.start))
+                }
             },
             From::Window(call) => {
                 let mut rows = self.from(&call.input)?;
@@ -123,21 +130,16 @@ impl<'a> Catalog<'a> {
         }
         self.project(select, &mut rows).map_err(|it| it.or_at(at))?;
         if select.is_distinct {
-            let grouping = group::by(
-                rows.columns.iter().map(|it| (it.name.clone(), it.val.clone())).collect(),
-                &rows,
-                at,
-            )?;
-            rows.columns.iter_mut().for_each(|it| it.val = grouping.find(&it.val).unwrap_or(it.val.clone()));
+            let grouping = group::by(rows.columns.iter().map(|it| it.val.clone()).collect(), &rows, at)?;
+            for Column { val, .. } in &mut rows.columns {
+                *val = grouping
+                    .find(val)
+                    .map_or_else(|| refuse(at, "DISTINCT is not supported on these columns"), Ok)?;
+            }
             group::aggregate(grouping, &mut rows, at)?;
         }
         let steps = serde_json::json!(Vec::from_iter(rows.steps.iter().map(|(_, step)| step))).to_string();
-        self.bytes += steps.len() + rows.columns.iter().map(|it| it.val.read().len()).sum::<usize>();
-        ensure(
-            self.bytes <= MOST_BYTES,
-            at,
-            format!("with its views written out, the SQL is larger than {} MiB", MOST_BYTES >> 20),
-        )?;
+        self.settings.spend_bytes(steps.len()).map_err(|it| it.or_at(at))?;
         Ok(rows)
     }
 
@@ -145,14 +147,16 @@ impl<'a> Catalog<'a> {
         rows.need_appends("UNNEST", unnest.at)?;
         let mut lowering = Lowering::new(&rows.columns, self.settings);
         let (values, reads_watermark) = (lowering.value(&unnest.values)?, lowering.reads_watermark);
-        let alias =
-            format!("unnest {}", rows.steps.iter().filter(|(_, step)| step.explode.is_some()).count());
+        let earlier = rows.steps.iter().filter(|(_, step)| step.explode.is_some()).count();
+        let alias = field_name("unnest", &format!("{earlier} {}", values.text));
         let (mut array, mut columns) = values.elements(&alias)?;
         if unnest.keeps_empty {
             array = format!("if(cardinality({array}) > 0, {array}, sql_array(NULL))");
         }
         rename(&mut columns, unnest.alias.name.as_ref(), &unnest.alias.columns)?;
-        rows.columns.extend(columns);
+        for column in columns {
+            rows.columns.push(Column { val: self.settings.spend(column.val)?, ..column });
+        }
         watermark(reads_watermark, rows, unnest.at)?;
         rows.push(
             unnest.at,
@@ -191,8 +195,10 @@ impl<'a> Catalog<'a> {
         let inputs = rows.columns.clone();
         let mut lowering = Lowering::new(&inputs, self.settings);
         if is_grouped {
-            let keys =
-                keys.iter().map(|key| Ok((name_of(key).unwrap_or(key.to_string()), lowering.item(key)?)));
+            let keys = keys.iter().flat_map(|key| {
+                if let Expr::Tuple(keys) = key { &keys[..] } else { std::slice::from_ref(key) }
+            });
+            let keys = keys.map(|key| lowering.item(key));
             lowering.grouping = Some(group::by(keys.collect::<Outcome<_>>()?, rows, at)?);
         }
         let mut columns = Vec::new();

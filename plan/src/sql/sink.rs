@@ -10,7 +10,7 @@ use super::lower::{Role, Val};
 use super::relation::{Changes, Relation};
 use super::settings::Settings;
 use super::syntax::{ColumnKind, Insert, Table};
-use super::{Outcome, Type, ensure, refuse, schemas};
+use super::{Outcome, Type, ensure, refuse, schemas, source};
 use crate::{Layout, SinkSchema, SinkTable};
 
 pub(super) struct Sink {
@@ -18,6 +18,7 @@ pub(super) struct Sink {
     pub table: SinkTable,
     pub registry: Option<SchemaRegistry>,
     pub schemas: [Option<SinkSchema>; 2],
+    pub remarks: Vec<String>,
 }
 
 /// Adds the step that makes its columns.
@@ -90,12 +91,18 @@ pub(super) fn write(
     let commit_interval =
         options.take("culvert.commit-interval").map(|it| it.duration(["10ms", "5m"])).transpose()?;
     options.allow("sink.delivery-guarantee", "exactly-once");
+    for (encoding, part) in
+        key.iter().zip(["key"]).chain([(&value, "value")]).filter(|(it, _)| it.format == crds::Format::Avro)
+    {
+        options.allow(&encoding.name_of("subject"), &format!("{}-{part}", topic.value.trim()));
+    }
     options.finish("on a table that is written")?;
     Ok(Sink {
         spec: crds::Sink { topic: topic.topic()?, commit_interval, ..Default::default() },
         table: SinkTable { key: key_layout, value: value_layout, timestamp },
         registry,
         schemas,
+        remarks: source::check_for_reading(table, &value, settings)?,
     })
 }
 
@@ -154,10 +161,8 @@ fn assign(table: &Table, insert: &Insert, rows: &Relation, settings: &Settings) 
             column.name, given.name, given.val.of
         );
         ensure(of.takes(&given.val.of), at, message)?;
-        Ok(Val {
-            role: given.val.role,
-            ..given.val.clone().cast(of, &settings.zone).map_err(|it| it.or_at(at))?
-        })
+        let val = given.val.clone().cast(of, &settings.zone).and_then(|val| settings.spend(val));
+        Ok(Val { role: given.val.role, ..val.map_err(|it| it.or_at(at))? })
     };
     (0..table.columns.len()).map(val).collect()
 }

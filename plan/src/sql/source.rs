@@ -3,7 +3,7 @@
 use culvert_crds::{self as crds, Format, Kafka, RecordKey, SchemaRegistry, TimeFormat};
 use sqlparser::ast::{BinaryOperator, Expr, Ident};
 
-use super::connector::{Connector, Encoding};
+use super::connector::{Connector, Encoding, Field};
 use super::lower::{Lowering, Role, Val, interval_millis};
 use super::options::{Given, Options};
 use super::relation::{Changes, Clock, Column, Relation};
@@ -20,6 +20,7 @@ pub(super) struct Source {
     pub descriptors: Option<Descriptors>,
     pub key_columns: Option<KeyColumns>,
     pub keeps_keys: bool,
+    pub other_names: Vec<[String; 2]>,
     pub dead_letter_topic: Option<String>,
     pub late: Option<(Given, crds::Late)>,
     pub idle_timeout: Option<Given>,
@@ -63,6 +64,7 @@ pub(super) fn read(table: &Table, settings: &Settings, kafka: &Kafka) -> Outcome
         registry,
         key_columns: key.as_ref().map(|key| key_columns(table, key, is_upsert)).transpose()?,
         keeps_keys,
+        other_names: other_names(table, key.as_ref(), &value),
         dead_letter_topic: dead_letters.as_ref().map(Given::topic).transpose()?,
         late,
         idle_timeout: options.take("scan.watermark.idle-timeout"),
@@ -94,6 +96,42 @@ pub(super) fn read(table: &Table, settings: &Settings, kafka: &Kafka) -> Outcome
         window: None,
         numbered: None,
     })
+}
+
+/// See [`crate::Tables::other_names`].
+fn other_names(table: &Table, key: Option<&Encoding>, value: &Encoding) -> Vec<[String; 2]> {
+    let column = |field: &Field| table.columns[field.column].name.value.clone();
+    let in_key = key
+        .iter()
+        .filter(|key| key.format != Format::Text)
+        .flat_map(|key| &key.fields)
+        .map(|it| [it.name.clone(), column(it)]);
+    in_key
+        .chain(value.fields.iter().map(|it| [column(it), it.name.clone()]))
+        .filter(|[other, own]| other != own)
+        .collect()
+}
+
+/// Of a table that is written, whose computed columns and watermark have no effect, in Flink either. Gives a remark on that.
+pub(super) fn check_for_reading(
+    table: &Table,
+    value: &Encoding,
+    settings: &Settings,
+) -> Outcome<Vec<String>> {
+    let mut columns =
+        columns(table, (None, &Encoding { format: Format::Json, ..value.clone() }), false, settings)?;
+    table.watermark.iter().try_for_each(|(name, expr)| watermark(name, expr, &mut columns).map(drop))?;
+    let computed =
+        table.columns.iter().filter(|it| matches!(it.kind, ColumnKind::Computed(_))).map(|it| &it.name);
+    let first = computed.chain(table.watermark.iter().map(|(name, _)| name)).take(1);
+    Ok(first
+        .map(|name| {
+            format!(
+                "{}: computed columns and a WATERMARK act only when a table is read",
+                place(name.span.start)
+            )
+        })
+        .collect())
 }
 
 fn key_columns(table: &Table, key: &Encoding, has_deletes: bool) -> Outcome<KeyColumns> {
@@ -133,7 +171,8 @@ fn columns(
             val.text = format!("sql_required({})", val.text);
         }
         val.role = in_key.filter(|_| is_upsert).map_or(Role::Plain, |(_, number)| Role::Key(number));
-        stored.push((index, named(index, val)));
+        stored
+            .push((index, named(index, settings.spend(val).map_err(|it| it.or_at(column.name.span.start))?)));
     }
     let inputs = Vec::from_iter(stored.iter().map(|(_, column)| column.clone()));
     for (index, column) in table.columns.iter().enumerate() {
@@ -168,7 +207,14 @@ fn metadata(key: &str, of: &Type, settings: &Settings) -> Outcome<Val> {
             )
             .into()),
         };
+    if key == "timestamp" && *of == Type::Int(64) {
+        return Ok(Val::new("unix_millis(sql_timestamp())".to_owned(), of.clone()));
+    }
     Val::new(format!("sql_{key}()"), own).cast(of, &settings.zone)
+}
+
+fn unbracketed(expr: &Expr) -> &Expr {
+    if let Expr::Nested(inner) = expr { unbracketed(inner) } else { expr }
 }
 
 fn watermark(name: &Ident, expr: &Expr, columns: &mut [Column]) -> Outcome<Watermark> {
@@ -187,11 +233,11 @@ fn watermark(name: &Ident, expr: &Expr, columns: &mut [Column]) -> Outcome<Water
         ),
     )?;
     ensure(val.role != Role::Time(Clock::Processing), at, "PROCTIME() takes no WATERMARK")?;
-    let delay_millis = match expr {
+    let delay_millis = match unbracketed(expr) {
         Expr::BinaryOp { left, op: BinaryOperator::Minus, right } if is_own(left) => {
             interval_millis(right).map_err(|it| it.or_at(at))?
         }
-        _ if is_own(expr) => 0,
+        expr if is_own(expr) => 0,
         _ => {
             return refuse(
                 at,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+pub(super) const DEEPEST_TYPE: usize = 16;
 const MOST_DIGITS: i64 = 38;
 /// The decimals that a result keeps at least, where its digits would be too many.
 const LEAST_DECIMALS: i64 = 6;
@@ -71,6 +72,20 @@ impl Type {
 
     pub(super) fn is_nested(&self) -> bool {
         matches!(self, Type::Array(_) | Type::Map(_) | Type::Row(_))
+    }
+
+    /// About as long as its text. `None` if it is too deep, where it stands at `depth`.
+    pub(super) fn size(&self, depth: usize) -> Option<usize> {
+        let inner = match self {
+            _ if depth == DEEPEST_TYPE => return None,
+            Type::Array(item) | Type::Map(item) => item.size(depth + 1)?,
+            Type::Row(fields) => fields
+                .iter()
+                .map(|(name, of)| Some(name.len() + of.size(depth + 1)?))
+                .sum::<Option<usize>>()?,
+            _ => 0,
+        };
+        Some(16 + inner)
     }
 
     /// The precision and scale of an exact number.

@@ -8,6 +8,7 @@ use super::lower::{Lowering, Role, Val, interval_millis};
 use super::relation::{Clock, Column, Relation};
 use super::settings::{Settings, Zone};
 use super::syntax::{WindowCall, WindowKind};
+use super::types::quoted;
 use super::{Outcome, Type, ensure, refuse};
 use crate::expr::Form;
 
@@ -29,15 +30,15 @@ pub(super) fn clock_of(val: &Val, name: &dyn std::fmt::Display, what: &str) -> O
     if let Role::Time(clock) = val.role {
         return Ok(clock);
     }
-    let name = name.to_string().replace('`', "");
+    let (name, column) = (name.to_string().replace('`', ""), name.to_string());
     let declaration = match val.of {
         Type::Timestamp(_) | Type::Instant(_) => {
-            format!("WATERMARK FOR {name} AS {name} - INTERVAL '5' SECOND")
+            format!("WATERMARK FOR {column} AS {column} - INTERVAL '5' SECOND")
         }
-        _ => format!("t AS TO_TIMESTAMP_LTZ({name}, 3), WATERMARK FOR t AS t - INTERVAL '5' SECOND"),
+        _ => format!("t AS TO_TIMESTAMP_LTZ({column}, 3), WATERMARK FOR t AS t - INTERVAL '5' SECOND"),
     };
     Err(format!(
-        "{what} needs a time attribute, and `{name}` is none; declare one in CREATE TABLE with `{declaration}`, or with `t AS PROCTIME()`, and pass it on unchanged"
+        "{what} needs a time attribute, and `{name}` is none; declare one in CREATE TABLE as in \"{declaration}\" or \"t AS PROCTIME()\", and pass it on unchanged"
     )
     .into())
 }
@@ -52,7 +53,8 @@ pub(super) fn apply(call: &WindowCall, rows: &mut Relation, settings: &Settings)
     let time = column(&call.time)?;
     let partition_by =
         call.partition_by.iter().map(|name| Ok(column(name)?.read())).collect::<Outcome<_>>()?;
-    let clock = clock_of(&time, &call.time, "a window").map_err(|it| it.or_at(call.time.span.start))?;
+    let clock = clock_of(&time, &quoted(&call.time.value), "a window")
+        .map_err(|it| it.or_at(call.time.span.start))?;
     rows.go_by(clock, at)?;
     let lengths =
         call.lengths.iter().map(interval_millis).collect::<Outcome<Vec<_>>>().map_err(|it| it.or_at(at))?;

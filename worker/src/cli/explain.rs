@@ -120,5 +120,7 @@ fn upgrade(running: Version, next: Version, jobs: [&Job; 2]) -> Result<Vec<Strin
         Some(OpeningCause::Restore) => "reading goes on from the offsets of that savepoint",
         _ => "reading goes on from where it is",
     };
-    Ok(lost.chain(fates).chain([offsets.to_owned()]).collect())
+    let added = next.plan.topics.iter().filter(|topic| !running.plan.topics.contains(topic));
+    let added = added.map(|topic| format!("the new topic {topic} is read from its beginning"));
+    Ok(lost.chain(fates).chain([offsets.to_owned()]).chain(added).collect())
 }

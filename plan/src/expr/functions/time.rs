@@ -2,6 +2,7 @@
 
 use culvert_crds::TimeFormat;
 use jiff::civil::DateTime;
+use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::TimeZone;
 use jiff::{Span, ToSpan, Unit, ZonedDateTime};
 
@@ -10,11 +11,12 @@ use crate::expr::Flaw;
 use crate::time;
 
 const OUT_OF_RANGE: Flaw = Flaw::IsNot("a time between the years 100 and 9900");
-const PATTERN: Flaw = Flaw::IsNot("a pattern of yyyy, yy, MM, dd, HH, mm, ss, SSS, XXX and 'quoted text'");
+const PATTERN: Flaw =
+    Flaw::IsNot("a pattern of yyyy, yy, MM, MMM, dd, EEE, HH, hh, a, mm, ss, SSS, XXX, Z and 'quoted text'");
 
 pub(super) static FUNCTIONS: &[Function] = &[
     scalar(&["to_timestamp"], 1..=3, |args| {
-        if args.values.len() == 1 { Ok(Value::Time(args.time(0)?)) } else { parse(args) }
+        if args.values.len() == 1 { Ok(Value::Time(args.time(0)?)) } else { parse(args, Reading::Whole) }
     })
     .giving(Gives::Time),
     scalar(&["to_timestamp_ltz"], 1..=2, |args| match args.optional(1, Args::whole)?.unwrap_or(3) {
@@ -46,6 +48,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     })
     .giving(Gives::Time),
     scalar(&["timestampdiff"], 3..=3, difference),
+    scalar(&["sql_parse_start"], 2..=3, |args| parse(args, Reading::Start)),
+    scalar(&["sql_parse_clock"], 2..=2, |args| parse(args, Reading::Clock)),
+    scalar(&["sql_months"], 2..=2, months),
 ];
 
 fn counted(args: &Args, unit: TimeFormat) -> Result<i64, Failure> {
@@ -126,13 +131,33 @@ fn format<'a>(args: &Args<'a, '_>, millis: i64) -> Outcome<'a> {
     Ok(text.map_err(|_| PATTERN)?.into())
 }
 
+/// A month from its last day ends on the last day of the next, as in Flink.
+fn months<'a>(args: &Args<'a, '_>) -> Outcome<'a> {
+    let [from, to] = [args.time(0)?, args.time(1)?].map(|it| TimeZone::UTC.to_datetime(time::timestamp(it)));
+    let (first, last) = (from.min(to), from.max(to));
+    let most = 12 * i64::from(last.year() - first.year()) + i64::from(last.month() - first.month());
+    let count = most - i64::from(first.checked_add(most.months()).map_err(|_| OUT_OF_RANGE)? > last);
+    Ok(Value::from(if from <= to { count } else { -count }))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reading {
+    Whole,
+    /// Text may follow the pattern.
+    Start,
+    /// An offset is passed over.
+    Clock,
+}
+
 /// What the pattern leaves out of the time of day is zero.
-fn parse<'a>(args: &Args<'a, '_>) -> Outcome<'a> {
+fn parse<'a>(args: &Args<'a, '_>, reading: Reading) -> Outcome<'a> {
     let (pattern, zone) =
         (args.read(1, |pattern| strftime(&pattern.text()?))?, zoned(args, 0, 2)?.time_zone().clone());
     let read = |text: &str| {
-        let parts = jiff::fmt::strtime::parse(&pattern, text).ok()?;
-        parts.offset().map_or(zone, TimeZone::fixed).to_timestamp(parts.to_datetime().ok()?).ok()
+        let parsed = BrokenDownTime::parse_prefix(&pattern, text).ok();
+        let (parts, _) = parsed.filter(|(_, length)| *length == text.len() || reading == Reading::Start)?;
+        let offset = parts.offset().filter(|_| reading != Reading::Clock);
+        offset.map_or(zone, TimeZone::fixed).to_timestamp(parts.to_datetime().ok()?).ok()
     };
     args.read(0, |text| time::of(read(&text.text()?).ok_or(Flaw::IsNot("a time in that pattern"))?))
         .map(Value::Time)
@@ -148,7 +173,12 @@ fn strftime(java: &str) -> Result<String, Flaw> {
                 "yyyy" => "%Y",
                 "yy" => "%y",
                 "MM" => "%m",
+                "MMM" => "%b",
                 "dd" => "%d",
+                "EEE" => "%a",
+                "hh" => "%I",
+                "a" => "%p",
+                "Z" => "%z",
                 "HH" => "%H",
                 "mm" => "%M",
                 "ss" => "%S",

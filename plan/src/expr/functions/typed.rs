@@ -2,10 +2,12 @@
 //!
 //! These names are part of the stored shape of a SQL job's state.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use bigdecimal::RoundingMode;
 use culvert_masking::json;
 use jiff::tz::Offset;
-use sha2::{Digest, Sha256};
+use sha2::Digest;
 
 use super::{Args, Failure, Function, Gives, MANY, Outcome, Value, scalar};
 use crate::expr::{Decimal, Flaw, conform};
@@ -13,6 +15,8 @@ use crate::time;
 
 pub(super) static FUNCTIONS: &[Function] = &[
     scalar(&[conform::NAME], 4..=4, conform::run).giving(Gives::Anything),
+    scalar(&["sql_conform_or_null"], 4..=4, |args| conform::run(args).or(Ok(Value::Null)))
+        .giving(Gives::Anything),
     scalar(&["sql_required"], 1..=1, |args| match &args.values[0] {
         Value::Null => Err(Failure(Some(0), Flaw::IsNot("there, although its column is NOT NULL"))),
         value => Ok(value.clone()),
@@ -29,7 +33,27 @@ pub(super) static FUNCTIONS: &[Function] = &[
     .giving(Gives::Anything),
     scalar(&["sql_scalar"], 1..=1, |args| Ok(args.text(0).map_or(Value::Null, |it| it.into_owned().into()))),
     scalar(&["sql_compare"], 2..=2, |args| Ok((args.text(0)?.cmp(&args.text(1)?) as i64).into())),
-    scalar(&["sql_sha256"], 1..=1, |args| Ok(hex::encode(Sha256::digest(args.text(0)?.as_bytes())).into())),
+    scalar(&["sql_md5"], 1..=1, hash::<md5::Md5>),
+    scalar(&["sql_sha1"], 1..=1, hash::<sha1::Sha1>),
+    scalar(&["sql_sha256"], 1..=1, hash::<sha2::Sha256>),
+    scalar(&["sql_sha512"], 1..=1, hash::<sha2::Sha512>),
+    scalar(&["sql_to_base64"], 1..=1, |args| Ok(BASE64_STANDARD.encode(args.text(0)?.as_bytes()).into())),
+    scalar(&["sql_initcap"], 1..=1, |args| {
+        let mut text = args.text(0)?.to_ascii_lowercase();
+        let mut in_word = false;
+        text = text
+            .chars()
+            .map(|it| {
+                if std::mem::replace(&mut in_word, it.is_ascii_alphanumeric()) {
+                    it
+                } else {
+                    it.to_ascii_uppercase()
+                }
+            })
+            .collect();
+        Ok(text.into())
+    }),
+    scalar(&["sql_contains"], 2..=2, contains).giving(Gives::Truth).seeing_nulls(),
     scalar(&["sql_div"], 2..=2, |args| quotient(args, 0, RoundingMode::Down)),
     scalar(&["sql_quotient"], 3..=3, |args| quotient(args, args.whole(2)?, RoundingMode::HalfUp)),
     scalar(&["sql_double"], 2..=3, double),
@@ -50,6 +74,27 @@ pub(super) static FUNCTIONS: &[Function] = &[
         Ok(Value::Time(time::of(instant.map_err(|_| Flaw::IsNot("a time"))?)?))
     }),
 ];
+
+fn hash<'a, D: Digest>(args: &Args<'a, '_>) -> Outcome<'a> {
+    Ok(hex::encode(D::digest(args.text(0)?.as_bytes())).into())
+}
+
+/// Null is found too.
+fn contains<'a>(args: &Args<'a, '_>) -> Outcome<'a> {
+    let (wanted, mut is_found) = (&args.values[1], false);
+    if args.values[0].is_null() {
+        return Ok(Value::Null);
+    }
+    let is_equal = |it: Value| {
+        if it.is_null() || wanted.is_null() {
+            it == *wanted
+        } else {
+            it.equals(wanted, args.unit) == Ok(true)
+        }
+    };
+    args.read(0, |array| array.each_element(|element| is_found |= is_equal(Value::of_json(element))))?;
+    Ok(Value::Bool(is_found))
+}
 
 fn array(values: &[Value]) -> Value<'static> {
     let mut text = String::new();

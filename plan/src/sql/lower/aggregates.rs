@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use indexmap::IndexMap;
 use sqlparser::ast::{Expr, visit_expressions};
 
-use super::{Lowering, Role, Val};
+use super::{Lowering, Role, Val, field_name};
 use crate::expr::Form;
 use crate::sql::{Outcome, Type};
 
@@ -13,8 +13,8 @@ pub(super) const NAMES: [&str; 5] = ["count", "sum", "avg", "min", "max"];
 
 #[derive(Default)]
 pub(in crate::sql) struct Grouping {
-    /// Each with its name in a result.
-    pub keys: Vec<(String, Val)>,
+    /// By their names in a result.
+    pub keys: IndexMap<String, Val>,
     /// The columns of the window that the rows are grouped by.
     pub bounds: [Option<Val>; 3],
     /// The text of each aggregate, by its name in a result.
@@ -33,12 +33,10 @@ impl Grouping {
         if let Role::Bound(number) = val.role {
             return self.bounds[number].clone();
         }
-        let text = val.read();
-        match self.keys.iter().position(|(_, key)| key.of == val.of && key.read() == text) {
-            Some(number) => Some(Val {
-                role: Role::Key(number),
-                ..Val::stored(&self.keys[number].0, val.of.clone(), Form::Own)
-            }),
+        match self.keys.get_full(&val.key_name()) {
+            Some((number, name, _)) => {
+                Some(Val { role: Role::Key(number), ..Val::stored(name, val.of.clone(), Form::Own) })
+            }
             None => (val.role == Role::Constant).then(|| val.clone()),
         }
     }
@@ -76,17 +74,15 @@ impl Lowering<'_> {
             .transpose()
             .and_then(|val| Ok((val, filter.map(|it| self.condition(it)).transpose()?)));
         let (val, condition) = inputs?;
+        // So that `COUNT(1)` has the state of `COUNT(*)`.
+        let val = val.filter(|val| name != "count" || is_distinct || val.text.parse::<i64>().is_err());
         let (text, of) = val.map_or(("*".to_owned(), Type::Null), |val| (val.read(), val.of));
+        let filter = condition.map(|it| format!(" FILTER (WHERE {it})")).unwrap_or_default();
         let distinct = if is_distinct && name == "count" { "DISTINCT " } else { "" };
         let mut total = |kind: &str, text: &str, of: Type| {
-            let spell = |argument: String, filter: Option<String>| {
-                format!(
-                    "{kind}({distinct}{argument}){}",
-                    filter.map(|it| format!(" FILTER (WHERE {it})")).unwrap_or_default()
-                )
-            };
-            let name = spell(argument.map_or("*".to_owned(), Expr::to_string), filter.map(Expr::to_string));
-            grouping.totals.insert(name.clone(), spell(text.to_owned(), condition.clone()));
+            let text = format!("{kind}({distinct}{text}){filter}");
+            let name = field_name(kind, &text);
+            grouping.totals.insert(name.clone(), text);
             Val::stored(&name, of, Form::Own)
         };
         let sum_type = if let Type::Decimal(_, scale) = of { Type::Decimal(38, scale) } else { of.clone() };

@@ -32,8 +32,13 @@ const PLAIN: [(&str, &str, Type); 19] = [
     ("regexp", "ss", Type::Boolean),
     ("regexp_extract", "ssI", Type::String),
 ];
-const OTHERS: &str = "substring substr concat concat_ws split split_index regexp_replace sha256 json_value cardinality row abs sign round truncate \
+const OTHERS: &str = "substring substr concat concat_ws split split_index regexp_replace repeat initcap to_base64 md5 sha1 sha256 sha512 array_contains json_value cardinality row abs sign round truncate \
     floor ceil ceiling mod power sqrt exp ln log10 coalesce ifnull if nullif greatest least";
+
+fn names() -> impl Iterator<Item = &'static str> {
+    let listed = [OTHERS, super::times::NAMES].into_iter().flat_map(str::split_whitespace);
+    PLAIN.iter().map(|it| it.0).chain(listed).chain(aggregates::NAMES)
+}
 
 /// See [`PLAIN`].
 pub(super) fn fits(vals: &[Val], kinds: &str) -> bool {
@@ -63,6 +68,12 @@ impl Lowering<'_> {
                 name.to_uppercase()
             )
             .into());
+        }
+        // Before its arguments, which an aggregate that is not known would have refused as not grouped.
+        if names().all(|known| known != name) {
+            let near = nearest(&name, names()).filter(|it| strsim::levenshtein(it, &name) < 3);
+            let hint = near.map(|it| format!("; did you mean {}?", it.to_uppercase())).unwrap_or_default();
+            return Err(format!("the function {} is not supported{hint}", name.to_uppercase()).into());
         }
         let unsupported = || format!("`{function}` is not supported");
         let (exprs, is_distinct) = arguments(function).ok_or_else(unsupported)?;
@@ -129,19 +140,8 @@ impl Lowering<'_> {
                 .or_else(|| self.of_any(name, vals)),
         };
         found.or_else(|| self.of_times(name, vals)).unwrap_or_else(|| {
-            let names = PLAIN
-                .iter()
-                .map(|it| it.0)
-                .chain([OTHERS, super::times::NAMES].into_iter().flat_map(str::split_whitespace));
             let types = Vec::from_iter(vals.iter().map(|val| val.of.to_string())).join(", ");
-            let hint = match nearest(name, names.chain(aggregates::NAMES))
-                .filter(|it| strsim::levenshtein(it, name) < 3)
-            {
-                Some(known) if known == name => format!(" for ({types})"),
-                Some(known) => format!("; did you mean {}?", known.to_uppercase()),
-                None => String::new(),
-            };
-            Err(format!("the function {} is not supported{hint}", name.to_uppercase()).into())
+            Err(format!("the function {} is not supported for ({types})", name.to_uppercase()).into())
         })
     }
 
@@ -172,7 +172,12 @@ impl Lowering<'_> {
                 own[2] = format!(r"replace(replace({}, '\', '\\'), '$', '\$')", own[2]);
                 call(name, &own, Type::String)
             }
-            "sha256" if fits(vals, "s") => call("sql_sha256", &own, Type::String),
+            "initcap" | "to_base64" | "md5" | "sha1" | "sha256" | "sha512" if fits(vals, "s") => {
+                call(&format!("sql_{name}"), &own, Type::String)
+            }
+            "repeat" if fits(vals, "si") => {
+                Ok(Val::new(format!("rpad('', char_length({0}) * {1}, {0})", own[0], own[1]), Type::String))
+            }
             "json_value" if fits(vals, "ss") => json_value(&own[0], &own[1]),
             _ => return None,
         })
@@ -226,6 +231,14 @@ impl Lowering<'_> {
                 }
                 _ => plain(name, &texts, of),
             }),
+            ("array_contains", [Val { of: Type::Array(item), .. }, wanted])
+                if !item.is_nested() && item.common(&wanted.of).as_ref() == Some(item) =>
+            {
+                wanted
+                    .clone()
+                    .cast(item, self.zone)
+                    .map(|wanted| plain("sql_contains", &[vals[0].read(), wanted.read()], Type::Boolean))
+            }
             ("row", [_, ..]) => {
                 let fields =
                     vals.iter().enumerate().map(|(index, val)| (format!("EXPR${index}"), val.of.clone()));
@@ -248,6 +261,7 @@ pub(super) fn texts(vals: &[Val]) -> Vec<String> {
 
 fn json_value(json: &str, path: &str) -> Outcome<Val> {
     let refusal = "JSON_VALUE needs a literal path of names and indexes, such as '$.items[0].name'";
+    let path = path.replacen("'lax $", "'$", 1);
     let steps =
         path.strip_prefix("'$").and_then(|it| it.strip_suffix('\'')).ok_or(refusal)?.replace('[', ".[");
     let mut text = format!("sql_json({json})");

@@ -12,7 +12,7 @@ use sqlparser::ast::{self, AccessExpr, Expr, Ident, Spanned, Subscript};
 pub(super) use aggregates::{Grouping, has_aggregate};
 pub(super) use operators::operands;
 pub(super) use times::interval_millis;
-pub(super) use val::{Role, Val};
+pub(super) use val::{Role, Val, field_name};
 
 use super::relation::Column;
 use super::settings::{Settings, Zone};
@@ -22,12 +22,10 @@ use crate::problem::nearest;
 use val::literal;
 
 const DEEPEST: usize = 48;
-const LONGEST_TEXT: usize = 128 << 10;
-/// Of the texts of one clause.
-const MOST_BYTES: usize = 16 << 20;
 
 pub(super) struct Lowering<'a> {
     columns: &'a [Column],
+    settings: &'a Settings,
     zone: &'a Zone,
     /// With one, expressions are of its groups.
     pub grouping: Option<Grouping>,
@@ -35,7 +33,6 @@ pub(super) struct Lowering<'a> {
     /// Counts what has been met that is not the same for all rows.
     variables: usize,
     depth: usize,
-    bytes: usize,
 }
 
 impl<'a> Lowering<'a> {
@@ -47,7 +44,7 @@ impl<'a> Lowering<'a> {
             reads_watermark: false,
             variables: 0,
             depth: 0,
-            bytes: 0,
+            settings,
         }
     }
 
@@ -55,7 +52,9 @@ impl<'a> Lowering<'a> {
     pub fn value(&mut self, expr: &Expr) -> Outcome<Val> {
         let val = self.item(expr)?;
         let message = match val.role {
-            Role::Bound(_) => "has a value only after GROUP BY window_start, window_end",
+            Role::Bound(_) => {
+                "has a value only after GROUP BY window_start, window_end, so in SELECT or HAVING"
+            }
             Role::RowNumber => "is a ROW_NUMBER(), which can only be held to `= 1` in a WHERE",
             _ => return Ok(val),
         };
@@ -81,16 +80,9 @@ impl<'a> Lowering<'a> {
             None => self.lower(expr),
         };
         self.depth -= 1;
-        let val = outcome.and_then(|val| self.count(val)).map_err(|it| it.or_at(expr.span().start))?;
+        let val =
+            outcome.and_then(|val| self.settings.spend(val)).map_err(|it| it.or_at(expr.span().start))?;
         Ok(if self.variables == before { Val { role: Role::Constant, ..val } } else { val })
-    }
-
-    fn count(&mut self, val: Val) -> Outcome<Val> {
-        self.bytes += val.text.len();
-        match val.text.len() <= LONGEST_TEXT && self.bytes <= MOST_BYTES {
-            true => Ok(val),
-            false => Err("with the columns that it uses written out, the expression is too long".into()),
-        }
     }
 
     /// `*`, or that of a table.
@@ -99,7 +91,9 @@ impl<'a> Lowering<'a> {
             .columns
             .iter()
             .filter(|it| table.is_none_or(|table| it.table.as_ref() == Some(&table.value)));
-        let own = own.map(|it| Ok(Column { table: None, name: it.name.clone(), val: self.of_column(it)? }));
+        let own = own.map(|it| {
+            Ok(Column { table: None, name: it.name.clone(), val: self.settings.spend(self.of_column(it)?)? })
+        });
         let own = own.collect::<Outcome<Vec<_>>>()?;
         table.iter().try_for_each(|table| {
             ensure(!own.is_empty(), table.span.start, format!("there is no table `{table}` here"))

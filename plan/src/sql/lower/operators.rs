@@ -1,8 +1,8 @@
 //! Operators, and what SQL spells with keywords.
 
-use sqlparser::ast::{BinaryOperator, CaseWhen, CastKind, Expr, InTarget, UnaryOperator};
+use sqlparser::ast::{self, BinaryOperator, CaseWhen, CastKind, Expr, InTarget, UnaryOperator};
 
-use super::{Lowering, Val, call, probe};
+use super::{Lowering, Role, Val, call, constant, probe};
 use crate::sql::{Outcome, Type};
 
 /// Of a chain such as `a AND b AND c`, in their order.
@@ -58,7 +58,13 @@ impl Lowering<'_> {
     }
 
     fn comparable<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Outcome<(Vec<String>, Type)> {
-        let vals = self.values(exprs)?;
+        let mut vals = self.values(exprs)?;
+        if vals.iter().any(|val| val.of.is_number()) {
+            for val in vals.iter_mut().filter(|val| val.text.starts_with('\'')) {
+                let number = ast::Value::Number(val.text.trim_matches('\'').to_owned(), false);
+                *val = constant(&number).unwrap_or(val.clone());
+            }
+        }
         match self.unify(&vals)? {
             (_, of) if of.is_nested() => Err(format!("values of {of} cannot be compared").into()),
             (_, of @ (Type::Decimal(..) | Type::Int(_))) => Ok((vals.iter().map(Val::read).collect(), of)),
@@ -212,7 +218,16 @@ impl Lowering<'_> {
     }
 
     fn cast(&mut self, expr: &Expr, target: &str, gives_null: bool) -> Outcome<Val> {
-        let val = self.value(expr)?.cast_or_null(&target.parse()?, self.zone, gives_null)?;
+        let (val, of) = (self.value(expr)?, target.parse()?);
+        // No two keys become one.
+        let is_key = matches!(
+            (val.role, &val.of, &of),
+            (Role::Key(_), Type::Int(_) | Type::Date, Type::String | Type::Int(64))
+        );
+        let val = Val {
+            role: if is_key { val.role } else { Role::Plain },
+            ..val.cast_or_null(&of, self.zone, gives_null)?
+        };
         match target.trim_end_matches(')').split_once('(') {
             Some(("VARCHAR", length)) => call("left", &[val.read(), length.to_owned()], val.of),
             Some(("CHAR", length)) => call("rpad", &[val.read(), length.to_owned()], val.of),

@@ -7,6 +7,7 @@ use super::val::literal;
 use super::{Lowering, Role, Val, call, probe};
 use crate::expr::Decimal;
 use crate::sql::relation::Clock;
+use crate::sql::settings::own_name;
 use crate::sql::window::clock_of;
 use crate::sql::{Outcome, Refusal, Type};
 
@@ -117,6 +118,13 @@ impl Lowering<'_> {
                 };
                 Val::new(format!("timestampadd({unit}, {})", own.join(", ")), of)
             }
+            "timestampdiff" if fits(vals, "tt") && ["month", "year"].contains(&unit.as_str()) => {
+                let months = if unit == "year" { 12 } else { 1 };
+                Val::new(
+                    format!("sql_div(sql_months({}), {months})", self.unify(vals)?.0.join(", ")),
+                    Type::Int(32),
+                )
+            }
             "timestampdiff" if fits(vals, "tt") => {
                 Val::new(format!("timestampdiff({unit}, {})", self.unify(vals)?.0.join(", ")), Type::Int(32))
             }
@@ -159,10 +167,21 @@ impl Lowering<'_> {
         let Some(first) = vals.first() else { return self.of_the_clock(name).map(Ok) };
         let with_pattern =
             |zone: String| [own[0].clone(), own.get(1).cloned().unwrap_or(PATTERN.to_owned()), zone];
-        let parsed = |of: Type| match vals.len() {
-            1 => Ok(or_null(Val::held(&own[0], of))),
-            _ => call("to_timestamp", &own, of).map(or_null).map(|val| Val::held(&val.text, val.of)),
+        let parsed = |of: Type| {
+            let plain = Val::held_or_null(&own[0], of.clone());
+            match &of {
+                _ if vals.len() == 1 => Ok(plain),
+                Type::Date => {
+                    call("sql_parse_start", &own, of).map(or_null).map(|val| Val::held(&val.text, val.of))
+                }
+                // Flink too reads a text that does not fit the pattern as if there were none.
+                _ => call("sql_parse_clock", &own, of)
+                    .map(or_null)
+                    .map(|val| Val::new(format!("coalesce({}, {})", val.text, plain.text), val.of)),
+            }
         };
+        let zone =
+            |at: usize| own_name(own[at].trim_matches('\'')).map_or(own[at].clone(), |name| literal(&name));
         Some(match name {
             "current_watermark" if vals.len() == 1 => {
                 clock_of(first, &"time", "CURRENT_WATERMARK").and_then(|clock| {
@@ -181,7 +200,7 @@ impl Lowering<'_> {
             "to_date" if fits(vals, "sS") => parsed(Type::Date),
             "from_unixtime" if fits(vals, "nS") => call(name, &with_pattern(self.zone_name()), Type::String),
             "unix_timestamp" if fits(vals, "sS") => {
-                call("to_timestamp", &with_pattern(self.zone_name()), Type::Null)
+                call("sql_parse_start", &with_pattern(self.zone_name()), Type::Null)
                     .and_then(|time| call(name, &[time.text], Type::Int(64)))
             }
             "date_format" if fits(vals, "ts") => {
@@ -189,18 +208,15 @@ impl Lowering<'_> {
             }
             "date_format" if fits(vals, "ss") => call(
                 name,
-                &[or_null(Val::held(&own[0], Type::Timestamp(3))).text, own[1].clone()],
+                &[Val::held_or_null(&own[0], Type::Timestamp(3)).text, own[1].clone()],
                 Type::String,
             ),
             "convert_tz" if fits(vals, "sss") => {
-                call("to_timestamp", &[own[0].clone(), PATTERN.to_owned(), own[1].clone()], Type::Null)
-                    .and_then(|time| {
-                        call(
-                            "date_format",
-                            &[or_null(time).text, PATTERN.to_owned(), own[2].clone()],
-                            Type::String,
-                        )
-                    })
+                call("sql_parse_start", &[own[0].clone(), PATTERN.to_owned(), zone(1)], Type::Null).and_then(
+                    |time| {
+                        call("date_format", &[or_null(time).text, PATTERN.to_owned(), zone(2)], Type::String)
+                    },
+                )
             }
             _ if fits(vals, "t") && PARTS.split(' ').any(|it| it == name) => self.extract(name, first),
             _ => return None,

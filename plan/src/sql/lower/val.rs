@@ -29,6 +29,11 @@ pub(in crate::sql) enum Role {
     Key(usize),
 }
 
+/// Of a field that a step makes. The shapes of later steps have it, so it follows what the field is `made_of`, and no alias.
+pub(in crate::sql) fn field_name(label: &str, made_of: &str) -> String {
+    format!("{label}#{}", crate::digest_of_bytes(made_of.as_bytes()))
+}
+
 pub(super) fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
@@ -68,6 +73,17 @@ impl Val {
     /// Held to `of`: rounded, or refused if it is too large.
     pub(super) fn held(text: &str, of: Type) -> Val {
         Val::new(conform(text, &of, Form::Own, Form::Own), of)
+    }
+
+    pub(super) fn held_or_null(text: &str, of: Type) -> Val {
+        Val::new(format!("sql_conform_or_null({text}, {}, 'Own', 'Own')", literal(&of.to_string())), of)
+    }
+
+    /// That of a group's key. It starts with the name of its field, if it is one, for those who read a late topic.
+    pub fn key_name(&self) -> String {
+        let path =
+            self.text.strip_prefix('`').and_then(|it| it.split('#').next()).map(|it| it.replace('`', ""));
+        field_name(path.as_deref().unwrap_or("key"), &format!("{} {}", self.read(), self.of))
     }
 
     /// For operators.
@@ -136,10 +152,7 @@ impl Val {
 
     /// If it `gives_null`, that takes the place of a value that does not fit.
     pub(super) fn cast_or_null(self, to: &Type, zone: &Zone, gives_null: bool) -> Outcome<Val> {
-        let hold = |text: &str, of: &Type| match conform(text, of, Form::Own, Form::Own) {
-            text if gives_null => format!("sql_try({text})"),
-            text => text,
-        };
+        let hold = |text: &str, of: &Type| if gives_null { Val::held_or_null } else { Val::held }(text, of.clone()).text;
         let text = self.read();
         let text = match (&self.of, to) {
             (from, _) if from == to => return Ok(Val { role: Role::Plain, ..self }),

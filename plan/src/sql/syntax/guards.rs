@@ -34,10 +34,13 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Outcome<()> {
 }
 
 fn password(tokens: &[&TokenWithSpan]) -> Outcome<()> {
-    let [Token::SingleQuotedString(key), Token::Eq, Token::SingleQuotedString(value)] =
-        [0, 1, 2].map(|at| &tokens[at].token)
-    else {
-        return Ok(());
+    let (key, value) = match [0, 1, 2].map(|at| &tokens[at].token) {
+        [Token::SingleQuotedString(key), Token::Eq, Token::SingleQuotedString(value)] => {
+            (key, value.as_str())
+        }
+        // Without its quotes, it would be quoted as a syntax error. But `'token' = kind` is a condition.
+        [Token::SingleQuotedString(key), Token::Eq, _] if key.contains('.') => (key, ""),
+        _ => return Ok(()),
     };
     let name = key.to_lowercase();
     let is_reference = name.starts_with("culvert.") && name.ends_with("-secret");

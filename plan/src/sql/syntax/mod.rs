@@ -90,7 +90,7 @@ fn definition(parser: &mut Parser) -> Outcome<Definition> {
         return parser.unexpected("TABLE or VIEW");
     }
     parser.words("IF NOT EXISTS");
-    let name = parser.name()?;
+    let name = parser.table_name()?;
     if is_table {
         return table::table(parser, name).map(|table| Definition::Table(table.into()));
     }
@@ -102,7 +102,7 @@ fn definition(parser: &mut Parser) -> Outcome<Definition> {
 
 fn insert(parser: &mut Parser) -> Outcome<Insert> {
     parser.expect_words("INTO")?;
-    let table = parser.name()?;
+    let table = parser.table_name()?;
     let is_query = ["SELECT", "WITH"].iter().any(|word| parser.is_word(1, word));
     let columns = if is_query { Vec::new() } else { parser.optional_names()? };
     Ok(Insert { table, columns, query: query::query(parser, 0)? })

@@ -104,7 +104,9 @@ pub(super) fn query(parser: &mut Parser, depth: usize) -> Outcome<Query> {
         Ok(View { name, columns, query: parser.bracketed(|parser| query(parser, depth + 1))? })
     };
     let with = if parser.word("WITH") { parser.list(named)? } else { Vec::new() };
-    Ok(Query { with, select: select(parser, depth)?.into() })
+    let select = select(parser, depth)?.into();
+    let message = "QUALIFY is not supported; put ROW_NUMBER() in a subquery, and hold it to 1 in a WHERE";
+    ensure(!parser.is_word(0, "QUALIFY"), parser.at(), message).map(|()| Query { with, select })
 }
 
 fn select(parser: &mut Parser, depth: usize) -> Outcome<Select> {
@@ -173,7 +175,7 @@ fn from(parser: &mut Parser, depth: usize) -> Outcome<From> {
     } else if parser.peek_nth_token_ref(1).token == Token::LParen {
         window(parser, depth)
     } else {
-        parser.name().map(From::Name)
+        parser.table_name().map(From::Name)
     }
 }
 
@@ -210,8 +212,11 @@ fn window(parser: &mut Parser, depth: usize) -> Outcome<From> {
     };
     parser.bracketed(|parser| {
         label(parser, "DATA")?;
-        let input =
-            if parser.word("TABLE") { From::Name(parser.name()?) } else { query_in_brackets(parser, depth)? };
+        let input = if parser.word("TABLE") {
+            From::Name(parser.table_name()?)
+        } else {
+            query_in_brackets(parser, depth)?
+        };
         let partition_by = if kind == WindowKind::Session && parser.words("PARTITION BY") {
             partitions(parser)?
         } else {

@@ -36,6 +36,9 @@ impl Dialect for Flink {
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        if parser.is_word(0, "MAP") && parser.peek_nth_token_ref(1).token == Token::LBracket {
+            return Some(Err(ParserError::ParserError(format!("MAP[...] is not supported{}", parser.at()))));
+        }
         let opens = parser.peek_nth_token_ref(1).token == Token::LParen;
         let kinds = [("CAST", CastKind::Cast), ("TRY_CAST", CastKind::TryCast)];
         let (_, kind) = kinds.into_iter().find(|(word, _)| opens && parser.word(word))?;
@@ -50,8 +53,10 @@ fn cast(parser: &mut Parser, kind: CastKind) -> Outcome<Expr> {
     parser.expect_words("AS")?;
     let is_sized = (parser.is_word(0, "CHAR") || parser.is_word(0, "VARCHAR"))
         && parser.peek_nth_token_ref(1).token == Token::LParen;
+    let is_one_character = !is_sized && parser.is_word(0, "CHAR");
     let sized = is_sized
         .then(|| String::from_iter(parser.peek_tokens::<4>().iter().map(Token::to_string)).to_uppercase());
+    let sized = sized.or(is_one_character.then(|| "CHAR(1)".to_owned()));
     let text = sized.unwrap_or(types::read(parser, 0)?.to_string());
     parser.expect(&Token::RParen)?;
     Ok(Expr::Cast {
@@ -114,6 +119,21 @@ pub(super) trait Read {
 
     fn optional_names(&mut self) -> Outcome<Vec<Ident>> {
         if self.is_at(&Token::LParen) { self.bracketed(|it| it.list(Self::name)) } else { Ok(Vec::new()) }
+    }
+
+    /// Of a table or a view. There is one catalog, with one database.
+    fn table_name(&mut self) -> Outcome<Ident> {
+        let mut name = self.name()?;
+        while self.is_at(&Token::Period) {
+            let message = format!("the catalog or database `{name}` is not supported; name the table alone");
+            ensure(
+                ["default_catalog", "default_database"].contains(&&*name.value),
+                name.span.start,
+                message,
+            )?;
+            name = self.expect(&Token::Period).and_then(|()| self.name())?;
+        }
+        Ok(name)
     }
 
     fn comment(&mut self) -> Outcome<()> {
@@ -189,10 +209,12 @@ impl Read for Parser<'_> {
                 Some((Location::new(line.parse().ok()?, column.parse().ok()?), message))
             });
             let (at, message) = located.unwrap_or((start, &text));
-            Refusal {
-                at,
-                message: message.replacen("Expected:", "expected", 1).replacen("found:", "found", 1),
-            }
+            let parts = message.strip_prefix("Expected: ").and_then(|it| it.split_once(", found: "));
+            let message = parts.map_or(message.to_owned(), |(wanted, found)| match found {
+                "EOF" => format!("the SQL ends where it needs {wanted}"),
+                _ => format!("`{found}` is not supported here; expected {wanted}"),
+            });
+            Refusal { at, message }
         })
     }
 

@@ -7,7 +7,7 @@ use sqlparser::tokenizer::Token;
 use super::reader::Read;
 use super::types;
 use crate::sql::options::Options;
-use crate::sql::{Outcome, Type, ensure};
+use crate::sql::{Outcome, Type, ensure, refuse};
 
 const MOST_COLUMNS: usize = 1000;
 
@@ -40,6 +40,11 @@ pub(super) fn table(parser: &mut Parser, name: Ident) -> Outcome<Table> {
         primary_key: Vec::new(),
         options: Options::default(),
     };
+    ensure(
+        !parser.is_word(0, "WITH"),
+        parser.at(),
+        "a table needs its columns; LIKE and AS SELECT are not supported",
+    )?;
     parser.bracketed(|parser| parser.list(|parser| element(parser, &mut table)))?;
     for column in &mut table.columns {
         column.is_required |= table.primary_key.contains(&column.name);
@@ -53,7 +58,9 @@ pub(super) fn table(parser: &mut Parser, name: Ident) -> Outcome<Table> {
 pub(super) fn option(parser: &mut Parser, options: &mut Options) -> Outcome<()> {
     let (at, key) = (parser.at(), parser.string()?);
     parser.expect(&Token::Eq)?;
-    options.insert(at, key, parser.string()?)
+    let value =
+        parser.string().or_else(|_| refuse(at, format!("the value of '{key}' must be in single quotes")))?;
+    options.insert(at, key, value)
 }
 
 fn element(parser: &mut Parser, table: &mut Table) -> Outcome<()> {

@@ -7,9 +7,8 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::reader::{Read, parser};
+use crate::sql::types::DEEPEST_TYPE;
 use crate::sql::{Outcome, Type, ensure, refuse};
-
-const DEEPEST: usize = 16;
 
 impl std::str::FromStr for Type {
     type Err = String;
@@ -23,7 +22,7 @@ impl std::str::FromStr for Type {
 
 pub(super) fn read(parser: &mut Parser, depth: usize) -> Outcome<Type> {
     let at = parser.at();
-    ensure(depth < DEEPEST, at, format!("a type may be at most {DEEPEST} levels deep"))?;
+    ensure(depth < DEEPEST_TYPE, at, format!("a type may be at most {DEEPEST_TYPE} levels deep"))?;
     let name = parser.name()?.value.to_uppercase();
     Ok(match name.as_str() {
         "STRING" => Type::String,
@@ -57,10 +56,7 @@ pub(super) fn read(parser: &mut Parser, depth: usize) -> Outcome<Type> {
         "ROW" if parser.is_at(&Token::LParen) => parser.bracketed(|parser| row(parser, depth))?,
         "ROW" => angled(parser, |parser| row(parser, depth))?,
         _ => {
-            return refuse(
-                at,
-                format!("the type {name} is not supported; a column that is STRING keeps any value's text"),
-            );
+            return refuse(at, format!("the type {name} is not supported; use STRING for its text"));
         }
     })
 }
