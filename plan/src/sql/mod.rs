@@ -4,6 +4,7 @@
 //! stands. So a view costs nothing, and the shape of state names the source's own fields. That shape is
 //! stored, so the text that a query gets must not change between releases.
 
+mod columns;
 mod connector;
 mod group;
 mod lower;

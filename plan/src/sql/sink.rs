@@ -10,7 +10,7 @@ use super::lower::{Role, Val};
 use super::relation::{Changes, Relation};
 use super::settings::Settings;
 use super::syntax::{ColumnKind, Insert, Table};
-use super::{Outcome, Type, ensure, refuse, schemas, source};
+use super::{Outcome, Type, columns, ensure, refuse, schemas};
 use crate::{Layout, SinkSchema, SinkTable};
 
 pub(super) struct Sink {
@@ -102,7 +102,7 @@ pub(super) fn write(
         table: SinkTable { key: key_layout, value: value_layout, timestamp },
         registry,
         schemas,
-        remarks: source::check_for_reading(table, &value, settings)?,
+        remarks: columns::check_for_reading(table, &value, settings)?,
     })
 }
 
