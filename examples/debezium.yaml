@@ -3,7 +3,7 @@
 apiVersion: v1
 kind: Secret
 metadata:
-  name: example-token-key
+  name: debezium-token-key
 stringData:
   key: example-only-not-a-real-key-0123456789
 ---
@@ -12,7 +12,7 @@ kind: MaskingRule
 metadata:
   name: customer-rows
 spec:
-  tokenKey: {name: example-token-key, key: key}
+  tokenKey: {name: debezium-token-key, key: key}
   rules:
     - name: email
       fields: [$.email, $.before.email, $.after.email]

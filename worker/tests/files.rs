@@ -147,3 +147,15 @@ fn indented_json_is_refused_whole() {
     folder.write("events", format!("{:#}", json!({"card": {"number": ["5555555555554444"]}})));
     folder.culvert("run payments.yaml --input events --dead-letter dead").assert_fails(1, "as `jq -c` does");
 }
+
+#[test]
+fn the_examples_are_valid_together() {
+    let folder = Folder::new();
+    let examples = std::fs::read_dir("../examples").unwrap().map(|entry| entry.unwrap().path());
+    let copy = |path: std::path::PathBuf| {
+        let name = path.file_name()?.to_str().filter(|name| name.ends_with(".yaml"))?.to_owned();
+        folder.write(&name, std::fs::read(&path).unwrap());
+        Some(name)
+    };
+    folder.culvert(&format!("validate {}", Vec::from_iter(examples.filter_map(copy)).join(" "))).output();
+}
