@@ -1,9 +1,9 @@
 //! AES-256-GCM for everything that leaves the pod: a header, the ciphertext, then the tag.
 
-use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use aes_gcm::aead::{Aead, AeadInOut, Payload};
+use aes_gcm::{Aes256Gcm, KeyInit, Nonce};
 
 use crate::DataKey;
-use crate::data_key::KeyBytes;
 
 const TAG_BYTES: usize = 16;
 
@@ -40,26 +40,20 @@ impl DataKey {
         let (header, subkey) = self.new_subkey(purpose.label());
         let mut sealed = [header.as_slice(), plain, &[0; TAG_BYTES]].concat();
         let (message, tag) = sealed[header.len()..].split_at_mut(plain.len());
-        let (cipher, nonce) = cipher(&subkey);
-        let made = cipher.seal_in_place_separate_tag(nonce, Aad::from(place), message);
-        tag.copy_from_slice(made.expect("a message is far below GCM's 64 GiB").as_ref());
+        // The subkey seals this one message, so a constant nonce is safe.
+        let cipher = Aes256Gcm::new((&*subkey).into());
+        let made = cipher.encrypt_inout_detached(&Nonce::default(), place.as_bytes(), message.into());
+        tag.copy_from_slice(&made.expect("a message is far below GCM's 64 GiB"));
         sealed
     }
 
     pub fn open(&self, purpose: Purpose, place: &str, sealed: &[u8]) -> Result<Vec<u8>, OpenError> {
-        let (header, rest) = sealed.split_first_chunk().ok_or(OpenError::NotAuthentic)?;
-        let (cipher, nonce) = cipher(&self.subkey(purpose.label(), header)?);
-        let (message, tag) = rest.split_last_chunk::<TAG_BYTES>().ok_or(OpenError::NotAuthentic)?;
-        let mut plain = vec![0; message.len()];
-        let opened = cipher.open_separate_gather(nonce, Aad::from(place), message, tag, &mut plain);
-        opened.map(|()| plain).map_err(|_| OpenError::NotAuthentic)
+        let (header, msg) = sealed.split_first_chunk().ok_or(OpenError::NotAuthentic)?;
+        let subkey = self.subkey(purpose.label(), header)?;
+        Aes256Gcm::new((&*subkey).into())
+            .decrypt(&Nonce::default(), Payload { msg, aad: place.as_bytes() })
+            .map_err(|_| OpenError::NotAuthentic)
     }
-}
-
-/// A subkey seals one message, so a constant nonce is safe.
-fn cipher(subkey: &KeyBytes) -> (LessSafeKey, Nonce) {
-    let key = UnboundKey::new(&AES_256_GCM, &**subkey).expect("a subkey has 256 bits");
-    (LessSafeKey::new(key), Nonce::assume_unique_for_key([0; NONCE_LEN]))
 }
 
 #[cfg(test)]
