@@ -1,16 +1,21 @@
 #!/usr/bin/env bash
 # Runs a command beside a fresh Kafka broker, MinIO, Azurite, moto and Vault: services.sh ADDRESS COMMAND...
 # They listen on ADDRESS, and the command learns of them from CULVERT_E2E_* variables.
+# CULVERT_E2E_BROKERS=3 starts three brokers. CULVERT_E2E_STORED names an archive, whose folder `kafka-1` is the
+# broker's data. The command finds the rest of it in CULVERT_E2E_WORK.
 set -euo pipefail
 host=$1
 shift
 work=$(mktemp -d)
 pids=()
+export CULVERT_E2E_BROKERS=${CULVERT_E2E_BROKERS:-1} CULVERT_E2E_WORK=$work
+mapfile -t nodes < <(seq "$CULVERT_E2E_BROKERS")
+[[ -z ${CULVERT_E2E_STORED:-} ]] || tar -xSf "$CULVERT_E2E_STORED" -C "$work"
 
 stop() {
   local status=$?
   kill -KILL "${pids[@]}" 2>/dev/null || true
-  kill -KILL "$(cat "$work/kafka.pid")" 2>/dev/null || true
+  cat "$work"/kafka-*.pid 2>/dev/null | xargs kill -KILL 2>/dev/null || true
   wait 2>/dev/null
   ((status == 0)) || tail -n 15 "$work"/*.log >&2
   rm -rf "$work"
@@ -33,19 +38,28 @@ await() {
   done
 }
 
-read -r secure plain controller s3 kms console blobs front1 back1 front2 back2 vault other mutual expired stranger rotating < <(python3 -c '
+read -r s3 kms console blobs vault free < <(python3 -c '
 import socket, sys
-print(*(server.getsockname()[1] for server in [socket.create_server((sys.argv[1], 0)) for _ in range(17)]))' "$host")
+print(*(server.getsockname()[1] for server in [socket.create_server((sys.argv[1], 0)) for _ in range(int(sys.argv[2]))]))' \
+  "$host" $((5 + 12 * ${#nodes[@]})))
+read -ra free <<<"$free"
+ports_of() {
+  read -r secure plain controller front1 back1 front2 back2 other mutual expired stranger rotating <<<"${free[*]:12*($1-1):12}"
+}
+# A test that wants to cut the network puts a proxy on the first address of each pair, which the broker advertises.
+for node in "${nodes[@]}"; do
+  ports_of "$node"
+  voters+=,$node@$host:$controller plains+=,$host:$plain
+  proxied1+=",$host:$front1 $host:$back1" proxied2+=",$host:$front2 $host:$back2"
+done
 
 # No test may reach a real cloud account, or probe for one.
 unset "${!AWS_@}" "${!VAULT_@}" {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
 export AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=test-access-key AWS_SECRET_ACCESS_KEY=test-secret-key
 export AWS_REGION=us-east-1 AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null
-export CULVERT_E2E_KAFKA=$host:$secure CULVERT_E2E_KAFKA_PLAIN=$host:$plain CULVERT_E2E_CA=$work/ca.crt
+export CULVERT_E2E_KAFKA=$host:$secure CULVERT_E2E_KAFKA_PLAIN=${plains#,} CULVERT_E2E_CA=$work/ca.crt
 export CULVERT_E2E_S3=http://$host:$s3 CULVERT_E2E_KMS=http://$host:$kms CULVERT_E2E_AZURE=http://$host:$blobs/tester
-export CULVERT_E2E_AZURE_KEY=dGVzdC1rZXk= CULVERT_E2E_KAFKA_PID=$work/kafka.pid
-# A test that wants to cut the network puts a proxy on the first address, which the broker advertises.
-export CULVERT_E2E_PROXIED_1="$host:$front1 $host:$back1" CULVERT_E2E_PROXIED_2="$host:$front2 $host:$back2"
+export CULVERT_E2E_AZURE_KEY=dGVzdC1rZXk= CULVERT_E2E_PROXIED_1=${proxied1#,} CULVERT_E2E_PROXIED_2=${proxied2#,}
 export VAULT_ADDR=https://$host:$vault VAULT_TOKEN=test-root-token VAULT_CACERT=$work/vault-ca.pem
 export CULVERT_E2E_PKI=$work CULVERT_E2E_KAFKA_OTHER=$host:$other CULVERT_E2E_KAFKA_MUTUAL=$host:$mutual
 export CULVERT_E2E_KAFKA_EXPIRED=$host:$expired CULVERT_E2E_KAFKA_STRANGER=$host:$stranger CULVERT_E2E_KAFKA_ROTATING=$host:$rotating
@@ -67,12 +81,15 @@ issue() {
 cat "$work/ca.crt" "$work/next-ca.crt" >"$work/rotating-trust.pem"
 
 # The plain listener is the administrator's. On those with a login, a user has only what ACLs grant.
-logins=OTHER://$host:$other,MUTUAL://$host:$mutual,EXPIRED://$host:$expired,STRANGER://$host:$stranger,ROTATING://$host:$rotating
-modules=org.apache.kafka.common.security
-cat >"$work/kafka.properties" <<END
+# A new topic gets one replica unless it asks for more, as by Kafka's default. Stored offsets never expire.
+properties() {
+  ports_of "$1"
+  local logins=OTHER://$host:$other,MUTUAL://$host:$mutual,EXPIRED://$host:$expired,STRANGER://$host:$stranger,ROTATING://$host:$rotating
+  local modules=org.apache.kafka.common.security
+  cat <<END
 process.roles=broker,controller
-node.id=1
-controller.quorum.voters=1@$host:$controller
+node.id=$1
+controller.quorum.voters=${voters#,}
 controller.listener.names=CONTROLLER
 listeners=SECURE://$host:$secure,PLAIN://$host:$plain,CONTROLLER://$host:$controller,ONE://$host:$back1,TWO://$host:$back2,$logins
 advertised.listeners=SECURE://$host:$secure,PLAIN://$host:$plain,ONE://$host:$front1,TWO://$host:$front2,$logins
@@ -102,19 +119,23 @@ listener.name.rotating.scram-sha-512.sasl.jaas.config=$modules.scram.ScramLoginM
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 super.users=User:ANONYMOUS
 auto.create.topics.enable=false
-log.dirs=$work/kafka
-offsets.topic.replication.factor=1
+log.dirs=$work/kafka-$1
+offsets.retention.minutes=2000000000
+offsets.topic.replication.factor=${#nodes[@]}
 offsets.topic.num.partitions=3
-transaction.state.log.replication.factor=1
-transaction.state.log.min.isr=1
+transaction.state.log.replication.factor=${#nodes[@]}
+transaction.state.log.min.isr=$((${#nodes[@]} / 2 + 1))
 transaction.state.log.num.partitions=3
 group.initial.rebalance.delay.ms=0
 log.cleaner.backoff.ms=500
 END
+}
 users=()
 for user in tester login; do users+=(--add-scram "SCRAM-SHA-256=[name=$user,password=$user-password]"); done
 for user in payments spend login rotor; do users+=(--add-scram "SCRAM-SHA-512=[name=$user,password=$user-password]"); done
 java=(java -Xmx1g -XX:+UseSerialGC -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp "$CULVERT_KAFKA_CLASSPATH")
+# Three optimising compilers would take most of two cores.
+((${#nodes[@]} == 1)) || java+=(-XX:TieredStopAtLevel=1)
 
 start minio env MINIO_ROOT_USER=$AWS_ACCESS_KEY_ID MINIO_ROOT_PASSWORD=$AWS_SECRET_ACCESS_KEY MINIO_UPDATE=off MINIO_BROWSER=off \
   minio server --quiet --certs-dir "$work/minio-certs" --address "$host:$s3" --console-address "$host:$console" "$work/minio"
@@ -124,17 +145,19 @@ start moto moto_server -H "$host" -p "$kms"
 start vault vault server -dev -dev-no-store-token -dev-root-token-id "$VAULT_TOKEN" -dev-listen-address "$host:$vault" \
   -dev-tls -dev-tls-san "$host" -dev-tls-cert-dir "$work"
 export CULVERT_E2E_VAULT_PID=${pids[-1]}
-"${java[@]}" kafka.tools.StorageTool format -t culvert-test-cluster-0 -c "$work/kafka.properties" "${users[@]}" >"$work/format.log" 2>&1
-# A test may kill the broker. It is started again once the test has removed kafka.pid.
+# A test may kill a broker. It is started again once the test has removed the file with its process id.
 broker() {
+  properties "$1" >"$work/kafka-$1.properties"
+  "${java[@]}" kafka.tools.StorageTool format --ignore-formatted -t culvert-test-cluster-0 -c "$work/kafka-$1.properties" \
+    "${users[@]}" >/dev/null
   while true; do
-    "${java[@]}" kafka.Kafka "$work/kafka.properties" &
-    echo $! >"$work/kafka.pid"
+    "${java[@]}" kafka.Kafka "$work/kafka-$1.properties" &
+    echo $! >"$work/kafka-$1.pid"
     wait $! || true
-    while [[ -e $work/kafka.pid ]]; do sleep 0.2; done
+    while [[ -e $work/kafka-$1.pid ]]; do sleep 0.2; done
   done
 }
-start kafka broker
+for node in "${nodes[@]}"; do start "kafka-$node" broker "$node"; done
 
 aws() { curl -fsS --user "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" --aws-sigv4 "aws:amz:$AWS_REGION:$1" "${@:2}"; }
 call_kms() { aws kms -H "X-Amz-Target: TrentService.$1" -H 'Content-Type: application/x-amz-json-1.1' -d "$2" "$CULVERT_E2E_KMS/"; }
@@ -149,6 +172,6 @@ await aws secretsmanager -H 'X-Amz-Target: secretsmanager.CreateSecret' -H 'Cont
   -d '{"Name": "kafka/login", "SecretString": "{\"username\": \"login\", \"password\": \"login-password\"}"}' "$CULVERT_E2E_KMS/"
 await vault secrets enable transit
 await python3 e2e/azure_container.py stream-state
-await bash -c ": </dev/tcp/$host/$plain"
+for address in ${plains//,/ }; do await bash -c ": </dev/tcp/${address/://}"; done
 
 "$@"

@@ -4,10 +4,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use culvert_e2e::{Broker, env, send_any};
+use culvert_e2e::{Broker, Node, Sender};
 use rdkafka::Message;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::producer::{BaseProducer, Producer};
 use rdkafka::{Offset, TopicPartitionList};
 use tempfile::TempDir;
 
@@ -56,10 +55,7 @@ impl Run<'_> {
         if job.partitions > culvert_e2e::PARTITIONS {
             [&source, &sink].into_iter().for_each(|topic| broker.grow(topic, job.partitions));
         }
-        send_any(
-            &Broker::config().set("enable.idempotence", "true").create()?,
-            workload.half(0).map(|at| workload.record(&source, at)),
-        );
+        Sender::new(&[]).send(workload.half(0).map(|at| workload.record(&source, at)));
         let consumer = |level| Broker::config().set("group.id", &id).set("isolation.level", level).create();
         let (observer, reader) = (consumer("read_uncommitted")?, consumer("read_committed")?);
         let (mut command, started) =
@@ -121,13 +117,13 @@ impl Run<'_> {
 pub fn throughput(job: Job, workload: &Workload, profiles: bool) -> Result<Sample> {
     let mut run = Run::start(job, workload)?;
     run.finish_half(0)?;
-    let writer: BaseProducer = Broker::transaction(&run.source);
-    send_any(&writer, workload.half(1).map(|at| workload.record(&run.source, at)));
-    let broker = std::fs::read_to_string(env("CULVERT_E2E_KAFKA_PID"))?.trim().parse()?;
+    let writer = Sender::in_transaction(&run.source);
+    writer.send(workload.half(1).map(|at| workload.record(&run.source, at)));
+    let broker = Node(1).pid().try_into()?;
     let (engine, events) = (run.engine.pid(), workload.half(1).len() as f64);
     let profile = profiles.then(|| Profile::start(engine)).transpose()?;
     let (before, began) = ([cpu_seconds(engine)?, cpu_seconds(broker)?], Instant::now());
-    writer.commit_transaction(PATIENCE)?;
+    writer.commit();
     let elapsed = run.finish_half(1)? - began;
     let rate = events / (cpu_seconds(engine)? - before[0]);
     let sample = match profile {

@@ -3,9 +3,8 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
-use culvert_e2e::Broker;
+use culvert_e2e::Sender;
 use rdkafka::Message;
-use rdkafka::producer::BaseProducer;
 
 use crate::engine::Job;
 use crate::figures::{Measure, Sample};
@@ -51,7 +50,7 @@ pub fn latency(job: Job, workload: &Workload, pace: Pace) -> Result<Sample> {
 
     let count = most.min((rate * payments.events.len() as f64 / EVENTS_FOR_A_SECOND) as usize).max(1);
     let load = || (0..payments.events.len()).cycle().skip(skipped).take(count);
-    let producer: BaseProducer = Broker::config().set("enable.idempotence", "true").create()?;
+    let sender = Sender::new(&[]);
     let (began, first, source) = (Instant::now(), millis(), &run.source);
     // A record's timestamp is when it was due, so a producer that is held up hides no delay.
     let burst = (rate as usize / 1000).clamp(1, 64);
@@ -63,7 +62,7 @@ pub fn latency(job: Job, workload: &Workload, pace: Pace) -> Result<Sample> {
         workload.record(source, at).timestamp(first + due.as_millis() as i64)
     });
     let mut delays = std::thread::scope(|threads| {
-        threads.spawn(|| culvert_e2e::send_any(&producer, paced));
+        threads.spawn(|| sender.send(paced));
         (0..count).map(|_| read()).collect::<Result<Vec<_>>>()
     })?;
     let expected = Digest::of(workload.half(0).chain(load()).map(|at| workload.result(at)));

@@ -11,7 +11,7 @@ use nix::unistd::Pid;
 use reqwest::{Client, RequestBuilder};
 use tempfile::TempDir;
 
-use crate::{block_on, env, wait_for};
+use crate::{block_on, wait_for};
 
 /// It is killed when dropped, with all that it has started.
 pub struct Server {
@@ -24,7 +24,7 @@ pub struct Server {
 
 /// The address of the test services, which pods can reach too.
 pub fn host() -> IpAddr {
-    env("CULVERT_E2E_KAFKA_PLAIN").parse::<SocketAddr>().unwrap().ip()
+    crate::Broker::addresses()[0].parse::<SocketAddr>().unwrap().ip()
 }
 
 impl Server {

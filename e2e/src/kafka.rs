@@ -3,41 +3,52 @@
 use std::collections::BTreeSet;
 use std::io::{Seek, Write};
 use std::process::Command;
+use std::sync::RwLock;
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::ToBytes;
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::metadata::{Metadata, MetadataPartition};
+use rdkafka::producer::BaseRecord;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use serde_json::json;
 
-use crate::{Manifest, block_on, env, holds, output, wait_for};
+use crate::{Manifest, Node, Sender, block_on, env, holds, output, wait_for};
 
 pub const PARTITIONS: i32 = 6;
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
 
+/// A frozen broker answers nothing, so a question is soon put again.
+const ONE_TRY: Duration = Duration::from_secs(3);
+
 pub struct Broker {
     admin: AdminClient<DefaultClientContext>,
-    producer: BaseProducer,
+    /// It is replaced when a topic changes, as it would refuse records by what it last knew.
+    sender: RwLock<Sender>,
 }
 
 impl Broker {
     pub fn config() -> ClientConfig {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", env("CULVERT_E2E_KAFKA_PLAIN")).set("partitioner", "murmur2_random");
-        // Otherwise a producer's queue fills with reports that nobody reads.
-        config.set("delivery.report.only.error", "true").set_log_level(RDKafkaLogLevel::Error);
+        config.set_log_level(RDKafkaLogLevel::Error);
         config
     }
 
+    pub fn addresses() -> Vec<String> {
+        env("CULVERT_E2E_KAFKA_PLAIN").split(',').map(str::to_owned).collect()
+    }
+
     pub fn connect() -> Broker {
-        let producer = Broker::config().set("enable.idempotence", "true").create().unwrap();
-        Broker { admin: Broker::config().create().unwrap(), producer }
+        Broker { admin: Broker::config().create().unwrap(), sender: Sender::new(&[]).into() }
+    }
+
+    fn metadata(&self, topic: Option<&str>) -> Metadata {
+        wait_for("metadata", || self.admin.inner().fetch_metadata(topic, ONE_TRY).map_err(|it| it.to_string()))
     }
 
     pub fn create_topics(&self, names: &[impl AsRef<str>]) {
@@ -52,11 +63,12 @@ impl Broker {
 
     pub fn delete_topic(&self, name: &str) {
         block_on(self.admin.delete_topics(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        wait_for("the topic to be gone", || holds(self.partitions(name) == 0, name));
     }
 
     /// Those of the job with this id, in order.
     pub fn internal_topics(&self, id: &str) -> Vec<String> {
-        let metadata = self.admin.inner().fetch_metadata(None, TIMEOUT).unwrap();
+        let metadata = self.metadata(None);
         let names = metadata.topics().iter().map(|topic| topic.name().to_owned());
         BTreeSet::from_iter(names.filter(|name| name.starts_with(&format!("{id}.")))).into_iter().collect()
     }
@@ -65,28 +77,118 @@ impl Broker {
         self.create_sized(names, PARTITIONS, settings);
     }
 
+    /// With a replica on each broker, of which a majority must be in sync.
     pub fn create_sized(&self, names: &[impl AsRef<str>], partitions: i32, settings: &[(&str, &str)]) {
+        let replicas = Node::all().len() as i32;
+        let majority = (replicas / 2 + 1).to_string();
         let new = |name| NewTopic {
-            config: settings.to_vec(),
-            ..NewTopic::new(name, partitions, TopicReplication::Fixed(1))
+            config: [&[("min.insync.replicas", majority.as_str())], settings].concat(),
+            ..NewTopic::new(name, partitions, TopicReplication::Fixed(replicas))
         };
-        let topics: Vec<_> = names.iter().map(AsRef::as_ref).map(new).collect();
-        for result in block_on(self.admin.create_topics(&topics, &AdminOptions::new())).unwrap() {
-            let name = result.unwrap();
-            wait_for("a new topic", || holds(self.partitions(&name) > 0, &name));
-        }
+        self.create(&Vec::from_iter(names.iter().map(AsRef::as_ref).map(new)));
     }
 
-    /// The producer asks, so that it can write to all of them.
+    /// Each partition is on the brokers with these ids.
+    pub fn create_on(&self, name: &str, replicas: &[&[i32]], settings: &[(&str, &str)]) {
+        let topic = NewTopic::new(name, replicas.len() as i32, TopicReplication::Variable(replicas));
+        self.create(&[NewTopic { config: settings.to_vec(), ..topic }]);
+    }
+
+    fn create(&self, topics: &[NewTopic]) {
+        for result in block_on(self.admin.create_topics(topics, &AdminOptions::new())).unwrap() {
+            result.unwrap();
+        }
+        topics.iter().for_each(|topic| self.wait_for_leaders(topic.name, topic.num_partitions));
+        *self.sender.write().unwrap() = Sender::new(&[]);
+    }
+
+    /// Brokers hear of a partition a moment after the controller has made it.
+    fn wait_for_leaders(&self, topic: &str, partitions: i32) {
+        wait_for("new partitions", || holds(self.partitions(topic) == partitions, topic));
+        (0..partitions).for_each(|partition| _ = self.offsets(topic, partition));
+    }
+
     pub fn partitions(&self, topic: &str) -> i32 {
-        let metadata = self.producer.client().fetch_metadata(Some(topic), TIMEOUT).unwrap();
-        metadata.topics()[0].partitions().len() as i32
+        self.metadata(Some(topic)).topics()[0].partitions().len() as i32
     }
 
     pub fn grow(&self, topic: &str, partitions: i32) {
         let more = NewPartitions::new(topic, partitions as usize);
         block_on(self.admin.create_partitions([&more], &AdminOptions::new())).unwrap().remove(0).unwrap();
-        wait_for("the new partitions", || holds(self.partitions(topic) == partitions, topic));
+        self.wait_for_leaders(topic, partitions);
+        *self.sender.write().unwrap() = Sender::new(&[]);
+    }
+
+    pub fn setting(&self, topic: &str, name: &str) -> String {
+        let settings = block_on(self.admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &AdminOptions::new()));
+        settings.unwrap().remove(0).unwrap().get(name).unwrap().value.clone().unwrap()
+    }
+
+    pub fn set(&self, topic: &str, name: &str, value: &str) {
+        let setting = format!("--add-config={name}={value}");
+        output(java_tool("kafka.admin.ConfigCommand").args(["--alter", "--topic", topic, &setting]));
+        wait_for("the setting", || holds(self.setting(topic, name) == value, name));
+    }
+
+    fn describe<T>(&self, topic: &str, partition: i32, read: impl Fn(&MetadataPartition) -> T) -> T {
+        let metadata = self.metadata(Some(topic));
+        read(metadata.topics()[0].partitions().iter().find(|it| it.id() == partition).unwrap())
+    }
+
+    pub fn replicas(&self, topic: &str, partition: i32) -> Vec<i32> {
+        self.describe(topic, partition, |it| it.replicas().to_vec())
+    }
+
+    /// Its id is -1 if there is none.
+    pub fn leader(&self, topic: &str, partition: i32) -> Node {
+        Node(self.describe(topic, partition, MetadataPartition::leader))
+    }
+
+    pub fn group_coordinator(&self, group: &str) -> Node {
+        self.coordinator("__consumer_offsets", group)
+    }
+
+    pub fn transaction_coordinator(&self, id: &str) -> Node {
+        self.coordinator("__transaction_state", id)
+    }
+
+    /// Kafka picks the partition by Java's hash of the key.
+    fn coordinator(&self, topic: &str, key: &str) -> Node {
+        let hash = key.bytes().fold(0_i32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+        self.leader(topic, hash.abs() % self.partitions(topic))
+    }
+
+    pub fn wait_until_in_sync(&self) {
+        wait_for("all brokers and replicas", || {
+            let metadata = self.metadata(None);
+            let mut partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+            let is_whole = partitions.all(|it| it.leader() > 0 && it.isr().len() == it.replicas().len());
+            holds(is_whole && metadata.brokers().len() == Node::all().len(), "some are behind")
+        });
+    }
+
+    /// Moves all partitions of these topics to the brokers with these ids.
+    pub fn reassign(&self, topics: &[String], replicas: &[i32]) {
+        let all = topics.iter().flat_map(|topic| (0..self.partitions(topic)).map(move |it| (topic, it)));
+        let (all, plan) = (Vec::from_iter(all), tempfile::NamedTempFile::new().unwrap());
+        let moves = all.iter().map(|(topic, it)| json!({"topic": topic, "partition": it, "replicas": replicas}));
+        std::fs::write(&plan, json!({"version": 1, "partitions": Vec::from_iter(moves)}).to_string()).unwrap();
+        output(
+            java_tool("org.apache.kafka.tools.reassign.ReassignPartitionsCommand")
+                .args(["--execute", "--reassignment-json-file"])
+                .arg(plan.path()),
+        );
+        wait_for("the replicas to move", || {
+            holds(all.iter().all(|(topic, it)| self.replicas(topic, *it) == replicas), topics)
+        });
+        self.wait_until_in_sync();
+    }
+
+    /// Gives each partition back to its first replica.
+    pub fn balance_leaders(&self) {
+        let mut elect = java_tool("org.apache.kafka.tools.LeaderElectionCommand");
+        elect.args(["--election-type", "preferred", "--all-topic-partitions"]);
+        wait_for("an election", || crate::try_output(&mut elect));
     }
 
     /// As `kafka-consumer-groups` shows it.
@@ -107,20 +209,11 @@ impl Broker {
         });
     }
 
-    /// A producer inside a transaction.
-    pub fn transaction(id: &str) -> BaseProducer {
-        let producer: BaseProducer = Broker::config()
-            .set("transactional.id", id)
-            .set("transaction.timeout.ms", "120000")
-            .create()
-            .unwrap();
-        producer.init_transactions(TIMEOUT).and_then(|()| producer.begin_transaction()).unwrap();
-        producer
-    }
-
     /// The first offset of a partition, and the one after its last.
     pub fn offsets(&self, topic: &str, partition: i32) -> (i64, i64) {
-        self.admin.inner().fetch_watermarks(topic, partition, TIMEOUT).unwrap()
+        wait_for("the partition's leader", || {
+            self.admin.inner().fetch_watermarks(topic, partition, ONE_TRY).map_err(|it| it.to_string())
+        })
     }
 
     /// The sum of a group's offsets in a topic.
@@ -157,11 +250,11 @@ impl Broker {
     }
 
     pub fn send<'a>(&self, records: impl IntoIterator<Item = BaseRecord<'a, str, str>>) {
-        send_all(&self.producer, records);
+        self.sender.read().unwrap().send(records);
     }
 
     pub fn send_bytes<'a>(&self, records: impl IntoIterator<Item = BaseRecord<'a, [u8], [u8]>>) {
-        send_any(&self.producer, records);
+        self.sender.read().unwrap().send(records);
     }
 
     /// Sends each key, with the value `{}`, through Kafka's own Java producer.
@@ -202,46 +295,6 @@ impl Broker {
     pub fn set_password(&self, user: &str, password: &str) {
         let credential = format!("--add-config=SCRAM-SHA-512=[password={password}]");
         output(java_tool("kafka.admin.ConfigCommand").args(["--alter", "--user", user, &credential]));
-    }
-}
-
-/// Returns once the broker has them all.
-pub fn send_all<'a>(producer: &BaseProducer, records: impl IntoIterator<Item = BaseRecord<'a, str, str>>) {
-    send_any(producer, records);
-}
-
-pub fn send_any<'a, K: ToBytes + ?Sized + 'a, V: ToBytes + ?Sized + 'a>(
-    producer: &BaseProducer,
-    records: impl IntoIterator<Item = BaseRecord<'a, K, V>>,
-) {
-    for mut record in records {
-        while let Err((error, unsent)) = producer.send(record) {
-            assert_eq!(error, KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull));
-            record = unsent;
-            producer.poll(Duration::from_millis(5));
-        }
-    }
-    producer.flush(TIMEOUT).unwrap();
-}
-
-/// The broker is down for as long as this is kept.
-pub struct Outage(());
-
-impl Outage {
-    pub fn begin() -> Outage {
-        let pid = std::fs::read_to_string(env("CULVERT_E2E_KAFKA_PID")).unwrap();
-        kill(Pid::from_raw(pid.trim().parse().unwrap()), Signal::SIGKILL).unwrap();
-        Outage(())
-    }
-}
-
-impl Drop for Outage {
-    fn drop(&mut self) {
-        std::fs::remove_file(env("CULVERT_E2E_KAFKA_PID")).unwrap();
-        let probe: BaseConsumer = Broker::config().create().unwrap();
-        wait_for("the broker", || {
-            probe.fetch_metadata(None, TIMEOUT / 30).map(drop).map_err(|error| error.to_string())
-        });
     }
 }
 

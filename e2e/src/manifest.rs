@@ -30,7 +30,7 @@ impl Manifest {
         let mut manifest = Manifest::read(&format!("examples/{name}.yaml"));
         let user = manifest.spec()["kafka"]["sasl"]["username"].as_str().map(str::to_owned);
         let broker = env(if user.is_some() { "CULVERT_E2E_KAFKA" } else { "CULVERT_E2E_KAFKA_PLAIN" });
-        manifest.spec_mut()["kafka"]["bootstrapServers"] = json!([broker]);
+        manifest.spec_mut()["kafka"]["bootstrapServers"] = json!(Vec::from_iter(broker.split(',')));
         if let Some(user) = user {
             let ca = std::fs::read_to_string(env("CULVERT_E2E_CA")).unwrap();
             manifest.set_secret("kafka-ca", json!({"ca.crt": ca}));
@@ -58,8 +58,7 @@ impl Manifest {
 
     /// Uses the listener that needs no login and no ACLs.
     pub fn as_administrator(mut self) -> Manifest {
-        let brokers = [env("CULVERT_E2E_KAFKA_PLAIN")];
-        self.spec_mut()["kafka"] = json!({"bootstrapServers": brokers, "tls": {"disabled": true}});
+        self.spec_mut()["kafka"] = json!({"bootstrapServers": Broker::addresses(), "tls": {"disabled": true}});
         self
     }
 

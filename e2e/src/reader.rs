@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::Headers;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
@@ -45,7 +45,9 @@ impl Reader {
         config.set("group.id", "reader").set("enable.auto.commit", "false").set("fetch.wait.max.ms", "10");
         config.set("isolation.level", "read_committed").set("enable.partition.eof", "true");
         let consumer: BaseConsumer = config.set("fetch.queue.backoff.ms", "10").create().unwrap();
-        let metadata = consumer.fetch_metadata(Some(&self.topic), TIMEOUT).unwrap();
+        let metadata = wait_for("metadata", || {
+            consumer.fetch_metadata(Some(&self.topic), TIMEOUT / 20).map_err(|it| it.to_string())
+        });
         self.next.resize(metadata.topics()[0].partitions().len(), Offset::Beginning);
         assert!(!self.next.is_empty(), "there is no topic {}", self.topic);
         let mut list = TopicPartitionList::new();
@@ -58,6 +60,8 @@ impl Reader {
             assert!(Instant::now() < deadline, "could not read {} to its end", self.topic);
             match consumer.poll(Duration::from_millis(100)) {
                 Some(Err(KafkaError::PartitionEOF(partition))) => drop(ended.insert(partition)),
+                // One of several brokers is away.
+                Some(Err(error)) if error.rdkafka_error_code() == Some(Code::BrokerTransportFailure) => {}
                 Some(message) => self.keep(&message.unwrap()),
                 None => {}
             }

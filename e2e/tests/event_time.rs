@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use culvert_e2e::*;
-use rdkafka::producer::{BaseRecord, Producer};
+use rdkafka::producer::BaseRecord;
 use serde_json::{Value, json};
 
 const MINUTE: i64 = 60_000;
@@ -152,14 +152,13 @@ fn a_week_of_backlog_behind_idle_partitions_makes_nothing_late_though_one_worker
 #[test]
 fn an_open_transaction_holds_the_watermark_and_lag_ends_at_zero_on_its_marker() {
     let (manifest, broker, topics) = spend("marker", json!({"idleAfter": "1s"}));
-    let (open, early) = (Broker::transaction("marker-writer"), event(0));
-    open.send(BaseRecord::<str, str>::to(&topics[0]).partition(4).payload(&early)).unwrap();
-    open.flush(Duration::from_secs(60)).unwrap();
+    let open = Sender::in_transaction("marker-writer");
+    open.send([BaseRecord::<str, str>::to(&topics[0]).partition(4).payload(&event(0))]);
     send(&broker, &topics[0], &[(0, 0), (0, 9)]);
     let worker = Process::start(&manifest, "marker", 0);
     worker.wait_for_log("marker-payments.masked partition 4 holds the watermark back");
     assert_eq!(Reader::new(&topics[1]).catch_up().records.len(), 0);
-    open.commit_transaction(Duration::from_secs(60)).unwrap();
+    open.commit();
     assert_eq!(counts(&mut Reader::new(&topics[1]), 1), [(0, 2)]);
     wait_for("no lag", || holds(broker.lag("marker", &topics[0]) == 0, "some"));
 }
@@ -175,7 +174,7 @@ fn idle_partitions_let_windows_close_and_what_they_add_later_is_a_partial_result
     assert_eq!(counts(&mut late, 1), [(0, 1)]);
 
     broker.grow(&topics[0], PARTITIONS + 1);
-    send(&Broker::connect(), &topics[0], &[(PARTITIONS, 2), (0, 9)]);
+    send(&broker, &topics[0], &[(PARTITIONS, 2), (0, 9)]);
     assert_eq!(counts(&mut sink, 2), [(0, 1), (2, 3)]);
 }
 

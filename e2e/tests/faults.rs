@@ -119,7 +119,7 @@ fn the_broker_is_killed_and_a_worker_is_told_to_stop_meanwhile() {
         ([0, 1].map(|worker| Process::start(&ledger.manifest, "outage", worker)), ledger.feed());
     ledger.wait_for_results();
     leaving.wait_for_log(CHECKPOINT);
-    let outage = Outage::begin();
+    let outage = Node(1).kill();
     sleep(seconds(2));
     let asked = Instant::now();
     leaving.signal(Signal::SIGTERM);
@@ -153,7 +153,7 @@ fn the_network_of_one_worker_is_cut() {
 
 #[test]
 fn the_object_store_is_away_for_a_minute() {
-    let (_shared, (mut ledger, broker), proxy) = (share_broker(), Ledger::new("away", 10), Proxy::to_store());
+    let (_shared, (mut ledger, broker), proxy) = (share_broker(), Ledger::new("away", 10), Proxy::to_store(None));
     ledger.manifest.spec_mut()["state"]["storage"]["endpoint"] = json!(format!("http://{}", proxy.address));
     ledger.manifest.spec_mut()["state"]["checkpoint"]["timeout"] = json!("5s");
     let (worker, feeder) = (Process::start(&ledger.manifest, "away", 0), ledger.feed());

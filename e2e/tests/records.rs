@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use culvert_e2e::*;
 use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::producer::BaseRecord;
 use serde_json::{Value, json};
 
 /// A job that takes any JSON.
@@ -23,11 +23,9 @@ fn partitions(reader: &Reader) -> BTreeMap<&str, i32> {
 fn keys_times_and_tombstones_pass_but_headers_and_aborted_records_do_not() {
     let (manifest, broker, topics) = open_job("payments", "shape");
     let (source, payments) = (&topics[0], Payments::generate(3));
-    let aborted: BaseProducer = Broker::config().set("transactional.id", "aborted").create().unwrap();
-    let timeout = Duration::from_secs(60);
-    aborted.init_transactions(timeout).and_then(|()| aborted.begin_transaction()).unwrap();
-    aborted.send(BaseRecord::to(source).key("k").payload(&payments.events[2])).unwrap();
-    aborted.flush(timeout).and_then(|()| aborted.abort_transaction(timeout)).unwrap();
+    let aborted = Sender::in_transaction("aborted");
+    aborted.send([BaseRecord::to(source).key("k").payload(&payments.events[2])]);
+    aborted.abort();
     let time = 1000 * jiff::Timestamp::now().as_second();
     let headers = OwnedHeaders::new().insert(Header { key: "card", value: Some("5555555555554444") });
     broker.send([

@@ -5,10 +5,8 @@ use std::time::{Duration, Instant};
 
 use culvert_e2e::*;
 use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::producer::BaseRecord;
 use serde_json::{Value, json};
-
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A job that passes on every JSON object.
 fn copying(name: &str) -> (Manifest, Broker, Vec<String>) {
@@ -63,7 +61,7 @@ fn each_start_applies_once_and_a_new_partition_is_read_whole_within_30_seconds()
     jobs.iter().for_each(|(id, _)| wait_for("it to go on", || holds(broker.committed(id, source) == 4, id)));
     let grown = Instant::now();
     broker.grow(source, PARTITIONS + 1);
-    send(&Broker::connect(), source, PARTITIONS, "in a new partition");
+    send(&broker, source, PARTITIONS, "in a new partition");
     let all = ["first", "second", "third", "while it was stopped", "in a new partition"].map(named);
     for (skipped, (id, _)) in jobs.into_iter().enumerate() {
         assert_same(&Reader::new(id).wait_for(all.len() - skipped).texts(), &all[skipped..]);
@@ -104,15 +102,12 @@ fn a_record_of_10_mb_passes_a_mask_and_a_shuffle_with_its_key_and_headers() {
         (0..625_000_u64).map(|index| format!("{:016x}", index.wrapping_mul(0x9e37_79b9_7f4a_7c15))),
     );
     let record = |id: u32, name: &str| json!({"id": id, "name": name, "noise": noise}).to_string();
-    let producer: BaseProducer = Broker::config().set("message.max.bytes", "11000000").create().unwrap();
+    let sender = Sender::new(&[("message.max.bytes", "11000000")]);
     for id in [1, 1, 2] {
         let headers = OwnedHeaders::new().insert(Header { key: "trace", value: Some("t") });
-        producer
-            .send(BaseRecord::to(&topics[0]).key("k").headers(headers).payload(&record(id, "Li")))
-            .unwrap();
+        sender.send([BaseRecord::to(&topics[0]).key("k").headers(headers).payload(&record(id, "Li"))]);
     }
-    producer.send(BaseRecord::<str, str>::to(&topics[0]).key("k")).unwrap();
-    producer.flush(PATIENCE).unwrap();
+    broker.send([BaseRecord::to(&topics[0]).key("k")]);
     let (_worker, mut sink) = (Process::start(&manifest, "large", 0), Reader::new(&topics[1]));
     assert!(Reader::new(&topics[2]).wait_for(1).texts()[0].contains("Tombstone"));
     let mut found = sink.wait_for(2).texts();
@@ -129,9 +124,9 @@ fn a_compacted_topic_with_aborted_records_is_read_across_its_gaps() {
         &topics[0],
         &[("cleanup.policy", "compact"), ("segment.ms", "100"), ("min.cleanable.dirty.ratio", "0")],
     );
-    let (broker, aborted, mut round) = (Broker::connect(), Broker::transaction("compacted-writer"), 0);
-    aborted.send(BaseRecord::to(&topics[0]).partition(0).key("never").payload("{}")).unwrap();
-    aborted.flush(PATIENCE).and_then(|()| aborted.abort_transaction(PATIENCE)).unwrap();
+    let (aborted, mut round) = (Sender::in_transaction("compacted-writer"), 0);
+    aborted.send([BaseRecord::to(&topics[0]).partition(0).key("never").payload("{}")]);
+    aborted.abort();
     wait_for("compaction", || {
         round += 1;
         let keys = ["kept".to_owned(), format!("once-{round}")];

@@ -164,8 +164,8 @@ fn a_run_on_the_command_line_serves_the_same_page() {
     let browser = Browser::start();
     browser.open(&format!("{}/#/default/spend", run.url));
     browser.wait_for(".findings li", &["Never matched", "phone"]);
-    let open = Broker::transaction("laptop-left-open");
-    send_all(&open, [BaseRecord::to(&source).partition(1).payload("{}")]);
+    let open = Sender::in_transaction("laptop-left-open");
+    open.send([BaseRecord::<str, _>::to(&source).partition(1).payload("{}")]);
     stall(&broker, &source);
     browser.wait_for(".findings li", &["partition 1 for", "transaction open"]);
     browser.wait_for(".findings li", &["partition 2 for", "is invalid"]);

@@ -19,7 +19,7 @@ export interface Job extends Summary {
   sources: string[];
   sink: string | null;
   stages: Stage[];
-  records: { read: number; written: number; invalid: number; late: number };
+  records: { read: number; written: number; invalid: number; late: number; partlyLate: number };
   watermark: { time: string | null } | null;
   rules: Rule[];
   canary: Canary | null;

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::producer::BaseRecord;
 
 use super::*;
 
@@ -112,10 +112,7 @@ fn harm_to_a_shuffle_record_is_detected() {
         let records = &log.catch_up().records;
         let [own, other] = [0, 1]
             .map(|shard| records.iter().rfind(|it| it.partition == shard).unwrap().value.clone().unwrap());
-        let (producer, forged): (BaseProducer, _) =
-            (Broker::config().create().unwrap(), &harms(&own, &other)[harm]);
-        producer.send(BaseRecord::<(), _>::to(&topic).partition(0).payload(forged)).unwrap();
-        producer.flush(Duration::from_secs(60)).unwrap();
+        broker.send_bytes([BaseRecord::to(&topic).partition(0).payload(&harms(&own, &other)[harm][..])]);
         let error = worker.error();
         assert!(error.contains("the shuffle record at partition 0"), "{error}");
     }
