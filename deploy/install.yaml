@@ -3554,7 +3554,7 @@ spec:
                 - Suspending
                 - Suspended
                 - Degraded
-                - null
+                - Paused
                 nullable: true
                 type: string
               readyWorkers:
@@ -3572,6 +3572,14 @@ spec:
                     type: integer
                   late:
                     default: 0
+                    description: They count in no window.
+                    format: int64
+                    type: integer
+                  partlyLate:
+                    default: 0
+                    description: >-
+                      They have missed some of their hopping or cumulating windows, and count in the
+                      others.
                     format: int64
                     type: integer
                   read:

@@ -72,7 +72,10 @@ pub struct RecordCounts {
     pub read: i64,
     pub written: i64,
     pub invalid: i64,
+    /// They count in no window.
     pub late: i64,
+    /// They have missed some of their hopping or cumulating windows, and count in the others.
+    pub partly_late: i64,
 }
 
 /// How far event time has come.
@@ -114,6 +117,8 @@ pub enum Phase {
     Pending,
     Starting,
     Running,
+    /// For a savepoint. The job goes on by itself.
+    Paused,
     Upgrading,
     Suspending,
     Suspended,

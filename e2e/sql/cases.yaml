@@ -253,6 +253,38 @@ late-records:
   sql: |
     CREATE TABLE o (s TIMESTAMP(3), n BIGINT) APPEND;
     INSERT INTO o SELECT window_start, COUNT(*) FROM TABLE(TUMBLE(TABLE clicks, DESCRIPTOR(`at`), INTERVAL '10' SECOND)) GROUP BY window_start, window_end;
+late-in-tumble:
+  reads: stragglers
+  ownOptions: "'culvert.late-topic' = 'late'"
+  late: 0
+  sql: |
+    CREATE TABLE o (s TIMESTAMP(3), e TIMESTAMP(3), who STRING, n BIGINT, ids INT, kinds BIGINT) APPEND;
+    INSERT INTO o SELECT window_start, window_end, who, COUNT(*), SUM(id), COUNT(DISTINCT MOD(id, 5))
+    FROM TABLE(TUMBLE(TABLE stragglers, DESCRIPTOR(t), INTERVAL '20' SECOND)) GROUP BY who, window_start, window_end;
+late-in-hop:
+  reads: stragglers
+  ownOptions: "'culvert.late-topic' = 'late'"
+  late: 0
+  sql: |
+    CREATE TABLE o (s TIMESTAMP(3), e TIMESTAMP(3), who STRING, n BIGINT, ids INT, kinds BIGINT) APPEND;
+    INSERT INTO o SELECT window_start, window_end, who, COUNT(*), SUM(id), COUNT(DISTINCT MOD(id, 5))
+    FROM TABLE(HOP(TABLE stragglers, DESCRIPTOR(t), INTERVAL '10' SECOND, INTERVAL '40' SECOND)) GROUP BY who, window_start, window_end;
+late-in-cumulate:
+  reads: stragglers
+  ownOptions: "'culvert.late-topic' = 'late'"
+  late: 0
+  sql: |
+    CREATE TABLE o (s TIMESTAMP(3), e TIMESTAMP(3), who STRING, n BIGINT, ids INT, kinds BIGINT) APPEND;
+    INSERT INTO o SELECT window_start, window_end, who, COUNT(*), SUM(id), COUNT(DISTINCT MOD(id, 5))
+    FROM TABLE(CUMULATE(TABLE stragglers, DESCRIPTOR(t), INTERVAL '10' SECOND, INTERVAL '1' MINUTE)) GROUP BY who, window_start, window_end;
+late-in-session:
+  reads: stragglers
+  ownOptions: "'culvert.late-topic' = 'late'"
+  late: 0
+  sql: |
+    CREATE TABLE o (s TIMESTAMP(3), e TIMESTAMP(3), who STRING, n BIGINT, ids INT, kinds BIGINT) APPEND;
+    INSERT INTO o SELECT window_start, window_end, who, COUNT(*), SUM(id), COUNT(DISTINCT MOD(id, 5))
+    FROM TABLE(SESSION(TABLE stragglers PARTITION BY who, DESCRIPTOR(t), INTERVAL '6' SECOND)) GROUP BY who, window_start, window_end;
 current-watermark:
   reads: clicks
   sql: |

@@ -40,6 +40,13 @@ clicks:
       'connector' = 'kafka', 'topic' = 'in', 'scan.startup.mode' = 'earliest-offset', 'scan.watermark.emit.strategy' = 'on-event',
       'key.format' = 'json', 'key.fields' = 'k_id;k_region', 'key.fields-prefix' = 'k_', 'value.fields-include' = 'EXCEPT_KEY',
       'format' = 'json', 'json.timestamp-format.standard' = 'ISO-8601' ...);
+# Up to 70 s out of order. No two times are within 2 ms of each other in their seconds, where Flink ends a window sooner.
+stragglers:
+  closing: {ts: 1793000000000}
+  sql: |
+    CREATE TABLE stragglers (id INT, who STRING, ts BIGINT, t AS TO_TIMESTAMP_LTZ(ts, 3), WATERMARK FOR t AS t)
+    WITH ('connector' = 'kafka', 'topic' = 'in', 'scan.startup.mode' = 'earliest-offset', 'scan.watermark.emit.strategy' = 'on-event',
+      'format' = 'json' ...);
 users:
   sql: |
     CREATE TABLE users (id INT PRIMARY KEY NOT ENFORCED, name STRING, email STRING)

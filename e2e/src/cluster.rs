@@ -36,7 +36,7 @@ fn apply(namespace: &str, manifest: &Manifest, flags: &[&str]) -> Result<String,
     kubectl(&[&["apply", "-n", namespace, "-f", path.to_str().unwrap()], flags].concat())
 }
 
-pub(crate) fn kill(namespace: &str, pod: &str) {
+pub(crate) fn signal(namespace: &str, pod: &str, name: &str) {
     let id = kubectl(&[
         "-n",
         namespace,
@@ -46,7 +46,7 @@ pub(crate) fn kill(namespace: &str, pod: &str) {
         "-o=jsonpath={.status.containerStatuses[0].containerID}",
     ])
     .unwrap();
-    on_node(&["ctr", "-n", "k8s.io", "task", "kill", "-s", "KILL", id.trim_start_matches("containerd://")]);
+    on_node(&["ctr", "-n", "k8s.io", "task", "kill", "-s", name, id.trim_start_matches("containerd://")]);
 }
 
 fn lua(value: &Value) -> String {
@@ -135,7 +135,13 @@ impl Namespace {
 
     /// Kills a pod's process, with no chance to commit or clean up.
     pub fn kill(&self, pod: &str) {
-        kill(self.0, pod);
+        signal(self.0, pod, "KILL");
+    }
+
+    pub fn frozen(&self, pod: &str, meanwhile: impl FnOnce()) {
+        signal(self.0, pod, "STOP");
+        meanwhile();
+        signal(self.0, pod, "CONT");
     }
 
     /// The id of each worker's container. It changes when a pod is replaced or its process restarts.

@@ -48,7 +48,9 @@ impl Broker {
     }
 
     fn metadata(&self, topic: Option<&str>) -> Metadata {
-        wait_for("metadata", || self.admin.inner().fetch_metadata(topic, ONE_TRY).map_err(|it| it.to_string()))
+        wait_for("metadata", || {
+            self.admin.inner().fetch_metadata(topic, ONE_TRY).map_err(|it| it.to_string())
+        })
     }
 
     pub fn create_topics(&self, names: &[impl AsRef<str>]) {
@@ -120,7 +122,8 @@ impl Broker {
     }
 
     pub fn setting(&self, topic: &str, name: &str) -> String {
-        let settings = block_on(self.admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &AdminOptions::new()));
+        let settings =
+            block_on(self.admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &AdminOptions::new()));
         settings.unwrap().remove(0).unwrap().get(name).unwrap().value.clone().unwrap()
     }
 
@@ -171,8 +174,10 @@ impl Broker {
     pub fn reassign(&self, topics: &[String], replicas: &[i32]) {
         let all = topics.iter().flat_map(|topic| (0..self.partitions(topic)).map(move |it| (topic, it)));
         let (all, plan) = (Vec::from_iter(all), tempfile::NamedTempFile::new().unwrap());
-        let moves = all.iter().map(|(topic, it)| json!({"topic": topic, "partition": it, "replicas": replicas}));
-        std::fs::write(&plan, json!({"version": 1, "partitions": Vec::from_iter(moves)}).to_string()).unwrap();
+        let moves =
+            all.iter().map(|(topic, it)| json!({"topic": topic, "partition": it, "replicas": replicas}));
+        std::fs::write(&plan, json!({"version": 1, "partitions": Vec::from_iter(moves)}).to_string())
+            .unwrap();
         output(
             java_tool("org.apache.kafka.tools.reassign.ReassignPartitionsCommand")
                 .args(["--execute", "--reassignment-json-file"])

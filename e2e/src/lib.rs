@@ -2,6 +2,7 @@
 
 mod browser;
 mod bucket;
+mod cgroup;
 mod cluster;
 mod database;
 mod http;
@@ -18,6 +19,7 @@ mod proxy;
 mod reader;
 mod registry;
 mod sender;
+mod soak;
 mod sql;
 mod vault;
 mod workload;
@@ -28,6 +30,7 @@ use std::time::{Duration, Instant};
 
 pub use browser::Browser;
 pub use bucket::{bucket_files, replace_in_bucket};
+pub use cgroup::Cgroup;
 pub use cluster::{Namespace, kubectl, on_node};
 pub use database::Database;
 pub use http::{Server, get, host};
@@ -44,6 +47,7 @@ pub use proxy::{Fate, Proxy};
 pub use reader::{Reader, Record};
 pub use registry::{Registry, library};
 pub use sender::Sender;
+pub use soak::{Fault, Gaps, Role, Soak};
 pub use sql::SqlCase;
 pub use vault::Vault;
 pub use workload::{Payments, Planted, assert_same, spellings};

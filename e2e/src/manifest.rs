@@ -58,7 +58,8 @@ impl Manifest {
 
     /// Uses the listener that needs no login and no ACLs.
     pub fn as_administrator(mut self) -> Manifest {
-        self.spec_mut()["kafka"] = json!({"bootstrapServers": Broker::addresses(), "tls": {"disabled": true}});
+        self.spec_mut()["kafka"] =
+            json!({"bootstrapServers": Broker::addresses(), "tls": {"disabled": true}});
         self
     }
 

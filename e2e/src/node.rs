@@ -22,44 +22,54 @@ impl Node {
 
     pub fn pid(self) -> i32 {
         wait_for("the broker's process", || {
-            std::fs::read_to_string(self.pid_file()).unwrap_or_default().trim().parse().or(Err("none".to_owned()))
+            std::fs::read_to_string(self.pid_file())
+                .unwrap_or_default()
+                .trim()
+                .parse()
+                .or(Err("none".to_owned()))
         })
-    }
-
-    pub fn kill(self) -> Outage {
-        self.signal(Signal::SIGKILL)
-    }
-
-    /// It hands its partitions over first, as in a rolling restart.
-    pub fn shut_down(self) -> Outage {
-        self.signal(Signal::SIGTERM)
-    }
-
-    pub fn freeze(self) -> Outage {
-        self.signal(Signal::SIGSTOP)
-    }
-
-    fn signal(self, signal: Signal) -> Outage {
-        let (pid, is_frozen) = (Pid::from_raw(self.pid()), signal == Signal::SIGSTOP);
-        kill(pid, signal).unwrap();
-        wait_for("the broker to end", || holds(is_frozen || kill(pid, None).is_err(), self));
-        Outage { node: self, is_frozen }
     }
 }
 
-/// The broker is away for as long as this is kept. Dropping it waits until all replicas have caught up.
+/// Brokers are away for as long as this is kept. Dropping it waits until all replicas have caught up.
 pub struct Outage {
-    node: Node,
-    is_frozen: bool,
+    nodes: Vec<Node>,
+    signal: Signal,
+}
+
+impl Outage {
+    pub fn kill(nodes: &[Node]) -> Outage {
+        Outage::begin(nodes, Signal::SIGKILL)
+    }
+
+    /// It hands its partitions over first, as in a rolling restart.
+    pub fn shut_down(node: Node) -> Outage {
+        Outage::begin(&[node], Signal::SIGTERM)
+    }
+
+    pub fn freeze(node: Node) -> Outage {
+        Outage::begin(&[node], Signal::SIGSTOP)
+    }
+
+    fn begin(nodes: &[Node], signal: Signal) -> Outage {
+        for pid in nodes.iter().map(|node| Pid::from_raw(node.pid())) {
+            kill(pid, signal).unwrap();
+            wait_for("the broker to end", || {
+                holds(signal == Signal::SIGSTOP || kill(pid, None).is_err(), pid)
+            });
+        }
+        Outage { nodes: nodes.to_vec(), signal }
+    }
 }
 
 impl Drop for Outage {
     fn drop(&mut self) {
-        match self.is_frozen {
-            true => kill(Pid::from_raw(self.node.pid()), Signal::SIGCONT).unwrap(),
-            false => std::fs::remove_file(self.node.pid_file()).unwrap(),
+        for node in &self.nodes {
+            match self.signal {
+                Signal::SIGSTOP => kill(Pid::from_raw(node.pid()), Signal::SIGCONT).unwrap(),
+                _ => std::fs::remove_file(node.pid_file()).unwrap(),
+            }
         }
-        self.node.pid();
         Broker::connect().wait_until_in_sync();
     }
 }

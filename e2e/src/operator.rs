@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::cluster::{OPERATOR_NAMESPACE, kill};
+use crate::cluster::{OPERATOR_NAMESPACE, signal};
 use crate::{Manifest, Server, checkout, env, holds, kubectl, output, try_output, wait_for};
 
 pub struct Operator;
@@ -72,6 +72,6 @@ impl Operator {
 
     /// With no chance to give up the lead.
     pub fn kill(pod: &str) {
-        kill(OPERATOR_NAMESPACE, pod);
+        signal(OPERATOR_NAMESPACE, pod, "KILL");
     }
 }

@@ -8,7 +8,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use crate::{Manifest, culvert, holds, wait_for};
+use crate::{Cgroup, Manifest, culvert, holds, wait_for};
 
 /// It is killed when dropped, and its local state goes with it.
 pub struct Process {
@@ -40,6 +40,10 @@ impl Process {
         Process::start_with(command, manifest, id, 0, Some(disk))
     }
 
+    pub fn in_cgroup(manifest: &Manifest, id: &str, cgroup: &Cgroup) -> Process {
+        Process::start_with(cgroup.command(&culvert()), manifest, id, 0, None)
+    }
+
     fn start_with(
         mut command: Command,
         manifest: &Manifest,
@@ -60,6 +64,13 @@ impl Process {
         command.args((worker % 2 == 1).then_some("--scalar"));
         let child = command.stderr(File::create(folder.path().join("log")).unwrap()).spawn().unwrap();
         Process { child, folder }
+    }
+
+    /// The most memory that it has had, in MiB.
+    pub fn peak_memory(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap()
+            >> 10
     }
 
     pub fn root(&self) -> String {

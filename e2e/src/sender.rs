@@ -20,7 +20,11 @@ impl ProducerContext for Failures {
 
     fn delivery(&self, result: &DeliveryResult, (): ()) {
         if let Err((error, record)) = result {
-            self.0.lock().unwrap().push(format!("{} partition {}: {error}", record.topic(), record.partition()));
+            self.0.lock().unwrap().push(format!(
+                "{} partition {}: {error}",
+                record.topic(),
+                record.partition()
+            ));
         }
     }
 }

@@ -249,3 +249,90 @@ fn a_shard_waits_at_a_result_that_overflows_until_there_is_a_dead_letter_topic()
     assert!(Reader::new("overflow-dead").wait_for(1).texts()[0].contains("NumberOutOfRange"));
     assert_eq!(counts(&mut sink, 2), [(0, 1), (0, 1)]);
 }
+
+#[test]
+fn a_fast_clock_makes_no_record_late_live_or_in_a_backlog() {
+    let (mut manifest, broker, topics) = spend("fast", json!({"idleAfter": "2s", "closeWhenIdle": true}));
+    manifest.spec_mut()["steps"][0]["aggregate"]["window"]["tumbling"]["size"] = json!("1s");
+    let now = || jiff::Timestamp::now().as_millisecond();
+    let send = |times: Vec<i64>| {
+        let times = Vec::from_iter((0..).zip(times).map(|(index, time)| match index % 20 {
+            0 => (time + 2 * MINUTE, json!({"ts": time + 2 * MINUTE}).to_string()),
+            _ => (time, json!({"ts": time, "account": "good"}).to_string()),
+        }));
+        let to = |time| BaseRecord::to(&topics[0]).partition(0).timestamp(time);
+        broker.send(times.iter().map(|(time, event)| to(*time).payload(event.as_str())));
+    };
+    // What was written while no worker ran.
+    send((-1000..0).map(|index| now() + 30 * index).collect());
+    let (worker, mut sink) = (Process::start(&manifest, "fast", 0), Reader::new(&topics[1]));
+    for _ in 0..25 {
+        send(vec![now(); 20]);
+        sleep(Duration::from_millis(200));
+    }
+    wait_for("all good records", || {
+        assert_eq!(Reader::new(&topics[2]).catch_up().texts().first(), None, "late");
+        let good = sink.catch_up().texts().into_iter().filter(|row| row.contains("good"));
+        let count = good
+            .map(|row| serde_json::from_str::<Value>(row).unwrap()["payments"].as_i64().unwrap())
+            .sum::<i64>();
+        holds(count == 1500 / 20 * 19, count)
+    });
+    worker.stop();
+}
+
+#[test]
+fn a_partition_with_only_tombstones_and_invalid_records_falls_idle() {
+    let (mut manifest, broker, topics) = spend("noise", json!({"idleAfter": "2s"}));
+    broker.create_topics(&["noise-dead"]);
+    manifest.spec_mut()["sink"]["deadLetterTopic"] = json!("noise-dead");
+    let source = topics[0].clone();
+    let noise = Load::start(0, 1, move |broker, _| {
+        broker.send([
+            BaseRecord::to(&source).partition(1).key("gone"),
+            BaseRecord::to(&source).partition(2).payload("{"),
+        ]);
+    });
+    send(&broker, &topics[0], &[(0, 0), (0, 2)]);
+    // Its Kafka timestamp is as late as one can be.
+    broker.set(&topics[0], "message.timestamp.after.max.ms", &i64::MAX.to_string());
+    broker.send([BaseRecord::to(&topics[0]).partition(0).timestamp(i64::MAX - 1).payload(event(1).as_str())]);
+    let _workers = [0, 1].map(|worker| Process::start(&manifest, "noise", worker));
+    assert_eq!(counts(&mut Reader::new(&topics[1]), 1), [(0, 1)]);
+    noise.stop();
+}
+
+#[test]
+fn a_partition_that_wakes_behind_is_deduplicated_and_counts_in_the_open_windows() {
+    let (mut manifest, broker, topics) = spend("woken", json!({"idleAfter": "1s"}));
+    let steps = manifest.spec_mut()["steps"].as_array_mut().unwrap();
+    steps[0]["aggregate"]["window"] = json!({"hopping": {"size": "3m", "slide": "1m"}});
+    steps.insert(0, json!({"deduplicate": {"name": "once", "by": ["id"], "within": "10s"}}));
+    let send = |partition, minute, ids: &[i32]| {
+        let events =
+            Vec::from_iter(ids.iter().map(|id| json!({"id": id, "ts": BASE + minute * MINUTE}).to_string()));
+        broker.send(
+            events
+                .iter()
+                .map(|event| BaseRecord::to(&topics[0]).partition(partition).payload(event.as_str())),
+        );
+    };
+    send(1, 0, &[1]);
+    send(0, 10, &[2]);
+    let (mut worker, mut sink) = (Process::start(&manifest, "woken", 0), Reader::new(&topics[1]));
+    assert_eq!(counts(&mut sink, 3), [(-2, 1), (-1, 1), (0, 1)]);
+    // The first is a copy of its last record before it fell idle.
+    send(1, 0, &[1]);
+    send(1, 4, &[3, 3, 4, 4, 5]);
+    send(1, 8, &[6, 6]);
+    let mut late = Reader::new(&topics[2]);
+    assert_eq!(counts(&mut late, 4), [(2, 3), (3, 3), (4, 3), (6, 1)]);
+    send(0, 30, &[7]);
+    assert_eq!(counts(&mut sink, 7)[3..], [(7, 1), (8, 2), (9, 1), (10, 1)]);
+    worker.signal(nix::sys::signal::Signal::SIGTERM);
+    assert_eq!(worker.exit_code(), Some(0));
+    assert!(
+        worker.log().contains("0 invalid, 3 late\n1 missed some"),
+        "records are counted, not partial results"
+    );
+}

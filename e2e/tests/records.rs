@@ -109,3 +109,46 @@ fn rows_of_csv_are_masked_by_their_columns_and_binary_data_is_refused() {
     );
     assert_eq!(Reader::new(&topics[1]).wait_for(1).texts(), ["1;\"[REDACTED]\"\r\n"]);
 }
+
+#[test]
+fn records_that_the_sink_refuses_are_invalid_and_the_others_pass() {
+    let (mut manifest, broker, topics) = open_job("payments", "refused");
+    let (forever, large) = (i64::MAX.to_string(), ("max.message.bytes", "3000000"));
+    broker.replace_topic(&topics[0], &[("message.timestamp.after.max.ms", &forever), large]);
+    // It stores a batch as it is once decompressed, which nothing but a try shows to be too large.
+    let week = ("message.timestamp.before.max.ms", "604800000");
+    broker.replace_topic(&topics[1], &[("compression.type", "uncompressed"), week]);
+    broker.replace_topic(&topics[2], &[("cleanup.policy", "compact")]);
+    manifest.spec_mut()["steps"] = json!([{"filter": {"where": "true"}}]);
+    let (now, sender) =
+        (jiff::Timestamp::now().as_millisecond(), Sender::new(&[("message.max.bytes", "3000000")]));
+    let send = |key: Option<&str>, hours: i64, value: &str| {
+        let record = BaseRecord::to(&topics[0])
+            .partition(0)
+            .timestamp(now.saturating_add(hours.saturating_mul(3_600_000)));
+        sender.send([BaseRecord { key, ..record.payload(value) }]);
+    };
+    for hours in [0, 2, 3, -200, i64::MAX, 0] {
+        send(Some("k"), hours, "{}");
+    }
+    send(Some("k"), 0, &json!({"large": "x".repeat(2_000_000)}).to_string());
+    send(None, 0, "{}");
+    let (worker, mut sink, mut dead) =
+        (Process::start(&manifest, "refused", 0), Reader::new(&topics[1]), Reader::new(&topics[2]));
+    sink.wait_for(3);
+    broker.set(&topics[1], "cleanup.policy", "compact");
+    send(None, 0, "{}");
+    send(Some("last"), 0, "{}");
+    assert_eq!(sink.wait_for(4).records.len(), 4);
+    worker.stop();
+    let letters = dead.catch_up().texts().into_iter().map(|it| serde_json::from_str::<Value>(it).unwrap());
+    let mut found =
+        Vec::from_iter(letters.map(|it| format!("{} {}", it["offset"], it["reason"].as_str().unwrap())));
+    found.sort();
+    let refused = |offset| format!("{offset} {}", if offset == 6 { "TooLarge" } else { "RefusedByTopic" });
+    assert_eq!(found, [1, 2, 3, 4, 6, 8].map(refused));
+
+    manifest.spec_mut()["steps"] = json!([{"mask": {"rules": ["payments-pii"], "recordKey": "Drop"}}]);
+    let error = manifest.culvert(&["check", "--id", "refused"]).unwrap_err();
+    assert!(error.contains("`refused-payments.masked` is compacted"), "{error}");
+}

@@ -199,14 +199,30 @@ fn checkpoints_go_to_azure() {
 }
 
 /// Google has no emulator of its XML API. MinIO answers the same requests, on a public bucket, but
-/// checks neither Google's login nor its conditions on writes.
+/// knows neither Google's login nor its conditions on writes.
+fn google(endpoint: &str) -> (Value, String) {
+    let credentials = json!({"serviceAccountKey": {"name": "storage", "key": "key"}});
+    let key = json!({"disable_oauth": true, "client_email": "", "private_key": "", "private_key_id": ""});
+    (json!({"url": "gs://public/culvert", "endpoint": endpoint, "credentials": credentials}), key.to_string())
+}
+
 #[test]
 fn checkpoints_go_through_the_client_for_google() {
-    let credentials = json!({"serviceAccountKey": {"name": "storage", "key": "key"}});
-    let storage =
-        json!({"url": "gs://public/culvert", "endpoint": env("CULVERT_E2E_S3"), "credentials": credentials});
-    let key = json!({"disable_oauth": true, "client_email": "", "private_key": "", "private_key_id": ""});
-    keeps_state("google", storage, &key.to_string());
+    let proxy = Proxy::to_store(Some(("x-goog-if-generation-match: 0", "if-none-match: *")));
+    let (storage, key) = google(&format!("http://{}", proxy.address));
+    keeps_state("google", storage, &key);
+}
+
+#[test]
+fn a_store_that_ignores_conditional_writes_is_refused_before_a_key_is_made() {
+    let ((mut manifest, ..), (storage, key)) =
+        (job("word-count", "careless"), google(&env("CULVERT_E2E_S3")));
+    manifest.set_secret("storage", json!({"key": key}));
+    manifest.spec_mut()["state"]["storage"] = storage;
+    let checked = manifest.culvert(&["check", "--id", "careless"]).unwrap_err();
+    for error in [checked, Process::start(&manifest, "careless", 0).error()] {
+        assert!(error.contains("honours conditional writes"), "{error}");
+    }
 }
 
 #[test]

@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use crate::json::{RawOffsets, RawStr, escape_into, next_special};
 
+/// Of working memory, between records.
+pub(crate) const KEPT_BYTES: usize = 4 << 20;
+
 #[derive(Clone, Debug)]
 struct Edit {
     span: Range<usize>,
@@ -15,16 +18,33 @@ struct Edit {
 
 /// Edits start out relative to the decoded value that they were found in, and are then moved
 /// outwards, one layer of quoting at a time, until they are relative to the record.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct Edits {
     list: Vec<Edit>,
     texts: String,
+    pub most_bytes: usize,
+    /// Some were left out for want of memory, so the record must be refused.
+    pub is_incomplete: bool,
+}
+
+impl Default for Edits {
+    fn default() -> Edits {
+        Edits { list: Vec::new(), texts: String::new(), most_bytes: usize::MAX, is_incomplete: false }
+    }
 }
 
 impl Edits {
     pub fn clear(&mut self) {
         self.list.clear();
         self.texts.clear();
+        self.is_incomplete = false;
+    }
+
+    /// Gives back the memory that a large record took.
+    pub fn shrink(&mut self) {
+        if self.list.capacity() * size_of::<Edit>() + self.texts.capacity() > KEPT_BYTES {
+            (self.list, self.texts) = Default::default();
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -75,12 +95,19 @@ impl Edits {
     /// Saves a look at the new text if it is known to be [`Edit::plain`].
     #[inline(always)]
     pub fn push_known(&mut self, span: Range<usize>, plain: bool, write: impl FnOnce(&mut String)) {
+        // Each has its hit too.
+        if self.list.len() * (size_of::<Edit>() + size_of::<usize>()) + self.texts.len() > self.most_bytes {
+            self.is_incomplete = true;
+            return;
+        }
         let text = self.write(write);
         self.list.push(Edit { span, text, plain });
     }
 
     pub fn set_text(&mut self, index: usize, text: &str) {
-        self.list[index].text = self.write(|out| out.push_str(text));
+        if !self.is_incomplete {
+            self.list[index].text = self.write(|out| out.push_str(text));
+        }
     }
 
     #[inline]

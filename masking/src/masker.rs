@@ -32,9 +32,16 @@ impl Masker {
         }
     }
 
+    /// Has it refuse a record whose matches would take more than about `bytes`.
+    pub fn limit_memory(&mut self, bytes: usize) {
+        self.walk.edits.most_bytes = bytes;
+        self.walk.matcher.limit_memory(bytes / 2);
+    }
+
     /// Appends the masked form of `record` to `out`. A refused record appends nothing.
     pub fn mask(&mut self, format: &Format, record: &str, out: &mut String) -> Result<(), Rejection> {
         let walk = &mut self.walk;
+        walk.edits.shrink();
         walk.reset();
         if walk.scopes.shrink() {
             self.layout = Layout::default();
@@ -50,8 +57,10 @@ impl Masker {
             .iter()
             .find(|&&rule| walk.hits.iter().all(|&hit| self.wholes[hit] != self.wholes[rule]))
         {
-            Some(&rule) => Err(Rejection::RequiredRuleUnmatched { rule: walk.rules[rule].name.clone() }),
-            None => self.finish(record, out),
+            Some(&rule) if !walk.edits.is_incomplete => {
+                Err(Rejection::RequiredRuleUnmatched { rule: walk.rules[rule].name.clone() })
+            }
+            _ => self.finish(record, out),
         }
     }
 
@@ -72,6 +81,8 @@ impl Masker {
     fn finish(&self, record: &str, out: &mut String) -> Result<(), Rejection> {
         if let Some(rule) = self.walk.matcher.too_costly {
             return Err(Rejection::TooCostly { rule: self.walk.rules[rule].name.clone() });
+        } else if self.walk.edits.is_incomplete || self.walk.matcher.has_too_many {
+            return Err(Rejection::TooLargeForMemory);
         }
         self.walk.edits.apply(0, record, out);
         Ok(())

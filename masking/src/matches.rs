@@ -7,7 +7,7 @@ use regex_automata::util::captures::Captures;
 use regex_automata::{Input, hybrid, meta};
 
 use crate::action::{Effect, Piece, Template, hidden_of, is_hideable, partial_range};
-use crate::edits::Edits;
+use crate::edits::{Edits, KEPT_BYTES};
 use crate::json::leading_digits;
 use crate::pattern::Effort;
 use crate::rule::{Finder, Rule};
@@ -28,6 +28,9 @@ struct Match {
 pub(crate) struct Matcher {
     /// A rule whose regex was given up on, which leaves the record unmasked.
     pub too_costly: Option<usize>,
+    /// For one value. More leave the record unmasked too.
+    most_matches: usize,
+    pub has_too_many: bool,
     sieve: Option<Box<Sieve>>,
     matches: Vec<Match>,
     groups: Vec<Range<usize>>,
@@ -36,7 +39,18 @@ pub(crate) struct Matcher {
 
 impl Matcher {
     pub fn new(rules: &[Rule]) -> Matcher {
-        Matcher { sieve: Sieve::new(rules), ..Matcher::default() }
+        Matcher { sieve: Sieve::new(rules), most_matches: usize::MAX, ..Matcher::default() }
+    }
+
+    pub fn limit_memory(&mut self, bytes: usize) {
+        self.most_matches = bytes / size_of::<Match>();
+    }
+
+    pub fn reset(&mut self) {
+        (self.too_costly, self.has_too_many) = (None, false);
+        if self.matches.capacity() * size_of::<Match>() > KEPT_BYTES {
+            (self.matches, self.groups) = Default::default();
+        }
     }
 
     /// Applies the rules numbered in `active` to `text`, the value of a field called `name`, and
@@ -51,6 +65,9 @@ impl Matcher {
         edits: &mut Edits,
         hits: &mut Vec<usize>,
     ) {
+        if edits.is_incomplete {
+            return;
+        }
         // The commonest case of all: one rule keeps the ends of a field of digits.
         if let [rule] = **active
             && let Rule {
@@ -115,7 +132,10 @@ impl Matcher {
     #[inline(always)]
     fn find_all(&mut self, rules: &[Rule], active: &Active, text: &str, name: &str) {
         self.clear();
-        let mut add = |rule, detector, span| self.matches.push(Match { span, rule, detector, groups: 0..0 });
+        let mut add = |rule, detector, span| match self.matches.len() < self.most_matches {
+            true => self.matches.push(Match { span, rule, detector, groups: 0..0 }),
+            false => self.has_too_many = true,
+        };
         for &rule in &active.others {
             match &rules[rule].finder {
                 Finder::Dictionary(words) => words.find(text, |span| add(rule, None, span)),
@@ -192,7 +212,7 @@ impl Matcher {
         let (cache, captures, stepping) =
             self.searchers[rule].get_or_insert_with(|| (regex.create_cache(), regex.create_captures(), None));
         let (mut input, mut effort) = (Input::new(text), Effort::default());
-        while !input.get_span().is_empty() && self.too_costly.is_none() {
+        while !input.get_span().is_empty() && self.too_costly.is_none() && !self.has_too_many {
             self.too_costly = (!effort.allows(pattern, stepping, &input)).then_some(rule);
             let found = if input.start() == 0 && pattern.stencil.as_ref().is_some_and(|it| it.fits(text)) {
                 Some(regex_automata::Match::must(0, 0..text.len()))
@@ -218,6 +238,7 @@ impl Matcher {
             }
             let groups = first..self.groups.len();
             self.matches.push(Match { span: found.range(), rule, detector: None, groups });
+            self.has_too_many = self.matches.len() > self.most_matches;
             input.set_start(found.end());
         }
     }

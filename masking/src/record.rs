@@ -76,6 +76,8 @@ fn refuse_binary(record: &[u8], delimiter: u8) -> Result<(), Rejection> {
 pub enum Rejection {
     #[error("the record is larger than {} MiB", MAX_RECORD_BYTES >> 20)]
     TooLarge,
+    #[error("the record, or what is made of it, is too large for the worker's memory limit")]
+    TooLargeForMemory,
     #[error("the record is nested more than {MAX_DEPTH} levels deep")]
     TooDeep,
     #[error("the record's layers of JSON inside strings add up to more than {} MiB", MAX_DECODED_BYTES >> 20)]

@@ -53,7 +53,7 @@ export interface Partition {
   holdsWatermark: boolean;
   stalledSeconds: number | null;
   worker: string | null;
-  wait: "InvalidRecord" | "Dependency" | "Ahead" | "Backpressure" | "Hold" | "Restoring" | "Firing" | "Failing" | null;
+  wait: "InvalidRecord" | "Dependency" | "Ahead" | "Backpressure" | "Hold" | "Restoring" | "Firing" | "Failing" | "NoLeader" | null;
 }
 
 export interface Rule {

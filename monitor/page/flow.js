@@ -8,6 +8,7 @@ const FIRST_ROWS = 12;
 const BUSY_PERCENT = 80;
 const WAITS = {
   InvalidRecord: "at an invalid record",
+  NoLeader: "no leader",
   Dependency: "its next record waits",
   Ahead: "paused: far ahead",
   Backpressure: "paused: backpressure",
@@ -55,6 +56,7 @@ export function flow({ stages, sources, sink, records, watermark, now }) {
     ["Written", count(records.written)],
     ["Invalid", count(records.invalid)],
     ["Late", count(records.late)],
+    ["Partly late", records.partlyLate ? count(records.partlyLate) : undefined],
     ["Watermark", watermark?.time && `${utc(watermark.time)} UTC, ${span(age(watermark.time, now))} behind`],
   ]);
   return card("Stages", scrolling("The chain of stages", h("ol", { class: "flow" }, chain)), sums);
@@ -64,7 +66,7 @@ export function flow({ stages, sources, sink, records, watermark, now }) {
 function marks(it) {
   const all = [
     it.stalledSeconds !== null && badge(`stalled for ${span(it.stalledSeconds)}`, "error"),
-    it.wait && badge(WAITS[it.wait], ["InvalidRecord", "Dependency", "Failing"].includes(it.wait) ? "error" : "notice"),
+    it.wait && badge(WAITS[it.wait], ["InvalidRecord", "Dependency", "Failing", "NoLeader"].includes(it.wait) ? "error" : "notice"),
     it.holdsWatermark && badge("holds time back", it.stalledSeconds === null ? "notice" : "warning"),
     it.idle && badge("idle"),
   ];

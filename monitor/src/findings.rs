@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use culvert_crds::RecordCounts;
 use culvert_plan::Plan;
 use culvert_plan::details::Wait;
 use jiff::{SignedDuration, Timestamp};
@@ -81,6 +82,7 @@ pub(crate) fn findings(view: &JobView, plan: Option<&Plan>, workers: &[SeenWorke
         all.extend(backlog(&view.stages));
     }
     all.extend(plan.and_then(|plan| open_windows(view, plan)));
+    all.extend(late_records(&view.records));
     all.extend(
         view.rules.iter().filter(|it| it.counts.never_matched && it.counts.records > 0).map(unmatched),
     );
@@ -106,6 +108,7 @@ fn why_it_stands(partition: &PartitionView) -> (Severity, &'static str) {
         Some(Wait::Dependency) => {
             (Severity::Error, "the next record waits for a schema, a database or other rules")
         }
+        Some(Wait::NoLeader) => (Severity::Error, "it has no leader"),
         Some(Wait::Failing) => (Severity::Error, "its worker keeps failing"),
         Some(Wait::Backpressure) => (Severity::Warning, "the next stage is too far behind"),
         Some(Wait::Ahead) => {
@@ -226,6 +229,16 @@ fn open_windows(view: &JobView, plan: &Plan) -> Option<Finding> {
         "WatermarkHeld",
         format!("{stands}: windows wait for {}, which {why}", name(holder)),
     ))
+}
+
+fn late_records(&RecordCounts { late, partly_late, .. }: &RecordCounts) -> Option<Finding> {
+    let told = [(late, "came too late for any window"), (partly_late, "missed some of their windows")];
+    let told = told.iter().filter(|(count, _)| *count > 0).map(|(count, fate)| format!("{count} {fate}"));
+    let message = format!(
+        "of the records since the workers started, {}; raise the watermark's delay or, if an idle partition sent them, the idle timeout",
+        some_of(told)?
+    );
+    Some(finding(Severity::Warning, "LateRecords", message))
 }
 
 fn unmatched(RuleView { counts, fields, .. }: &RuleView) -> Finding {

@@ -44,7 +44,7 @@ pub struct JobView {
     sources: Vec<String>,
     sink: Option<String>,
     pub(crate) stages: Vec<StageView>,
-    records: RecordCounts,
+    pub records: RecordCounts,
     pub(crate) watermark: Option<WatermarkStatus>,
     pub(crate) rules: Vec<RuleView>,
     canary: Option<CanaryStatus>,

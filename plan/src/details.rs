@@ -61,6 +61,8 @@ pub enum Wait {
     Firing,
     /// Its stage keeps failing, and starts again.
     Failing,
+    /// Its brokers are away.
+    NoLeader,
 }
 
 impl Wait {

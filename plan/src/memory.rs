@@ -8,9 +8,8 @@ pub const MIB: usize = 1 << 20;
 const FIXED: usize = 56 * MIB;
 const LEAST_FOR_EACH_STAGE: usize = 36 * MIB;
 
-/// In bytes. About a third of the limit is left for compactions, checkpoints, the record in hand
-/// and the allocator.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// In bytes. What is not shared out is left for compactions, checkpoints, the record in hand and the allocator.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Budget {
     /// For the whole worker.
     pub block_cache: usize,
@@ -23,21 +22,31 @@ pub struct Budget {
     pub fetched: usize,
     /// For each stage: records that the broker has not confirmed.
     pub unsent: usize,
+    /// What the source's fetches bring on top of `fetched`, once they are decompressed.
+    pub decompressed: usize,
+    /// What one batch of the source may expand to.
+    pub largest_batch: usize,
+    pub record: RecordBudget,
+}
+
+/// What one record may take. It is in memory several times over, on its way from one topic to another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RecordBudget {
+    /// As it is read, and as each step leaves it.
+    pub text: usize,
+    /// For the matches of a mask.
+    pub matches: usize,
 }
 
 impl Budget {
     pub fn new(plan: &Plan, limit: usize) -> Result<Budget, Problem> {
         let (stages, free) = (plan.stateless.len(), limit.saturating_sub(FIXED));
+        let (largest_batch, for_record) = ((limit / 3).clamp(24 * MIB, 1024 * MIB), free.max(16 * MIB));
+        let record = RecordBudget { text: for_record / 8, matches: for_record / 4 };
         let Some(tuning) = plan.state.as_ref().map(|state| state.rocksdb) else {
             let queue = (free / 4).clamp(2 * MIB, 10 * MIB);
-            return Ok(Budget {
-                block_cache: 0,
-                write_buffers: 0,
-                changes: 0,
-                gathered: 0,
-                fetched: queue,
-                unsent: queue,
-            });
+            let (fetched, unsent, decompressed) = (queue, queue, (free / 5 * 2).max(2 * MIB));
+            return Ok(Budget { fetched, unsent, decompressed, largest_batch, record, ..Budget::default() });
         };
         let least = FIXED + stages * LEAST_FOR_EACH_STAGE;
         if limit < least {
@@ -64,6 +73,9 @@ impl Budget {
             gathered: share(8, stages - 1, 16),
             fetched: share(14, stages, 16),
             unsent: share(8, stages, 16),
+            decompressed: share(25, 1, 1024),
+            largest_batch,
+            record,
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use culvert_crds::{Kafka, Mask, SecretRef, TimeFormat, UpgradeMode};
+use culvert_crds::{Kafka, Mask, RecordKey, SecretRef, TimeFormat, UpgradeMode};
 use culvert_masking::Format;
 use serde::{Deserialize, Serialize};
 
@@ -161,6 +161,23 @@ impl Plan {
         let lists =
             self.masks().map(|mask| mask.keep_headers.iter().flatten().cloned().collect::<BTreeSet<_>>());
         lists.reduce(|all, next| &all & &next).or(self.tables.as_ref().map(|_| BTreeSet::new()))
+    }
+
+    /// Whether no record has a key after a stage's stateless steps, whatever the source's have.
+    pub fn drops_keys_by(&self, stage: usize) -> bool {
+        let last_aggregate = self.stateful.iter().take(stage).rposition(|step| step.aggregate().is_some());
+        let mut masks = self.stateless[last_aggregate.map_or(0, |step| step + 1)..=stage].iter().flatten();
+        masks.any(|step| matches!(step, Step::Mask(mask) if mask.record_key == RecordKey::Drop))
+            || last_aggregate.is_none() && self.tables.as_ref().is_some_and(|tables| !tables.keeps_keys)
+    }
+
+    pub fn sink_has_no_keys(&self) -> bool {
+        let is_aggregated = self.stateful.iter().any(|step| step.aggregate().is_some());
+        match &self.tables {
+            Some(tables) if tables.sink.key.is_some() => false,
+            Some(_) if is_aggregated => true,
+            _ => self.drops_keys_by(self.stateful.len()),
+        }
     }
 
     /// The fields of source records that steps other than masks read.

@@ -113,8 +113,8 @@ pub struct Hold {
     pub id: i64,
     /// The folder to write a savepoint to.
     pub savepoint: Option<String>,
-    /// With it, workers go on by themselves: once every shard has its snapshot, or at this time in
-    /// milliseconds. Without it, they save their offsets in `<id>.positions` and wait to be released.
+    /// With it, workers go on by themselves: once every shard has its snapshot, once the pause gets nowhere,
+    /// or at this time in milliseconds. Without it, they save their offsets in `<id>.positions` and wait to be released.
     pub until: Option<i64>,
 }
 
@@ -169,7 +169,7 @@ pub struct Holding {
     pub at_rest: i64,
     /// Stopping it now would cut a checkpoint off.
     pub is_checkpointing: bool,
-    /// This one ran out before all its partitions had paused.
+    /// This one ran out, or was given up, before all its partitions had paused.
     pub missed: i64,
     /// It has completed a savepoint.
     pub saved: Option<Saved>,
@@ -268,11 +268,14 @@ impl Trouble {
 
 /// Records in committed transactions, since the process started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Counts {
     pub read: u64,
     pub written: u64,
     pub invalid: u64,
     pub late: u64,
+    /// They have missed some of their windows, and count in the others.
+    pub partly_late: u64,
 }
 
 impl std::ops::AddAssign for Counts {
@@ -281,5 +284,6 @@ impl std::ops::AddAssign for Counts {
         self.written += other.written;
         self.invalid += other.invalid;
         self.late += other.late;
+        self.partly_late += other.partly_late;
     }
 }

@@ -29,6 +29,7 @@ pub fn records(workers: &[&WorkerStatus]) -> RecordCounts {
         written: sum(|it| it.written),
         invalid: sum(|it| it.invalid),
         late: sum(|it| it.late),
+        partly_late: sum(|it| it.partly_late),
     }
 }
 

@@ -3,8 +3,9 @@
 //! Storage has no fencing, so a stale worker may be writing too. That is harmless because no file
 //! name is used twice, a manifest is never replaced, and two checkpoints at one position are equal.
 //! A worker shares files only among its own checkpoints, and takes those only of positions that it
-//! has committed itself, so another's never come between them. So nobody deletes a file that a
-//! checkpoint on its way is about to name.
+//! has committed itself, so another's never come between them. A file's name starts with the position
+//! that it was sent for, and a worker deletes only those from before its own last checkpoint. So nobody
+//! deletes a file that a later owner's checkpoint is about to name. An earlier owner's can lose files, and then does not count.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,6 +17,8 @@ use crate::{Incoming, Lineage, Position, Snapshot, StateError, Store};
 
 /// A file is stored as parts of this size, each sealed alone, which bounds memory.
 const PART_BYTES: u64 = 4 << 20;
+
+const FILES: &str = "files";
 
 /// The parts of each file, by RocksDB's name for it.
 type Files = BTreeMap<String, Vec<String>>;
@@ -57,10 +60,7 @@ impl Checkpoints<'_> {
 
     /// Newest first.
     pub async fn list(&self) -> Result<Vec<Position>, StateError> {
-        let position = |name: &String| {
-            let (offset, fired) = name.strip_suffix(".json")?.split_once('-')?;
-            Some(Position { offset: offset.parse().ok()?, fired: fired.parse().ok()? })
-        };
+        let position = |name: &String| read_position(name.strip_suffix(".json")?);
         let names = self.store.files.list(&self.path("checkpoints")).await?;
         let mut positions: Vec<_> = names.iter().filter_map(position).collect();
         positions.sort_by(|a, b| b.cmp(a));
@@ -96,7 +96,7 @@ impl Checkpoints<'_> {
                 self.lineage.keys.key_of(&start).map_or(oldest_key, |(version, _)| version.min(oldest_key));
             let (parts, bytes) = match sent.tables.get(&name) {
                 Some(table) => table.clone(),
-                None => self.upload_file(snapshot, &name).await?,
+                None => self.upload_file(snapshot, &name, position).await?,
             };
             if name.ends_with(".sst") && !sent.tables.contains_key(&name) {
                 // A file that the disk has spoilt would spoil every checkpoint from here on.
@@ -116,11 +116,12 @@ impl Checkpoints<'_> {
         &self,
         snapshot: &dyn Snapshot,
         file: &str,
+        Position { offset, fired }: Position,
     ) -> Result<(Vec<String>, u64), StateError> {
         let (mut parts, mut bytes, mut is_whole) = (Vec::new(), 0, false);
         while !is_whole {
             let _leave = self.store.transfer().await;
-            let name = format!("files/{}", hex::encode(random::<16>()));
+            let name = format!("{FILES}/{offset}-{fired}.{}", hex::encode(random::<16>()));
             let path = self.path(&name);
             let sealed = block_in_place(|| {
                 let part = snapshot.read(file, bytes, PART_BYTES)?;
@@ -146,28 +147,51 @@ impl Checkpoints<'_> {
         Ok(())
     }
 
-    /// Drops all but the newest `retain` that can be read. Once there are so many, returns the oldest,
-    /// and the oldest key that they need.
-    pub async fn prune(&self, retain: usize) -> Result<Option<(Position, u32)>, StateError> {
-        let (mut retained, mut needed, mut oldest_key) = (Vec::new(), BTreeSet::new(), u32::MAX);
-        for position in self.list().await? {
-            let (files, key) = match self.manifest(position).await {
-                Err(StateError::Damaged { .. }) => None,
-                manifest => Some(manifest.map(|it| (it.files, it.oldest_key.max(1)))?),
-            }
-            .unzip();
-            let parts = files.iter().flat_map(Files::values).flatten().cloned();
-            if retained.len() < retain {
-                needed.extend(parts);
-                oldest_key = key.map_or(oldest_key, |key| key.min(oldest_key));
-                retained.extend(files.map(|_| position));
+    /// After the checkpoint at `own`: drops all but the newest `retain` that are whole, and the files of those
+    /// and of uploads that were cut off. Once there are so many, returns the oldest, and the oldest key that they need.
+    pub async fn prune(
+        &self,
+        retain: usize,
+        own: Position,
+        sent: &Sent,
+    ) -> Result<Option<(Position, u32)>, StateError> {
+        let positions = self.list().await?;
+        // The shard has a newer owner, which may be deleting files.
+        if positions.first() != Some(&own) {
+            return Ok(None);
+        }
+        let stored = self.store.files.list(&self.path(FILES)).await?;
+        let stored = BTreeSet::from_iter(stored.iter().map(|name| format!("{FILES}/{name}")));
+        let mut needed = BTreeSet::from_iter(sent.tables.values().flat_map(|(parts, _)| parts.clone()));
+        let (mut retained, mut oldest_key) = (Vec::new(), u32::MAX);
+        for position in positions {
+            if retained.len() == retain {
+                self.store.files.delete(&self.manifest_path(position)).await?;
                 continue;
             }
-            for name in BTreeSet::from_iter(parts).difference(&needed) {
-                self.store.files.delete(&self.path(name)).await?;
+            let manifest = match self.manifest(position).await {
+                Err(StateError::Damaged { .. }) => continue,
+                manifest => manifest?,
+            };
+            let parts = BTreeSet::from_iter(manifest.files.into_values().flatten());
+            if parts.is_subset(&stored) {
+                retained.push(position);
+                oldest_key = oldest_key.min(manifest.oldest_key.max(1));
             }
-            self.store.files.delete(&self.manifest_path(position)).await?;
+            needed.extend(parts);
         }
+        // A name without a position is from the first release.
+        let is_over =
+            |name: &str| name.split_once('.').and_then(|(start, _)| read_position(start)) < Some(own);
+        for name in stored.difference(&needed).filter(|name| is_over(&name[FILES.len() + 1..])) {
+            self.store.files.delete(&self.path(name)).await?;
+        }
+        self.store.files.delete_unfinished(&self.path(FILES), &is_over);
         Ok(retained.get(retain - 1).map(|oldest| (*oldest, oldest_key)))
     }
+}
+
+fn read_position(text: &str) -> Option<Position> {
+    let (offset, fired) = text.split_once('-')?;
+    Some(Position { offset: offset.parse().ok()?, fired: fired.parse().ok()? })
 }

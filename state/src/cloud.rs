@@ -28,7 +28,7 @@ impl Store {
             Storage::Folder { path, .. } => Store::folder(&path.join(job_id)),
             Storage::Bucket { cloud, bucket, prefix, endpoint } => {
                 let bucket = connect(cloud, bucket, endpoint.as_deref(), secrets)?;
-                Ok(Store::new(Objects(PrefixStore::new(bucket, format!("{prefix}/{job_id}")))))
+                Ok(Store::new(Objects(PrefixStore::new(bucket, format!("{prefix}/{job_id}")), None)))
             }
         }
     }
@@ -43,12 +43,15 @@ impl Store {
 
     pub fn folder(path: &std::path::Path) -> Result<Store, StateError> {
         std::fs::create_dir_all(path).map_err(StateError::disk(path))?;
-        Ok(Store::new(Objects(LocalFileSystem::new_with_prefix(path)?.with_fsync(true))))
+        Ok(Store::new(Objects(
+            LocalFileSystem::new_with_prefix(path)?.with_fsync(true),
+            Some(path.to_owned()),
+        )))
     }
 
     /// For a run whose state ends with it.
     pub fn throwaway() -> Store {
-        Store::new(Objects(InMemory::new()))
+        Store::new(Objects(InMemory::new(), None))
     }
 }
 
@@ -116,7 +119,8 @@ fn built<T>(
     })
 }
 
-struct Objects<T>(T);
+/// With its folder, if it is one.
+struct Objects<T>(T, Option<std::path::PathBuf>);
 
 impl<T: ObjectStore> Backend for Objects<T> {
     fn get<'a>(&'a self, path: &'a str) -> Reply<'a, Option<Bytes>> {
@@ -159,5 +163,14 @@ impl<T: ObjectStore> Backend for Objects<T> {
             Ok(files.iter().filter_map(|file| within(file.location.as_ref())).collect())
         }
         .boxed()
+    }
+
+    /// The library writes a local file as `name#1` first, and neither lists nor deletes such names.
+    fn delete_unfinished(&self, folder: &str, is_over: &dyn Fn(&str) -> bool) {
+        for entry in self.1.iter().flat_map(|root| std::fs::read_dir(root.join(folder))).flatten().flatten() {
+            if entry.file_name().to_string_lossy().split_once('#').is_some_and(|(name, _)| is_over(name)) {
+                std::fs::remove_file(entry.path()).ok();
+            }
+        }
     }
 }

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use crate::{Position, StateError};
 
-const FORMAT_VERSION: u8 = 1;
+/// Version 2 has only added tables, so version 1 is read as it is.
+const FORMAT_VERSION: u8 = 2;
 /// Holds the version and the position. Callers' keys are not empty, so none equals it.
 const POSITION_KEY: &[u8] = b"";
 
@@ -90,7 +91,7 @@ impl dyn Db {
 fn read_position(stored: Option<Vec<u8>>) -> Result<Position, StateError> {
     let position = match stored.as_deref() {
         None => Some(Position::default()),
-        Some([FORMAT_VERSION, json @ ..]) => serde_json::from_slice(json).ok(),
+        Some([1..=FORMAT_VERSION, json @ ..]) => serde_json::from_slice(json).ok(),
         Some(_) => None,
     };
     position.ok_or_else(|| {

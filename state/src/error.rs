@@ -6,6 +6,11 @@ use std::path::{Path, PathBuf};
 pub enum StateError {
     #[error("storage: {0}")]
     Storage(String),
+    #[error(
+        "storage: it has overwritten a file that it was to write only if new, so workers would overwrite each other's keys; \
+         use a store, and a proxy if any, that honours conditional writes (If-None-Match)"
+    )]
+    NoConditionalWrites,
     #[error("{}: {cause}", path.display())]
     Disk { path: PathBuf, cause: std::io::Error },
     /// RocksDB's messages can quote keys, so only their kind is kept.

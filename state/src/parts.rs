@@ -11,7 +11,8 @@ use tokio::task::block_in_place;
 
 use crate::{StateError, Store};
 
-const VERSION: u8 = 1;
+/// It rises with that of the database, whose entries a part holds.
+const VERSION: u8 = 2;
 pub(crate) const PART_BYTES: usize = 2 << 20;
 
 /// The parts of one shard.
@@ -79,7 +80,7 @@ impl Parts<'_> {
         let path = format!("{}{name}", self.folder);
         let packed = self.keys.open(Purpose::Storage, name, &self.store.require(&path).await?);
         match packed.map_err(|error| StateError::damaged(&path, error))?.as_slice() {
-            [VERSION, compressed @ ..] => lz4_flex::block::decompress_size_prepended(compressed)
+            [1..=VERSION, compressed @ ..] => lz4_flex::block::decompress_size_prepended(compressed)
                 .map(Part)
                 .map_err(|error| StateError::damaged(&path, error)),
             _ => Err(StateError::damaged(&path, "it is from a newer release")),

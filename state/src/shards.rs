@@ -189,17 +189,17 @@ impl Shards {
         let (checkpoints, sent) = (self.checkpoints(state.shard), state.sent.clone());
         let (log_key, oldest_key) = (state.log_key.load(Ordering::Relaxed), state.oldest_key.clone());
         drop(state);
-        checkpoints.upload(&*snapshot, (position, log_key), &mut *sent.lock().await).await?;
-        let bytes = sent.lock().await.bytes;
+        let mut sent = sent.lock().await;
+        checkpoints.upload(&*snapshot, (position, log_key), &mut sent).await?;
         tracing::debug!(
             step = self.step,
             shard = checkpoints.shard,
             offset = position.offset,
             "stored a checkpoint"
         );
-        let retained = checkpoints.prune(self.retain).await?;
+        let retained = checkpoints.prune(self.retain, position, &sent).await?;
         retained.inspect(|(_, key)| oldest_key.store(*key, Ordering::Relaxed));
-        Ok(Stored { bytes, trim_before: retained.map(|(oldest, _)| oldest.offset) })
+        Ok(Stored { bytes: sent.bytes, trim_before: retained.map(|(oldest, _)| oldest.offset) })
     }
 
     /// Writes the files that are under an earlier key again, one at a time, so that it can be cancelled.

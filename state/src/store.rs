@@ -27,6 +27,10 @@ pub trait Backend: Send + Sync {
 
     /// The paths of all files under `folder`, from there on.
     fn list<'a>(&'a self, folder: &'a str) -> Reply<'a, Vec<String>>;
+
+    /// Deletes what is left of writes to `folder` that were cut off, where the file's name `is_over`.
+    /// An object store keeps nothing of them.
+    fn delete_unfinished(&self, _folder: &str, _is_over: &dyn Fn(&str) -> bool) {}
 }
 
 #[derive(Clone)]
@@ -61,10 +65,30 @@ impl Store {
 
     /// Shows that files can be written, read, listed and deleted.
     pub async fn try_out(&self) -> Result<(), StateError> {
-        let folder = format!("check/{}", hex::encode(culvert_keys::random::<8>()));
-        self.files.put(&format!("{folder}/file"), vec![1], true).await?;
+        let folder = self.write_twice().await?;
         self.require(&format!("{folder}/file")).await?;
         self.delete_folder(&folder).await
+    }
+
+    /// Workers settle their races by conditional writes. A store that takes those for plain ones would let
+    /// two workers overwrite each other's key, and so lose the state.
+    pub async fn prove_conditional_writes(&self) -> Result<(), StateError> {
+        let folder = self.write_twice().await?;
+        // The audit log needs no right to delete.
+        self.delete_folder(&folder).await.ok();
+        Ok(())
+    }
+
+    /// Returns a new folder with one file, which a second conditional write has left alone.
+    async fn write_twice(&self) -> Result<String, StateError> {
+        let folder = format!("check/{}", hex::encode(culvert_keys::random::<8>()));
+        let path = format!("{folder}/file");
+        self.files.put(&path, vec![1], true).await?;
+        if self.files.put(&path, vec![2], true).await? {
+            self.delete_folder(&folder).await.ok();
+            return Err(StateError::NoConditionalWrites);
+        }
+        Ok(folder)
     }
 
     /// Goes on through another client of the same place, such as one with new credentials.
@@ -95,6 +119,10 @@ impl Files {
 
     pub async fn list(&self, folder: &str) -> Result<Vec<String>, StateError> {
         self.current().list(folder).await
+    }
+
+    pub fn delete_unfinished(&self, folder: &str, is_over: &dyn Fn(&str) -> bool) {
+        self.current().delete_unfinished(folder, is_over);
     }
 }
 

@@ -26,8 +26,6 @@ const TUNING: RocksDb = RocksDb {
     compaction_trigger: 16,
     background_jobs: 2,
 };
-const BUDGET: Budget =
-    Budget { block_cache: MIB, write_buffers: MIB, changes: 0, gathered: 0, fetched: 0, unsent: 0 };
 
 struct Job(TempDir, RocksDb);
 
@@ -55,7 +53,8 @@ impl Job {
         KeyFolder::of(&store).create(1, &DataKey::generate(), 0, &keys).await.unwrap();
         let keys = ring_of(&KeyFolder::of(&store).unwrap(0, &[keys]).await.unwrap()).unwrap();
         let lineage = Lineage { epoch: Epoch::first(1, "shape".into()), keys }.record(&store).await.unwrap();
-        let disk = Rocks::new(&lineage.keys, &self.1, &BUDGET).disk(&self.path(disk)).unwrap();
+        let budget = Budget { block_cache: MIB, write_buffers: MIB, ..Budget::default() };
+        let disk = Rocks::new(&lineage.keys, &self.1, &budget).disk(&self.path(disk)).unwrap();
         (Shards::new(store, lineage.clone(), "step", disk, 3), lineage.keys)
     }
 
@@ -247,4 +246,21 @@ async fn a_key_is_needed_until_its_files_are_rewritten_and_their_checkpoints_are
         }
         assert_eq!(needed, [0, 0, 1, 1, 1, 1, 1, 1, 2]);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_files_of_interrupted_checkpoints_are_deleted_but_not_a_later_owners() {
+    let job = Job::new();
+    job.run_until(1).await;
+    let folder = files(&job.path("storage"), "/files/")[0].parent().unwrap().to_owned();
+    let over = ["0123456789abcdef0123456789abcdef", "1-5.aa", "1-5.bb#1"].map(|name| folder.join(name));
+    let on_their_way = ["3-0.cc", "3-0.dd#1"].map(|name| folder.join(name));
+    over.iter().chain(&on_their_way).for_each(|path| fs::write(path, "part").unwrap());
+
+    let shards = job.worker("second").await;
+    let state = Arc::new(shards.recover(0, 0, at(1)).await.unwrap());
+    add_entry(&state, 2);
+    shards.checkpoint(state).await.unwrap();
+    assert!(over.iter().all(|path| !path.exists()) && on_their_way.iter().all(|path| path.exists()));
+    assert_eq!((job.recovered("third", 1).await, job.recovered("fourth", 2).await), (1, 2));
 }

@@ -56,6 +56,7 @@ impl From<StateError> for Fault {
     fn from(error: StateError) -> Fault {
         match error {
             StateError::Storage(_) => Fault::passing("StorageUnavailable", error),
+            StateError::NoConditionalWrites => Fault::lasting("StorageUnfit", error),
             StateError::Disk { .. } | StateError::RocksDb(_) => Fault::passing(LOCAL_STATE_FAILED, error),
             StateError::Damaged { .. } => Fault::lasting("StateDamaged", error),
             StateError::Lost { .. } => Fault::lasting("StateLost", error),

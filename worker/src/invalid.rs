@@ -42,6 +42,16 @@ pub enum Invalid {
     Tombstone,
     #[error("the record is larger than the max.message.bytes of the topic that it goes to")]
     TooLargeForTopic,
+    #[error("the record has no key, and the topic that it goes to is compacted")]
+    NoKeyForTopic,
+    #[error(
+        "the record's timestamp is further from the broker's clock than the topic that it goes to allows"
+    )]
+    TimestampRefused,
+    #[error(
+        "the broker has refused the record, for its timestamp or by a check of the topic that it goes to"
+    )]
+    Refused,
     #[error("the schema registry has no schema with the record's id")]
     UnknownSchema,
     #[error("the record's schema is not of the source's format")]
@@ -59,7 +69,7 @@ impl Invalid {
     pub fn reason(&self) -> &'static str {
         match self {
             Invalid::Unreadable(rejection) => match rejection {
-                Rejection::TooLarge | Rejection::TooOftenEncoded => "TooLarge",
+                Rejection::TooLarge | Rejection::TooOftenEncoded | Rejection::TooLargeForMemory => "TooLarge",
                 Rejection::TooDeep => "TooDeep",
                 Rejection::TooCostly { .. } => "TooCostly",
                 Rejection::InvalidUtf8 { .. }
@@ -92,6 +102,7 @@ impl Invalid {
             Invalid::UnreadableTime { .. } | Invalid::NoTime { .. } | Invalid::NoTimestamp => "InvalidTime",
             Invalid::TimeInFuture { .. } => "TimeInFuture",
             Invalid::Tombstone => "Tombstone",
+            Invalid::NoKeyForTopic | Invalid::TimestampRefused | Invalid::Refused => "RefusedByTopic",
         }
     }
 }

@@ -18,7 +18,7 @@ const LONG: &[f64] = &[0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0,
 /// What is counted as it happens. The rest is read from the board at each scrape.
 pub struct WorkerMetrics {
     all: Metrics,
-    counters: [CounterVec; 8],
+    counters: [CounterVec; 9],
     histograms: [HistogramVec; 3],
 }
 
@@ -28,6 +28,7 @@ pub struct StageMetrics {
     pub records_out: Counter,
     pub invalid: Counter,
     pub late: Counter,
+    pub partly_late: Counter,
     pub busy: Counter,
     pub backpressure: Counter,
     pub recoveries: Counter,
@@ -54,7 +55,11 @@ impl Default for WorkerMetrics {
                 "Records or partial totals that it has written to the sink or the next stage.",
             ),
             ("records_invalid_total", "Records that went to the dead-letter topic."),
-            ("records_late_total", "Records that were late for their window."),
+            ("records_late_total", "Records that were late for all their windows."),
+            (
+                "records_partly_late_total",
+                "Records that missed some of their windows, and count in the others.",
+            ),
             ("busy_seconds_total", "Time spent on records, without commits."),
             ("backpressure_seconds_total", "Time spent paused, as the next stage was too far behind."),
             ("recoveries_total", "Times that a stage went back to its last commit after a failure."),
@@ -79,8 +84,17 @@ impl Default for WorkerMetrics {
 
 impl WorkerMetrics {
     pub fn stage(&self, name: &str) -> StageMetrics {
-        let [records_in, records_out, invalid, late, busy, backpressure, recoveries, checkpoint_failures] =
-            self.counters.each_ref().map(|it| it.with_label_values(&[name]));
+        let [
+            records_in,
+            records_out,
+            invalid,
+            late,
+            partly_late,
+            busy,
+            backpressure,
+            recoveries,
+            checkpoint_failures,
+        ] = self.counters.each_ref().map(|it| it.with_label_values(&[name]));
         let [latency, commits, checkpoints] =
             self.histograms.each_ref().map(|it| it.with_label_values(&[name]));
         StageMetrics {
@@ -88,6 +102,7 @@ impl WorkerMetrics {
             records_out,
             invalid,
             late,
+            partly_late,
             busy,
             backpressure,
             recoveries,

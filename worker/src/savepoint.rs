@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::access::Access;
 use crate::fault::Fault;
-use crate::stage::{Input, Surveyed};
+use crate::stage::{Bookmark, Input, PartitionClock, Surveyed};
 use crate::stateful::Resharder;
 
 pub const UNUSABLE: &str = "SavepointUnusable";
@@ -36,10 +36,19 @@ pub struct Source {
     pub partitions: BTreeMap<i32, Place>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Place {
     pub offset: i64,
     pub watermark: Option<i64>,
+    /// Since version 2 of the savepoint's parts.
+    #[serde(default, skip_serializing_if = "PartitionClock::is_unset")]
+    pub clock: PartitionClock,
+}
+
+impl From<Place> for Bookmark {
+    fn from(Place { offset, watermark, clock }: Place) -> Bookmark {
+        Bookmark { offset, watermark, clock, ..Bookmark::default() }
+    }
 }
 
 impl About {
@@ -57,7 +66,8 @@ impl About {
     pub fn cut(&self, folder: &str, time: i64, paused: &BTreeMap<Input, Surveyed>) -> Cut {
         let (mut about, mut offsets) = (About { time, ..self.clone() }, Vec::new());
         for (input, bookmark) in paused.iter().filter_map(|(input, seen)| Some((input, seen.bookmark?))) {
-            let place = Place { offset: bookmark.offset, watermark: bookmark.watermark };
+            let place =
+                Place { offset: bookmark.offset, watermark: bookmark.watermark, clock: bookmark.clock };
             about.sources[input.topic].partitions.insert(input.partition, place);
             offsets.push((input, place.offset));
         }

@@ -7,25 +7,70 @@ use culvert_state::Lineage;
 use serde::{Deserialize, Serialize};
 
 use crate::fault::Fault;
-use crate::stage::{Input, Origin};
+use crate::stage::{Input, Origin, OwnedHeaders};
 use crate::stateful::Totals;
 
-const FRAME_VERSION: u8 = 1;
+const FRAME_VERSION: u8 = 2;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Frame {
+    /// Set when it is sealed.
+    pub serial: Option<Serial>,
     /// For `aggregate`.
-    pub partials: Vec<(Group, Totals)>,
+    pub partials: Vec<Partial>,
+    /// For sessions.
+    pub stragglers: Vec<Straggler>,
     /// For `deduplicate`.
     pub records: Vec<Carried>,
     /// It takes effect after the others.
     pub progress: Option<Progress>,
+    /// A replay must give just what readers have seen, so such a frame keeps that version's rules for
+    /// records behind the shard's watermark.
+    #[serde(skip)]
+    pub is_version_1: bool,
 }
 
 impl Frame {
     pub fn entries(&self) -> u64 {
-        (self.partials.len() + self.records.len()) as u64
+        (self.partials.len() + self.stragglers.len() + self.records.len()) as u64
     }
+}
+
+#[derive(Deserialize)]
+struct FrameVersion1 {
+    /// Each with its pane and its values.
+    partials: Vec<((i64, CompactString), Totals)>,
+    records: Vec<Carried>,
+    progress: Option<Progress>,
+}
+
+impl From<FrameVersion1> for Frame {
+    fn from(FrameVersion1 { partials, records, progress }: FrameVersion1) -> Frame {
+        let partial = |((pane, values), totals)| Partial {
+            group: Group { pane, first_end: None, values },
+            totals,
+            records: 1,
+        };
+        let partials = partials.into_iter().map(partial).collect();
+        Frame { partials, records, progress, is_version_1: true, ..Frame::default() }
+    }
+}
+
+/// Tells a frame from a copy of it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Serial {
+    /// Random, and new with each producer.
+    pub writer: [u8; 16],
+    /// It rises with each of the writer's frames.
+    pub sequence: i64,
+}
+
+/// The totals of some records of one group.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Partial {
+    pub group: Group,
+    pub totals: Totals,
+    pub records: u64,
 }
 
 /// Ends each of a group's values. JSON text never holds it.
@@ -35,8 +80,49 @@ pub const END_OF_VALUE: char = '\0';
 pub struct Group {
     /// The start of a stretch of time whose records share all their windows. Zero for running totals.
     pub pane: i64,
+    /// For records that have missed some of those windows: the end of the first that they count in.
+    pub first_end: Option<i64>,
     /// The `groupBy` values, each as JSON in its one canonical spelling.
     pub values: CompactString,
+}
+
+/// A record behind its partition's watermark. Only its shard knows which sessions it can still join.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Straggler {
+    /// As [`Group::values`].
+    pub values: CompactString,
+    pub totals: Totals,
+    pub time: i64,
+    pub watermark: i64,
+    pub origin: Origin,
+    /// Only for one that is too far behind to start a session.
+    pub if_late: Option<LateRecord>,
+}
+
+/// A record as the late topic is to get it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LateRecord {
+    pub key: Option<Vec<u8>>,
+    pub value: Vec<u8>,
+    pub headers: OwnedHeaders,
+    pub rules_header: Option<String>,
+    pub timestamp: Option<i64>,
+    pub origin: Origin,
+}
+
+impl LateRecord {
+    /// More than it takes, in memory or in a frame.
+    pub fn weight(&self) -> usize {
+        size_of::<LateRecord>()
+            + self.value.len()
+            + envelope_weight(&self.key, &self.headers, &self.rules_header)
+    }
+}
+
+fn envelope_weight(key: &Option<Vec<u8>>, headers: &OwnedHeaders, rules_header: &Option<String>) -> usize {
+    let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
+    let headers = headers.iter().map(|(name, value)| 16 + name.len() + length(value)).sum::<usize>();
+    length(key) + headers + rules_header.as_ref().map_or(0, String::len)
 }
 
 /// State is stored by shard, so this must never change.
@@ -51,7 +137,7 @@ pub struct Carried {
     pub by: String,
     pub text: String,
     pub key: Option<Vec<u8>>,
-    pub headers: Vec<(String, Option<Vec<u8>>)>,
+    pub headers: OwnedHeaders,
     pub rules_header: Option<String>,
     pub timestamp: Option<i64>,
     pub origin: Origin,
@@ -62,10 +148,8 @@ pub struct Carried {
 impl Carried {
     /// More than it takes, in memory or in a frame.
     pub fn weight(&self) -> usize {
-        let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
-        let headers = self.headers.iter().map(|(name, value)| 16 + name.len() + length(value)).sum::<usize>();
-        let rules = self.rules_header.as_ref().map_or(0, String::len);
-        size_of::<Carried>() + self.by.len() + self.text.len() + length(&self.key) + headers + rules
+        let envelope = envelope_weight(&self.key, &self.headers, &self.rules_header);
+        size_of::<Carried>() + self.by.len() + self.text.len() + envelope
     }
 }
 
@@ -76,8 +160,8 @@ pub struct Progress {
     pub partitions: Vec<u32>,
     /// Of the sender's own inputs. Each replaces the last.
     pub marks: Vec<(Input, Mark)>,
-    /// Others' inputs that have unread records, each with its end. Whatever their owners have said,
-    /// they are not idle before that.
+    /// Inputs that have unread records, each with its end. Whatever their marks say, they are not idle
+    /// before that.
     pub unread: Vec<(Input, i64)>,
 }
 
@@ -86,6 +170,12 @@ pub struct Mark {
     pub watermark: Option<i64>,
     /// The offset at which it is idle, if it is.
     pub idle_at: Option<i64>,
+}
+
+impl Serial {
+    pub fn of_new_writer() -> Serial {
+        Serial { writer: culvert_keys::random(), sequence: 0 }
+    }
 }
 
 #[derive(Clone)]
@@ -103,8 +193,11 @@ impl Shuffle {
         }
     }
 
-    pub fn seal(&self, shard: usize, frame: &Frame) -> Vec<u8> {
-        let plain = postcard::to_stdvec(frame).expect("plain data always encodes");
+    /// `last` is that of the writer's last frame, and is moved on.
+    pub fn seal(&self, shard: usize, mut frame: Frame, last: &mut Serial) -> Vec<u8> {
+        last.sequence += 1;
+        frame.serial = Some(*last);
+        let plain = postcard::to_stdvec(&frame).expect("plain data always encodes");
         let packed = [&[FRAME_VERSION], lz4_flex::block::compress_prepend_size(&plain).as_slice()].concat();
         self.keys.seal(Purpose::Shuffle, &format!("{}/{shard}", self.place), &packed)
     }
@@ -118,11 +211,15 @@ impl Shuffle {
         };
         let packed = self.keys.open(Purpose::Shuffle, &format!("{}/{shard}", self.place), sealed);
         let packed = packed.map_err(|error| unreadable(&error))?;
-        let Some((&FRAME_VERSION, compressed)) = packed.split_first() else {
+        let Some((&version @ 1..=FRAME_VERSION, compressed)) = packed.split_first() else {
             return Err(unreadable(&"it is from a newer release"));
         };
         let plain =
             lz4_flex::block::decompress_size_prepended(compressed).map_err(|error| unreadable(&error))?;
-        postcard::from_bytes(&plain).map_err(|error| unreadable(&error))
+        let frame = match version {
+            1 => postcard::from_bytes::<FrameVersion1>(&plain).map(Frame::from),
+            _ => postcard::from_bytes(&plain),
+        };
+        frame.map_err(|error| unreadable(&error))
     }
 }

@@ -93,10 +93,12 @@ fn each_kind_of_state_of_version_1_goes_on_as_it_did_in_its_release() {
     let folder = Folder::new();
     unpack(&folder, "kinds-1");
     folder.write("kinds.yaml", include_str!("stored/kinds.yaml"));
-    let jobs = Vec::from_iter(std::fs::read_dir(folder.path("expected")).unwrap().map(|it| it.unwrap().path()));
+    let jobs =
+        Vec::from_iter(std::fs::read_dir(folder.path("expected")).unwrap().map(|it| it.unwrap().path()));
     assert_eq!(jobs.len(), 15);
     for job in jobs.iter().map(|path| path.file_stem().unwrap().to_str().unwrap()) {
-        let run = format!("run kinds.yaml --job {job} --input input.jsonl --state-dir {job} --dead-letter dead");
+        let run =
+            format!("run kinds.yaml --job {job} --input input.jsonl --state-dir {job} --dead-letter dead");
         assert_eq!(folder.culvert(&run).output(), folder.read(&format!("expected/{job}.txt")), "{job}");
     }
 }

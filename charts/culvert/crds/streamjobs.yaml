@@ -2783,7 +2783,7 @@ spec:
                 - Suspending
                 - Suspended
                 - Degraded
-                - null
+                - Paused
                 nullable: true
                 type: string
               readyWorkers:
@@ -2801,6 +2801,14 @@ spec:
                     type: integer
                   late:
                     default: 0
+                    description: They count in no window.
+                    format: int64
+                    type: integer
+                  partlyLate:
+                    default: 0
+                    description: >-
+                      They have missed some of their hopping or cumulating windows, and count in the
+                      others.
                     format: int64
                     type: integer
                   read:

@@ -16,6 +16,35 @@ impl Running {
 }
 
 #[test]
+fn a_savepoint_outlasts_a_frozen_and_an_evicted_pod() {
+    let _turn = beside_others();
+    let (job, feeder) = Running::start("patient", 2);
+    let pod = job.cluster.get("pods")["items"][1]["metadata"]["name"].as_str().unwrap().to_owned();
+    let read = || job.broker.committed(&job.id, &job.ledger.topics[0]);
+    // The other worker reads on, and no longer waits for this one.
+    let reads_on = || {
+        for _ in 0..5 {
+            let (before, since) = (read(), std::time::Instant::now());
+            wait_for("the source to be read", || holds(read() > before + 200, before));
+            println!("the source was read on after {:.1?}", since.elapsed());
+        }
+    };
+    let evict = || {
+        job.cluster.kubectl(&["delete", "pod", &pod, "--wait=false"]).unwrap();
+        reads_on();
+    };
+    for (name, disturb) in
+        [("frozen", &(|| job.cluster.frozen(&pod, reads_on)) as &dyn Fn()), ("evicted", &evict)]
+    {
+        job.cluster.apply(&savepoint(name, "Retain"));
+        disturb();
+        job.cluster.wait_for_reason(&format!("savepoint/{name}"), "Completed");
+        job.flows();
+    }
+    feeder.stop_and_check(&job.id);
+}
+
+#[test]
 fn a_savepoint_restores_into_a_new_job_after_the_old_one_and_its_topics_are_gone() {
     let _turn = beside_others();
     let (job, feeder) = Running::start("old-home", 2);

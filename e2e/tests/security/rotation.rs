@@ -71,7 +71,7 @@ impl Running {
         self.wait_for_new_logins(1);
         self.wait_for_protection("Current");
         // The restart ends every connection, and after it only the next authority counts, both ways.
-        let outage = Node(1).kill();
+        let outage = Outage::kill(&Node::all());
         for (from, to) in [("next-rotating.pem", "rotating.pem"), ("next-ca.crt", "rotating-trust.pem")] {
             std::fs::copy(Pki::path(from), Pki::path(to)).unwrap();
         }

@@ -76,7 +76,7 @@ impl Walk {
         self.edits.clear();
         self.hits.clear();
         self.keys.clear();
-        self.matcher.too_costly = None;
+        self.matcher.reset();
     }
 
     /// A record cannot be removed, so an object or array is left empty and anything else is `null`.

@@ -69,7 +69,10 @@ fn gist(status: &StreamJobStatus) -> impl PartialEq + use<> {
     let rules = Vec::from_iter(status.rules.iter().map(|rule| (rule.records > 0, rule.never_matched)));
     (
         rules,
-        status.records.as_ref().map(|it| [it.read, it.written, it.invalid, it.late].map(|count| count > 0)),
+        status
+            .records
+            .as_ref()
+            .map(|it| [it.read, it.written, it.invalid, it.late, it.partly_late].map(|count| count > 0)),
     )
 }
 

@@ -119,16 +119,29 @@ impl Pass<'_> {
             _ if self.reports().any(|worker| worker.rules_generation < status.rules_generation) => {
                 on_its_way(Phase::Running, "RulesChanging", "the workers are taking the new rules")
             }
-            // A savepoint is no news, but the end of an upgrade or a suspension is.
-            _ if !is_delivered && self.job.status.phase != Some(Phase::Running) => {
+            // A savepoint is no news to GitOps, but the end of an upgrade or a suspension is.
+            _ if !is_delivered && !matches!(self.job.status.phase, Some(Phase::Running | Phase::Paused)) => {
                 on_its_way(Phase::Starting, "WorkersStarting", "the workers are being released")
             }
+            _ if self.is_paused() => (
+                Phase::Paused,
+                Health::Ready,
+                Trouble::new(
+                    "PausedForSavepoint",
+                    "the sources wait until each shard has caught up and has a snapshot",
+                ),
+            ),
             _ => (
                 Phase::Running,
                 Health::Ready,
                 Trouble::new("Running", "all workers run the current spec and rules"),
             ),
         }
+    }
+
+    fn is_paused(&self) -> bool {
+        let pauses = |id| self.reports().any(|worker| worker.holding.paused_by == id);
+        self.status.hold.as_ref().is_some_and(|hold| pauses(hold.id))
     }
 
     fn upgrading(&self, upgrade: &UpgradeStatus) -> (Phase, Health, Trouble) {

@@ -7,11 +7,13 @@ use culvert_plan::protocol::{Hold, Holding};
 
 use super::decide::Pass;
 
-/// The longest that sources stay paused while the steps after them catch up, for a savepoint.
+/// How long a try at a savepoint waits for all workers to be ready for it, and for the stateful steps to catch up.
 pub(super) const CATCH_UP_WITHIN: Duration = Duration::from_secs(120);
 /// The same where what comes next does not depend on it.
 const TRY_FOR: Duration = Duration::from_secs(30);
 const ATTEMPTS: i32 = 3;
+/// Its tries are short, and an evicted pod can spoil two.
+const ATTEMPTS_AT_A_SAVEPOINT: i32 = 8;
 /// Far more than can pile up while worker 0 is at work.
 const MOST_ABANDONED: usize = 100;
 
@@ -99,6 +101,13 @@ impl Pass<'_> {
             key_versions: Vec::new(),
             error: None,
         };
+        let may_try_again = match hold.purpose {
+            HoldPurpose::Savepoint => {
+                hold.attempt < ATTEMPTS_AT_A_SAVEPOINT
+                    && (failure.is_some() || is_stuck && age < CATCH_UP_WITHIN)
+            }
+            _ => hold.attempt < ATTEMPTS && failure.is_some(),
+        };
         let ending = match (saved.zip(running), failure) {
             (Some((saved, root)), _)
                 if all_rest || hold.purpose == HoldPurpose::Savepoint || age >= timeout =>
@@ -110,7 +119,7 @@ impl Pass<'_> {
                 Ending::Saved(format!("{root}{folder}"))
             }
             (Some(_), _) => return None,
-            (None, Some(_)) if hold.attempt < ATTEMPTS && age < timeout => {
+            (None, _) if may_try_again && age < timeout => {
                 self.abandon_files();
                 self.begin_hold(hold.purpose, hold.savepoint, hold.savepoint_uid);
                 self.status.hold.iter_mut().for_each(|next| next.attempt = hold.attempt + 1);
@@ -118,8 +127,11 @@ impl Pass<'_> {
             }
             (None, Some((_, cause))) => Ending::Failed(cause),
             (None, None) if is_stuck || age >= timeout => {
-                let otherwise =
-                    if is_stuck { "the stateful steps did not catch up in time" } else { "it took too long" };
+                let otherwise = if is_stuck {
+                    "the workers did not all pause and catch up in time"
+                } else {
+                    "it took too long"
+                };
                 Ending::Failed(
                     self.seen.trouble_of(self.running_name()).map_or(otherwise.to_owned(), |it| it.message),
                 )

@@ -79,8 +79,9 @@ const REFUSED: &[(&str, &[&str])] = &[
     ("records of up to 16 MiB pass without it", &["max.request.size", "message.max.bytes"]),
 ];
 
-/// How long a commit may take, past its interval, before the broker gives its transaction up.
-const COMMIT_MARGIN: Duration = Duration::from_secs(10);
+/// How long a commit may take, past its interval, before the broker gives its transaction up. It must
+/// outlast a failover, and a dead worker's partitions wait about as long for its session to end anyway.
+const COMMIT_MARGIN: Duration = Duration::from_secs(20);
 
 pub(super) fn check(kafka: &Kafka, commit_interval: Duration) -> Result<BTreeMap<String, String>, Problem> {
     let field = |name: &str| format!("kafka.properties.{name}");

@@ -61,6 +61,9 @@ impl Check {
             };
             report.write(line.as_bytes())?;
         }
+        for why in worker.board.status().warnings {
+            report.write(format!("warning {}: {}", why.reason, why.message).as_bytes())?;
+        }
         report.write(match has_aes() {
             true => b"ok      this CPU has AES instructions",
             false => b"note    this CPU has no AES instructions, so encryption is several times slower",

@@ -245,8 +245,11 @@ pub(super) fn opening(plan: &Plan) -> Option<Opening> {
     })
 }
 
-fn summarise(Counts { read, written, invalid, late }: Counts, rules: &[RuleCounts]) {
+fn summarise(Counts { read, written, invalid, late, partly_late }: Counts, rules: &[RuleCounts]) {
     eprintln!("{read} read, {written} written, {invalid} invalid, {late} late");
+    if partly_late > 0 {
+        eprintln!("{partly_late} missed some of their windows, and count in the others");
+    }
     for RuleCounts { masking_rule, name, records, matches, .. } in rules {
         match matches {
             0 => eprintln!("warning: the rule {masking_rule}/{name} never matched"),

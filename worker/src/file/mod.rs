@@ -29,7 +29,7 @@ use crate::fault::Fault;
 use crate::invalid::Invalid;
 use crate::services::Services;
 use crate::stage::{
-    Blueprint, Bookmark, Input, Limits, Origin, Outgoing, Output, Record, Route, SourceStage, Stage, Start,
+    Blueprint, Bookmark, Input, Limits, Origin, Outgoing, Record, Route, Sink, SourceStage, Stage, Start,
     Survey, Tally,
 };
 use crate::steps::{Program, Steps};
@@ -165,6 +165,7 @@ fn feed(
         }
         if !more || records.may_wait() || outputs.frames.first().is_some_and(|frames| !frames.is_empty()) {
             source.settle(outputs)?;
+            source.trust_timestamps(now);
             source.surveyed(&Survey { partitions: vec![1], ..Survey::default() }, now);
             source.flush(now, outputs)?;
             chain.iter_mut().try_for_each(|chain| chain.run(0, now, outputs))?;

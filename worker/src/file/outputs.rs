@@ -9,7 +9,7 @@ use super::LineFile;
 use crate::fault::Fault;
 use crate::invalid::Invalid;
 use crate::shuffle::Frame;
-use crate::stage::{Origin, Outgoing, Output, Route};
+use crate::stage::{Origin, Outgoing, Output, Route, Sink};
 
 #[derive(Clone, Copy)]
 pub struct OutputPaths<'a> {
@@ -75,7 +75,7 @@ impl Outputs {
     }
 }
 
-impl Output for Outputs {
+impl Sink for Outputs {
     fn send(&mut self, record: Outgoing) -> Result<(), Fault> {
         let value = record.value.unwrap_or_default();
         match (record.route, &mut self.late) {
@@ -86,6 +86,12 @@ impl Output for Outputs {
                 Err(self.stop(record.origin, "the record is late, as its window has ended", "--late"))
             }
         }
+    }
+}
+
+impl Output for Outputs {
+    fn keeps_late(&self, step: usize) -> bool {
+        self.late.is_some() || !self.steps[step].1
     }
 
     /// Any commit may be the last.

@@ -12,7 +12,7 @@ use crate::clock::Now;
 use crate::fault::Fault;
 use crate::invalid::Invalid;
 use crate::shuffle::Frame;
-use crate::stage::{Blueprint, Origin, Outgoing, Output, Route, SourceStage, Stage, Tally};
+use crate::stage::{Blueprint, Origin, Outgoing, Output, Route, Sink, SourceStage, Stage, Tally};
 
 const CHUNK_BYTES: usize = 256 << 10;
 const CHUNKS_FOR_EACH_THREAD: usize = 2;
@@ -52,12 +52,14 @@ type Chunk = Packed<i64>;
 /// A result, or the dead letter that stands in its place.
 type Made = Packed<Option<Box<(Origin, Invalid)>>>;
 
-impl Output for Made {
+impl Sink for Made {
     fn send(&mut self, record: Outgoing) -> Result<(), Fault> {
         self.push(None, record.value.unwrap_or_default());
         Ok(())
     }
+}
 
+impl Output for Made {
     fn shuffle(&mut self, _: usize, _: usize, _: Frame) -> Result<(), Fault> {
         unreachable!("a job with state is not shared")
     }

@@ -87,6 +87,7 @@ impl<'a> Job<'a> {
         let Open { writer, keeper, next_upkeep } = match open {
             Some(open) => open,
             None => {
+                store.prove_conditional_writes().await?;
                 let writer =
                     Writer::open(AuditLog::new(store.clone(), &worker.plan.id), &access, master_key, true)
                         .await?;

@@ -41,6 +41,24 @@ impl Batches {
         }
     }
 
+    /// How many records wait here.
+    pub fn waiting(&self) -> usize {
+        // SAFETY: the queue is alive.
+        unsafe { rd::rd_kafka_queue_length(self.queue) }
+    }
+
+    /// Sets `fetch.max.bytes` for the requests to come.
+    pub fn limit_fetches(&self, bytes: usize) {
+        let Ok(bytes) = CString::new(bytes.to_string()) else { return };
+        // SAFETY: the client's settings live as long as it does. The call stores one aligned integer and one flag,
+        // and allocates nothing. The library's threads only read that integer, once for each request, and
+        // either value is valid there.
+        unsafe {
+            let settings = rd::rd_kafka_conf(self.client).cast_mut();
+            rd::rd_kafka_conf_set(settings, c"fetch.max.bytes".as_ptr(), bytes.as_ptr(), ptr::null_mut(), 0);
+        }
+    }
+
     /// How many wait on the consumer's own queue.
     pub fn other_events(&self) -> usize {
         // SAFETY: a consumer with a group has that queue. Our handle on it is given up, and it lives on.
@@ -111,6 +129,10 @@ impl Fetched<'_> {
     pub fn topic(&self) -> &str {
         // SAFETY: a record holds on to its topic, and that to its name.
         unsafe { CStr::from_ptr(rd::rd_kafka_topic_name(self.fields().rkt)) }.to_str().unwrap_or_default()
+    }
+
+    pub fn bytes_held(&self) -> usize {
+        self.fields().key_len + self.fields().len
     }
 
     pub fn offset(&self) -> i64 {

@@ -6,16 +6,17 @@ use std::time::{Duration, Instant};
 use culvert_keys::DataKey;
 use culvert_plan::acls::{Acl, Operation, Resource, acls};
 use culvert_plan::{MasterKey, Part, State, Storage};
-use culvert_state::{AuditLog, Store};
+use culvert_state::{AuditLog, History, Store};
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, Producer};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::client::{ACCESS_DENIED, Connection, Diagnosis, TIMEOUT, code};
+use super::destinations::positions_name;
 use super::opening::Found;
 use super::topics::{Admin, Internal};
-use super::{Job, Worker, group_name, positions};
+use super::{Job, Worker, group_name, log_name, positions};
 use crate::fault::Fault;
 use crate::login::diagnose;
 use crate::services::Services;
@@ -53,6 +54,7 @@ impl Worker<'_> {
             findings.push((format!("the {of} master key"), self.check_key(master_key)));
         }
         if findings.iter().all(|(_, outcome)| outcome.is_ok()) {
+            findings.push(("the topics' settings".to_owned(), self.check_topics()));
             findings.extend(state.map(|state| ("the stored state".to_owned(), self.check_state(state))));
             let audit_keys = |audit: &culvert_plan::Audit| {
                 let keys =
@@ -121,8 +123,18 @@ impl Worker<'_> {
         };
         match acl.resource {
             Resource::Topic if acl.is_prefix => {
-                let name = format!("{}.positions", plan.id);
-                match admin.find(&name)?.map_or_else(|| admin.create(&name, Internal::Positions), Ok) {
+                let name = positions_name(plan);
+                let create = || {
+                    // Those that cannot be seen have findings of their own.
+                    let own =
+                        plan.topics.iter().chain([&plan.sink_topic]).filter_map(|it| admin.find(it).ok()?);
+                    admin.create(
+                        &name,
+                        Internal::Positions,
+                        admin.replication_like(Vec::from_iter(own).iter())?,
+                    )
+                };
+                match admin.find(&name)?.map_or_else(create, Ok) {
                     Err(fault) if fault.is(ACCESS_DENIED) => Ok(vec![Operation::Create]),
                     topic => Ok(among(topic?.denied)),
                 }
@@ -165,6 +177,19 @@ impl Worker<'_> {
                     .map_err(|error| Diagnosis::default().fault("start transactions", &error))
             }
         }
+    }
+
+    /// Topics that are less safe than they should be are only warned of, so that they hold up no upgrade.
+    fn check_topics(&self) -> Result<(), Fault> {
+        let (job, plan) = (Job::connect(self)?, self.plan);
+        let mut own = vec![positions_name(plan)];
+        if let Some(state) = &plan.state {
+            let store = Store::open(&state.storage, &self.access().secrets, &plan.id)?;
+            let epoch = self.runtime.block_on(History::read(&store))?.current.unwrap_or(1);
+            own.extend(plan.stateful.iter().map(|step| log_name(plan, &step.name, epoch)));
+        }
+        job.report_replication(&own)?;
+        job.destinations.check_keys(plan)
     }
 
     fn check_storage(&self, storage: &Storage) -> Result<(), Fault> {

@@ -50,8 +50,11 @@ impl Job<'_> {
                     (report.partitions, report.lag) =
                         (sources().count() as u32, sources().flat_map(|it| it.lag).sum());
                     report.has_backlog = lag.has_backlog;
+                    let offline = partitions.iter().find(|it| it.offset.is_some() && it.lag.is_none());
+                    let unknown =
+                        offline.map(|it| format!("`{}` partition {} has no leader", it.topic, it.partition));
                     self.worker.board.note(|it| {
-                        (it.source, it.partitions, it.lag_unknown) = (Some(report), partitions, None)
+                        (it.source, it.partitions, it.lag_unknown) = (Some(report), partitions, unknown)
                     });
                 }
                 Err(fault) if seen.elapsed() > STALE_AFTER => {
@@ -64,6 +67,30 @@ impl Job<'_> {
         }
     }
 
+    pub(super) fn watch_replication(&self) {
+        let logs = self.destinations.logs.iter().map(|log| log.topic.name.clone());
+        let names = Vec::from_iter(logs.chain([self.destinations.positions.name.clone()]));
+        while !self.is_stopping() {
+            // A failure to look shows elsewhere.
+            let is_safe = self.report_replication(&names).unwrap_or(false);
+            self.ended.sleep(if is_safe { 10 * RETRY_AFTER } else { RETRY_AFTER });
+        }
+    }
+
+    /// Warns of those of the job's own topics that are less safe than its source or sink. Returns whether none is.
+    pub(super) fn report_replication(&self, names: &[String]) -> Result<bool, Fault> {
+        let mut shortfalls = Vec::new();
+        for name in names {
+            let actual = self.admin.find(name)?.map(|topic| self.admin.replication(&topic)).transpose()?;
+            shortfalls
+                .extend(actual.and_then(|actual| self.destinations.replication.shortfall(name, actual)));
+        }
+        let way_out = "so one lost disk could stop the job; raise them with kafka-reassign-partitions and kafka-configs";
+        let warning = (!shortfalls.is_empty()).then(|| format!("{}, {way_out}", shortfalls.join("; ")));
+        self.worker.board.warn("replication", warning.map(|it| Fault::passing("UnderReplicated", it)));
+        Ok(shortfalls.is_empty())
+    }
+
     fn progress(&self, scouts: &[Scout]) -> Result<Vec<Progress>, Fault> {
         let mut all = Vec::new();
         for (stage, setup) in self.setups.iter().enumerate() {
@@ -72,9 +99,9 @@ impl Job<'_> {
                 topic: setup.topics[input.topic].name.clone(),
                 partition: input.partition,
                 offset: bookmark.map(|it| it.offset),
-                lag: bookmark.map(|it| (end - it.offset).max(0).unsigned_abs()),
+                lag: bookmark.zip(end).map(|(it, end)| (end - it.offset).max(0).unsigned_abs()),
                 watermark: bookmark.and_then(|it| it.watermark),
-                idle: bookmark.is_some_and(|it| it.idle && end <= it.offset),
+                idle: bookmark.is_some_and(|it| it.idle && end.is_some()),
                 stalled_seconds: None,
             };
             let scout =

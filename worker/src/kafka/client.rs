@@ -1,6 +1,6 @@
 //! What every Kafka client of a job shares: its settings, and how its errors are told.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::Duration;
 
@@ -190,14 +190,40 @@ impl ConsumerContext for Diagnosis {}
 /// time in milliseconds on. The end is the last stable offset, unless the consumer reads uncommitted.
 pub(super) fn offsets_at<C: ConsumerContext>(
     consumer: &BaseConsumer<C>,
+    partitions: TopicPartitionList,
+    at: Offset,
+    timeout: Duration,
+) -> KafkaResult<TopicPartitionList> {
+    match reachable_offsets_at(consumer, partitions.clone(), at, timeout)? {
+        found if found.count() == partitions.count() => Ok(found),
+        _ => Err(KafkaError::OffsetFetch(Code::LeaderNotAvailable)),
+    }
+}
+
+/// The same, without the partitions that have no leader.
+pub(super) fn reachable_offsets_at<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
     mut partitions: TopicPartitionList,
     at: Offset,
     timeout: Duration,
 ) -> KafkaResult<TopicPartitionList> {
     partitions.set_all_offsets(at)?;
-    let found = consumer.offsets_for_times(partitions, timeout)?;
-    found.elements().iter().try_for_each(|entry| entry.error())?;
-    Ok(found)
+    let (answer, mut found) =
+        (consumer.offsets_for_times(partitions.clone(), timeout), TopicPartitionList::new());
+    for entry in answer.iter().flat_map(TopicPartitionList::elements).filter(|entry| entry.error().is_ok()) {
+        found.add_partition_offset(entry.topic(), entry.partition(), entry.offset())?;
+    }
+    // The library would go by the leaders that it knows for a long time.
+    if found.count() < partitions.count() {
+        for topic in BTreeSet::from_iter(partitions.elements().iter().map(|entry| entry.topic())) {
+            consumer.fetch_metadata(Some(topic), timeout)?;
+        }
+    }
+    match answer {
+        // That is how it says that none has a leader.
+        Err(error) if code(&error) != Some(Code::UnknownPartition) => Err(error),
+        _ => Ok(found),
+    }
 }
 
 /// What the consumer's group has committed.

@@ -9,7 +9,8 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use super::batches::Fetched;
-use super::client::{KAFKA_FAILED, TIMEOUT, code, offsets_at};
+use super::client::{KAFKA_FAILED, TIMEOUT, code};
+use super::fetch_size::FetchSize;
 use super::membership::Membership;
 use super::meter::Meter;
 use super::scout::Scout;
@@ -25,6 +26,8 @@ use crate::stage::{
 
 /// How long a poll waits, and so how soon finished background work is noticed.
 const POLL_WAIT: Duration = Duration::from_millis(20);
+/// For an answer that is not needed.
+const WAKING_WAIT: Duration = Duration::from_millis(200);
 const BATCH_RECORDS: usize = 64;
 
 pub(super) struct KafkaLink<'a> {
@@ -49,6 +52,8 @@ pub(super) struct KafkaLink<'a> {
     pub trails: BTreeMap<Input, Trail>,
     masked: Option<(Arc<str>, Throughput)>,
     pub meter: Meter,
+    /// A shuffle log needs none, as sealed records do not compress.
+    fetch_size: Option<FetchSize>,
 }
 
 impl<'a> KafkaLink<'a> {
@@ -56,16 +61,19 @@ impl<'a> KafkaLink<'a> {
         let (setup, next) = (&job.setups[stage], job.setups.get(stage + 1));
         let scout =
             |setup: Option<&'a StageSetup>| setup.map(|setup| Scout::new(&job.connection, setup)).transpose();
+        let partitions = setup.topics.iter().map(|topic| topic.partitions as usize).sum();
+        let fetch_size = setup
+            .shards
+            .is_none()
+            .then(|| FetchSize::new(&job.budget, job.admin.brokers.len().min(partitions)));
+        let membership =
+            Membership::join(&job.connection, &setup.group, instance, &setup.topics, &job.budget)?;
+        fetch_size.iter().for_each(|size| membership.batches.limit_fetches(size.bytes));
         Ok(KafkaLink {
             own_scout: scout(Some(setup).filter(|_| stage == 0 && job.worker.plan.follows_partitions()))?,
             next_scout: scout(next)?,
-            membership: Membership::join(
-                &job.connection,
-                &setup.group,
-                instance,
-                &setup.topics,
-                job.budget.fetched,
-            )?,
+            membership,
+            fetch_size,
             job,
             setup,
             is_spent: false,
@@ -145,6 +153,9 @@ impl<'a> KafkaLink<'a> {
                     .try_for_each(|(input, offset)| self.starter().check_in_range(input, offset))?;
                 Err(fault())
             }
+            (_, Some(Code::BadCompression)) => Err(fault().with(|message| {
+                format!("{message}; a batch is damaged, or expands to more than a third of the memory limit")
+            })),
             // Also a batch that cannot be decoded, which the library would otherwise step over.
             _ => Err(fault()),
         }
@@ -168,13 +179,10 @@ impl<'a> Link for KafkaLink<'a> {
         let (consumer, started) = (&self.membership.consumer, Instant::now());
         // Resuming does not wake the library's threads, which sleep for a second. Any request does.
         if std::mem::take(&mut self.is_asleep) && !self.reading.is_empty() {
-            offsets_at(
-                consumer,
-                self.membership.list(self.reading.keys().copied()),
-                Offset::End,
-                TIMEOUT / 2,
-            )
-            .ok();
+            let mut list = self.membership.list(self.reading.keys().copied());
+            list.set_all_offsets(Offset::End)
+                .and_then(|()| consumer.offsets_for_times(list, WAKING_WAIT))
+                .ok();
         }
         // Rebalances and errors, all of them: records come through their own queue, and must not overtake these.
         for _ in 0..=self.membership.batches.other_events() {
@@ -192,6 +200,12 @@ impl<'a> Link for KafkaLink<'a> {
         self.meter.waited += started.elapsed();
         while let Some(first) = batch.first() {
             self.meter.read(first.timestamp());
+            if let Some(size) = &mut self.fetch_size {
+                let (batches, bytes) =
+                    (&self.membership.batches, batch.iter().map(Fetched::bytes_held).sum());
+                size.observe(batch.len(), bytes, batches.waiting())
+                    .inspect(|bytes| batches.limit_fetches(*bytes));
+            }
             if !self.hand_over(&batch, take)? || self.job.is_stopping() {
                 break;
             }
@@ -282,7 +296,7 @@ impl<'a> Link for KafkaLink<'a> {
         let lags = look(&self.next_scout)?
             .1
             .into_values()
-            .map(|log| log.end - log.bookmark.unwrap_or_default().offset);
+            .filter_map(|log| Some(log.end? - log.bookmark.unwrap_or_default().offset));
         let (partitions, inputs) = look(&self.own_scout)?;
         Ok(Survey { partitions, inputs, backlog: lags.max().unwrap_or(0) })
     }

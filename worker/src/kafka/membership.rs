@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
+use culvert_plan::memory::Budget;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult};
@@ -97,8 +98,9 @@ impl<'a> Membership<'a> {
         group: &'a str,
         instance: &str,
         topics: &'a [Topic],
-        queue_bytes: usize,
+        budget: &Budget,
     ) -> Result<Self, Fault> {
+        let (queue_bytes, largest_batch) = (budget.fetched, budget.largest_batch.to_string());
         // What one fetch brings comes on top of the queue, and grows when it is decompressed.
         let (kilobytes, fetch_bytes) = ((queue_bytes >> 11).to_string(), (queue_bytes / 8).to_string());
         let records = (queue_bytes / 2 / RECORD_OVERHEAD_BYTES).to_string();
@@ -110,6 +112,8 @@ impl<'a> Membership<'a> {
             // Neither refuses a larger record.
             ("fetch.max.bytes", &fetch_bytes),
             ("message.max.bytes", &fetch_bytes),
+            // It also bounds what one batch of zstd may expand to.
+            ("receive.message.max.bytes", &largest_batch),
             ("fetch.queue.backoff.ms", "10"),
         ];
         let config = connection.reader_config(group, &settings);

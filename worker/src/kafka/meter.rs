@@ -45,10 +45,14 @@ impl Meter {
     pub fn count(&mut self, Tally { counts, received, relayed, .. }: &Tally) {
         let (read, written) = (counts.read + received, counts.written + relayed);
         self.records = [self.records[0] + read, self.records[1] + written];
-        let StageMetrics { records_in, records_out, invalid, late, .. } = &self.metrics;
-        for (counter, count) in
-            [(records_in, read), (records_out, written), (invalid, counts.invalid), (late, counts.late)]
-        {
+        let StageMetrics { records_in, records_out, invalid, late, partly_late, .. } = &self.metrics;
+        for (counter, count) in [
+            (records_in, read),
+            (records_out, written),
+            (invalid, counts.invalid),
+            (late, counts.late),
+            (partly_late, counts.partly_late),
+        ] {
             counter.inc_by(count as f64);
         }
     }

@@ -1,12 +1,15 @@
 //! Runs a job against Kafka: one thread, one consumer group and one transactional producer for
 //! each stage.
 
+mod admission;
 mod auditor;
 mod batches;
 mod check;
 mod chores;
 mod client;
 mod credentials;
+mod destinations;
+mod fetch_size;
 mod first_start;
 mod lag;
 mod link;
@@ -16,6 +19,7 @@ mod native;
 mod offsets;
 mod opening;
 mod positions;
+mod replication;
 mod rotation;
 mod scout;
 mod session;
@@ -34,16 +38,16 @@ use culvert_crds::Opening;
 use culvert_plan::details::StageDetails;
 use culvert_plan::memory::Budget;
 use culvert_plan::protocol::Orders;
-use culvert_plan::{Plan, State};
+use culvert_plan::{Plan, State, Window};
 use culvert_state::{Lineage, Rocks, Shards, Store};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use client::Connection;
+use destinations::{Destinations, ShuffleLog};
 use opening::Origin;
 use session::Session;
 use topics::{Admin, Internal, Topic};
-use transactions::Destinations;
 
 use crate::access::Access;
 use crate::audit::Event;
@@ -154,8 +158,10 @@ impl Worker<'_> {
         let (access, mut keeping, mut opened) = (self.access(), Vec::new(), None);
         self.board.note(|notes| notes.running = Some((self.plan.clone(), self.program.clone())));
         let mut job = Job::connect(self)?;
+        self.board.warn("keys of records", job.destinations.check_keys(self.plan).err());
         if let Some(state) = &self.plan.state {
             let store = Store::open(&state.storage, &access.secrets, &self.plan.id)?;
+            self.runtime.block_on(store.prove_conditional_writes())?;
             let keys = &opened
                 .insert(self.runtime.block_on(access.state_keys(&store, &state.master_key, true))?)
                 .ring;
@@ -176,7 +182,7 @@ impl Worker<'_> {
             job.setups[0].topics.iter().map(|topic| topic.id.clone()),
         ));
         let (shards, limits) = (
-            job.destinations.logs.first().map_or(0, |(log, _)| log.partitions as usize),
+            job.destinations.logs.first().map_or(0, |log| log.topic.partitions as usize),
             Limits::of(&job.budget),
         );
         let services = &Services::new(self.plan, &self.access, self.runtime);
@@ -203,6 +209,7 @@ impl Worker<'_> {
             }
             if self.ordinal == 0 {
                 threads.spawn(|| job.watch_source());
+                threads.spawn(|| job.watch_replication());
                 if let Some((state, (store, lineage))) = self.plan.state.as_ref().zip(job.stored.as_ref()) {
                     threads.spawn(move || job.tidy_storage(state, store, lineage));
                 }
@@ -224,15 +231,8 @@ impl<'a> Job<'a> {
     fn connect(worker: &'a Worker<'a>) -> Result<Job<'a>, Fault> {
         let plan = worker.plan;
         let (budget, (connection, admin)) = (memory::budget(plan, worker.memory_limit)?, worker.connect()?);
-        let topics = plan.topics.iter().map(|name| admin.require(name)).collect::<Result<_, _>>()?;
-        let optional = |name: Option<&str>| name.map(|name| admin.require(name)).transpose();
-        let destinations = Destinations {
-            sink: admin.require(&plan.sink_topic)?,
-            late: plan.stateful.iter().map(|step| optional(step.late_topic())).collect::<Result<_, _>>()?,
-            dead_letter: optional(plan.dead_letter_topic.as_deref())?,
-            positions: admin.ensure(&format!("{}.positions", plan.id), Internal::Positions)?,
-            logs: Vec::new(),
-        };
+        let topics = plan.topics.iter().map(|name| admin.require(name)).collect::<Result<Vec<_>, _>>()?;
+        let destinations = Destinations::find(plan, &admin, &topics)?;
         let source = StageSetup {
             group: plan.id.clone(),
             topics,
@@ -273,9 +273,14 @@ impl<'a> Job<'a> {
         (source.epoch, source.restored) = (Some(epoch.name.clone()), Origin::starts(epoch, &plan.topics));
         source.cause = Some(epoch.cause.clone()).filter(|_| !epoch.is_first_start());
         for (index, step) in plan.stateful.iter().enumerate() {
-            let kind =
-                Internal::Shuffle { shards: epoch.shards, has_whole_records: step.aggregate().is_none() };
-            let log = self.admin.ensure(&log_name(plan, &step.name, epoch.number), kind)?;
+            // A session's stragglers bring theirs along, for the late topic.
+            let has_whole_records =
+                step.aggregate().is_none() || matches!(step.window(), Some(Window::Session { .. }));
+            let (name, kind) = (
+                log_name(plan, &step.name, epoch.number),
+                Internal::Shuffle { shards: epoch.shards, has_whole_records },
+            );
+            let log = self.admin.ensure(&name, kind, self.destinations.replication)?;
             let disk = rocks.disk(&state_dir.join(&epoch.name).join(&step.name))?;
             let shards = Arc::new(Shards::new(
                 store.clone(),
@@ -285,7 +290,12 @@ impl<'a> Job<'a> {
                 state.checkpoints.retain,
             ));
             let shuffle = Shuffle::new(plan, &lineage, index);
-            self.destinations.logs.push((log.clone(), shuffle.clone()));
+            let batch_bytes = self.admin.limits(&log)?.batch_bytes;
+            self.destinations.logs.push(ShuffleLog {
+                topic: log.clone(),
+                shuffle: shuffle.clone(),
+                batch_bytes,
+            });
             let (epoch, kept_headers) = (Some(epoch.name.clone()), Some(BTreeSet::new()));
             self.setups.push(StageSetup {
                 group: group_name(plan, &step.name),

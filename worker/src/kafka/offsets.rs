@@ -3,10 +3,12 @@
 use culvert_state::{Epoch, Position};
 use serde::{Deserialize, Serialize};
 
+use super::topics::are_different;
 use crate::audit::Span;
-use crate::stage::{Bookmark, Halt};
+use crate::stage::{Bookmark, Halt, PartitionClock};
 
-const VERSION: u32 = 1;
+/// Version 2 has only added `clock` and a state of `halt`, so version 1 is read as it is.
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Metadata {
@@ -17,6 +19,8 @@ struct Metadata {
     epoch: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     watermark: Option<i64>,
+    #[serde(default, skip_serializing_if = "PartitionClock::is_unset")]
+    clock: PartitionClock,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     idle: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,11 +44,21 @@ pub(super) enum Unusable {
 }
 
 pub(super) fn metadata(bookmark: Bookmark, topic_id: &str, epoch: Option<&str>, trail: Vec<Span>) -> String {
-    let Bookmark { watermark, idle, applied, halt, .. } = bookmark;
+    let Bookmark { watermark, clock, idle, applied, halt, .. } = bookmark;
     let applied = Some(applied).filter(|applied| *applied != Position::default());
     let (topic_id, epoch) = (topic_id.to_owned(), epoch.map(str::to_owned));
-    serde_json::json!(Metadata { version: VERSION, topic_id, epoch, watermark, idle, applied, halt, trail })
-        .to_string()
+    serde_json::json!(Metadata {
+        version: VERSION,
+        topic_id,
+        epoch,
+        watermark,
+        clock,
+        idle,
+        applied,
+        halt,
+        trail
+    })
+    .to_string()
 }
 
 /// An offset that a person has set has no metadata. That is how a source is moved on purpose.
@@ -62,9 +76,11 @@ pub(super) fn bookmark(
             Ok(Bookmark { offset, ..Bookmark::default() })
         };
     }
-    let stored = serde_json::from_str::<Metadata>(metadata).ok().filter(|stored| stored.version == VERSION);
+    let stored = serde_json::from_str::<Metadata>(metadata)
+        .ok()
+        .filter(|stored| (1..=VERSION).contains(&stored.version));
     let stored = stored.ok_or(Unusable::Foreign)?;
-    if stored.topic_id != topic_id {
+    if are_different(&stored.topic_id, topic_id) {
         return Err(Unusable::OtherTopic);
     } else if stored.epoch.as_deref() != epoch {
         return Err(Unusable::OtherEpoch);
@@ -72,6 +88,7 @@ pub(super) fn bookmark(
     Ok(Bookmark {
         offset,
         watermark: stored.watermark,
+        clock: stored.clock,
         idle: stored.idle,
         applied: stored.applied.unwrap_or_default(),
         halt: stored.halt,
@@ -101,14 +118,23 @@ mod tests {
             watermark: Some(-5),
             idle: true,
             applied: Position { offset: 6, fired: 3 },
-            halt: None,
+            ..Bookmark::default()
         };
-        assert_eq!(metadata(saved, "t", Some("1-aa"), Vec::new()), stored);
+        assert_eq!(metadata(saved, "t", Some("1-aa"), Vec::new()), stored.replace(r#"n":1"#, r#"n":2"#));
         assert_eq!(bookmark(7, stored, "t", Some("1-aa"), true), Ok(saved));
         assert_eq!(bookmark(7, stored, "t", Some("1-bb"), true), Err(Unusable::OtherEpoch));
         assert_eq!(bookmark(7, stored, "t", None, false), Err(Unusable::OtherEpoch));
         assert_eq!(bookmark(7, stored, "u", Some("1-aa"), true), Err(Unusable::OtherTopic));
         assert_eq!(bookmark(7, "AgAAAYx", "t", None, false), Err(Unusable::Foreign));
+    }
+
+    #[test]
+    fn a_topic_id_of_zeros_is_unknown_and_not_another_topic() {
+        let [none, real] = ["AAAAAAAAAAAAAAAAAAAAAA", "3Hy1Yb7nTsqcXQ1f0c9mKw"];
+        for (then, now) in [(none, real), (real, none)] {
+            let stored = metadata(Bookmark::default(), then, None, Vec::new());
+            assert_eq!(bookmark(7, &stored, now, None, false).map(|it| it.offset), Ok(7));
+        }
     }
 
     #[test]

@@ -12,6 +12,7 @@ use rdkafka::Offset;
 use serde::{Deserialize, Serialize};
 
 use super::positions::{self, Recorded};
+use super::topics::are_different;
 use super::{Job, Worker};
 use crate::fault::Fault;
 use crate::savepoint::{self, About, Place, Source, UNUSABLE};
@@ -182,13 +183,15 @@ impl<'a> Job<'a> {
         let (plan, mut sources) = (self.worker.plan, Vec::new());
         for (index, topic) in self.setups[0].topics.iter().enumerate() {
             match (saved.iter().find(|source| source.topic == topic.name), &plan.start_from) {
-                (Some(source), _) if source.topic_id == topic.id => sources.push(source.clone()),
+                (Some(source), _) if !are_different(&source.topic_id, &topic.id) => {
+                    sources.push(source.clone())
+                }
                 // An upgrade has added it, so it is read from its beginning.
                 (None, _) if !restores => {}
                 (_, Some(start_from)) if restores => {
                     let offsets = self.first_offsets(start_from, |topic| topic == index)?.into_iter();
-                    let partitions =
-                        offsets.map(|(input, offset)| (input.partition, Place { offset, watermark: None }));
+                    let partitions = offsets
+                        .map(|(input, offset)| (input.partition, Place { offset, ..Place::default() }));
                     sources.push(Source {
                         topic: topic.name.clone(),
                         topic_id: topic.id.clone(),

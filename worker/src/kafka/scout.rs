@@ -7,7 +7,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::client::{Connection, Diagnosis, committed, offsets_at};
+use super::client::{Connection, Diagnosis, committed, reachable_offsets_at};
 use super::{StageSetup, offsets, topics};
 use crate::fault::Fault;
 use crate::stage::{Input, Surveyed};
@@ -57,18 +57,16 @@ impl<'a> Scout<'a> {
         let counts = all.iter().map(count).collect::<KafkaResult<Vec<_>>>()?;
         let list: TopicPartitionList = topics::list(all, topics::inputs(counts.iter().copied()));
         let committed = committed(consumer, list.clone(), PATIENCE)?;
-        let ends = topics::offsets(all, &offsets_at(consumer, list, Offset::End, PATIENCE)?);
+        let ends = topics::offsets(all, &reachable_offsets_at(consumer, list, Offset::End, PATIENCE)?);
         let mut inputs = BTreeMap::new();
         for entry in committed.elements() {
-            let input =
-                topics::input(all, entry.topic(), entry.partition()).filter(|input| ends.contains_key(input));
-            let input = input.ok_or(KafkaError::MetadataFetch(Code::LeaderNotAvailable))?;
+            let Some(input) = topics::input(all, entry.topic(), entry.partition()) else { continue };
             let read = |offset| {
                 offsets::bookmark(offset, entry.metadata(), &all[input.topic].id, epoch.as_deref(), false)
                     .ok()
             };
             let bookmark = if let Offset::Offset(offset) = entry.offset() { read(offset) } else { None };
-            inputs.insert(input, Surveyed { bookmark, end: ends[&input] });
+            inputs.insert(input, Surveyed { bookmark, end: ends.get(&input).copied() });
         }
         Ok((counts, inputs))
     }

@@ -7,12 +7,15 @@ use culvert_plan::details::{Load, OwnedInput, StageDetails, Wait};
 use culvert_plan::protocol::{RuleCounts, Saved};
 use rdkafka::consumer::Consumer;
 
+use super::admission::{Admission, Refusal};
 use super::client::KAFKA_FAILED;
+use super::destinations::Destination;
 use super::link::KafkaLink;
 use super::meter::Meter;
 use super::transactions::Transactions;
 use super::{Job, Worker};
 use crate::audit::{Event, Masked, Trail};
+use crate::clock::Now;
 use crate::fault::Fault;
 use crate::stage::{Driver, Input};
 use crate::status::Report;
@@ -59,11 +62,14 @@ impl<'a> Session<'a> {
             group_check: Some((Instant::now() + CHECK_INTERVAL, false)),
             failures: 0,
         };
+        let mut admissions = Vec::from_iter(job.destinations.outputs().map(|it| Admission::new(it.limits)));
         let mut result = Ok(());
         while result.is_ok() && session.goes_on() {
-            result = Transactions::start(job, stage, &id).and_then(|mut out| {
+            let mut refusals = Vec::new();
+            result = Transactions::start(job, admissions.clone(), stage, &id).and_then(|mut out| {
                 let result = session.serve(&mut out);
-                out.abandon();
+                admissions = std::mem::take(&mut out.admissions);
+                refusals = out.abandon();
                 result
             });
             session.count();
@@ -72,7 +78,10 @@ impl<'a> Session<'a> {
             }
             session.link.trails.clear();
             session.link.is_spent |= !session.driver.forget(&mut session.link);
-            result = result.or_else(|fault| session.ride_out(fault));
+            result = result.or_else(|fault| match session.learn(&refusals, &mut admissions) {
+                Ok(true) if !fault.is_lasting() => Ok(()),
+                _ => session.ride_out(fault),
+            });
         }
         session.driver.leave();
         let is_renewing = result.is_ok() && !session.link.is_spent && !job.is_stopping();
@@ -82,6 +91,19 @@ impl<'a> Session<'a> {
 
     fn goes_on(&self) -> bool {
         !self.link.is_spent && !self.job.is_stopping() && self.login == self.job.connection.login().1
+    }
+
+    /// Returns whether the broker has refused records of the output, which will now be found invalid.
+    fn learn(&self, refusals: &[Refusal], admissions: &mut [Admission]) -> Result<bool, Fault> {
+        let mut has_learnt = false;
+        for Destination { topic, index, .. } in self.job.destinations.outputs() {
+            let own = || refusals.iter().filter(|refusal| refusal.topic == topic.name);
+            if own().next().is_some() {
+                tracing::info!(topic = topic.name, records = own().count(), "the broker has refused records");
+                has_learnt |= admissions[*index].learn(self.job.admin.limits(topic)?, own(), Now::read());
+            }
+        }
+        Ok(has_learnt)
     }
 
     fn ride_out(&mut self, fault: Fault) -> Result<(), Fault> {

@@ -6,7 +6,7 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use rdkafka::topic_partition_list::TopicPartitionListElem;
 
-use super::client::{TIMEOUT, committed, offsets_at};
+use super::client::{TIMEOUT, committed, reachable_offsets_at};
 use super::membership::Membership;
 use super::offsets::Unusable;
 use super::positions::Recorded;
@@ -35,8 +35,12 @@ impl Starter<'_> {
         mut out: Option<&mut Transactions>,
     ) -> Result<Vec<(Input, Start, Trail)>, Fault> {
         // Before the bookmarks: a log is trimmed only behind what is committed.
-        let firsts = self.offsets_at(inputs, Offset::Beginning)?;
-        let (first, stored) = (|input| firsts.get(&input).copied().unwrap_or(0), self.committed(inputs)?);
+        let firsts = self.first_offsets(inputs)?;
+        let inputs = &Vec::from_iter(firsts.keys().copied());
+        if inputs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (first, stored) = (|input| firsts[&input], self.committed(inputs)?);
         let own = stored.iter().filter(|(_, (_, metadata))| !metadata.is_empty());
         let mut bookmarks =
             BTreeMap::from_iter(own.filter_map(|(input, it)| Some((*input, self.read(*input, it).ok()?))));
@@ -74,9 +78,7 @@ impl Starter<'_> {
             stored.is_none_or(|(_, metadata)| offsets::is_earlier(metadata, setup.epoch.as_deref()));
         let is_new_epoch = follows && record.is_none_or(|record| record.epoch != setup.epoch);
         if let Some(restored) = setup.restored.as_ref().filter(|_| is_new_epoch) {
-            return Ok(restored
-                .get(&input)
-                .map_or(at(first), |it| Bookmark { watermark: it.watermark, ..at(it.offset) }));
+            return Ok(restored.get(&input).map_or(at(first), |place| (*place).into()));
         } else if let Some(stored) = stored {
             return match self.read(input, stored) {
                 Err(Unusable::OtherEpoch) if is_new_epoch && setup.cause.is_some() => Ok(at(stored.0)),
@@ -132,9 +134,10 @@ impl Starter<'_> {
         Ok(newest.map(|position| position.offset))
     }
 
-    fn offsets_at(&self, inputs: &[Input], at: Offset) -> Result<BTreeMap<Input, i64>, Fault> {
-        let found =
-            offsets_at(&self.membership.consumer, self.membership.list(inputs.iter().copied()), at, TIMEOUT);
+    /// Of those that have a leader.
+    fn first_offsets(&self, inputs: &[Input]) -> Result<BTreeMap<Input, i64>, Fault> {
+        let list = self.membership.list(inputs.iter().copied());
+        let found = reachable_offsets_at(&self.membership.consumer, list, Offset::Beginning, TIMEOUT / 3);
         Ok(topics::offsets(
             &self.setup.topics,
             &self.membership.checked("find where partitions start and end", found)?,

@@ -14,21 +14,36 @@ use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::runtime::Handle;
 
+use super::admission::TopicLimits;
 use super::client::{Connection, Diagnosis, KAFKA_FAILED, TIMEOUT};
 use super::native::{self, Description};
+use super::replication::Replication;
 use crate::fault::Fault;
 use crate::stage::Input;
 
 /// Room for the largest record, with its key and headers.
 const WHOLE_RECORD_BYTES: &str = "20971520";
+/// What brokers without topic ids give for every topic.
+const NO_ID: &str = "AAAAAAAAAAAAAAAAAAAAAA";
+/// A question is put again after this long, as it may have gone to a broker that is frozen.
+const ONE_TRY: Duration = Duration::from_secs(3);
+/// Brokers hear of a new topic, or a new ACL, a moment after one another.
+const HEARD_WITHIN: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub(super) struct Topic {
     pub name: String,
     pub partitions: u32,
-    /// It changes when the topic is deleted and made again.
+    /// The fewest that a partition has, as one that is being moved has more.
+    pub replicas: u32,
+    /// See [`are_different`].
     pub id: String,
     pub denied: Vec<Operation>,
+}
+
+/// Whether two ids show that a topic was deleted and made again.
+pub(super) fn are_different(id: &str, other: &str) -> bool {
+    id != other && id != NO_ID && other != NO_ID
 }
 
 pub(super) fn input(topics: &[Topic], name: &str, partition: i32) -> Option<Input> {
@@ -97,6 +112,19 @@ fn options() -> AdminOptions {
     AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT))
 }
 
+/// Asks until the answer is final. One broker may be away, or may not have heard what the others have.
+fn patiently<T>(mut ask: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
+    let started = Instant::now();
+    loop {
+        match ask() {
+            Err(fault) if started.elapsed() < if fault.is_lasting() { HEARD_WITHIN } else { 2 * TIMEOUT } => {
+                std::thread::sleep(Duration::from_millis(100));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
 impl Admin {
     pub fn connect(connection: &Connection, runtime: &Handle) -> Result<Admin, Fault> {
         let unusable =
@@ -142,17 +170,27 @@ impl Admin {
     }
 
     pub fn find(&self, name: &str) -> Result<Option<Topic>, Fault> {
+        patiently(|| self.look_up(name))
+    }
+
+    fn look_up(&self, name: &str) -> Result<Option<Topic>, Fault> {
         let failed = |error| self.fault(format!("look up the topic `{name}`"), &error);
-        let metadata = self.client().inner().fetch_metadata(Some(name), TIMEOUT).map_err(failed)?;
+        let metadata = self.client().inner().fetch_metadata(Some(name), ONE_TRY).map_err(failed)?;
         let Some(topic) = metadata.topics().first() else { return Ok(None) };
         match topic.error().map(Code::from) {
             None => {
-                let described = native::describe(self.client().inner(), name, TIMEOUT);
+                let described = native::describe(self.client().inner(), name, ONE_TRY);
                 let Description { id, denied } =
                     described.ok_or_else(|| failed(KafkaError::MetadataFetch(Code::OperationTimedOut)))?;
                 Ok(Some(Topic {
                     name: name.to_owned(),
                     partitions: topic.partitions().len() as u32,
+                    replicas: topic
+                        .partitions()
+                        .iter()
+                        .map(|it| it.replicas().len() as u32)
+                        .min()
+                        .unwrap_or(1),
                     id,
                     denied,
                 }))
@@ -163,9 +201,9 @@ impl Admin {
     }
 
     pub fn require(&self, name: &str) -> Result<Topic, Fault> {
-        self.find(name)?.ok_or_else(|| {
-            Fault::lasting("TopicMissing", format!("the topic `{name}` does not exist; create it"))
-        })
+        let missing =
+            || Fault::lasting("TopicMissing", format!("the topic `{name}` does not exist; create it"));
+        patiently(|| self.look_up(name)?.ok_or_else(missing))
     }
 
     pub fn delete(&self, name: &str) -> Result<(), Fault> {
@@ -178,19 +216,19 @@ impl Admin {
         }
     }
 
-    pub fn ensure(&self, name: &str, kind: Internal) -> Result<Topic, Fault> {
+    pub fn ensure(&self, name: &str, kind: Internal, replication: Replication) -> Result<Topic, Fault> {
         let topic = match self.find(name)? {
             Some(topic) => topic,
-            None => self.create(name, kind)?,
+            None => self.create(name, kind, replication)?,
         };
         let unfit =
             |need: String| Fault::lasting("TopicUnfit", format!("the topic `{name}` must have {need}"));
         if topic.partitions != kind.partitions() {
             return Err(unfit(format!("{} partitions, but has {}", kind.partitions(), topic.partitions)));
         }
-        let settings = self.settings(name)?;
+        let settings = self.settings(&topic)?;
         for (setting, needed) in kind.settings() {
-            let actual = settings.get(setting).and_then(|entry| entry.value.as_deref()).unwrap_or_default();
+            let actual = value(&settings, setting).unwrap_or_default();
             if actual != *needed {
                 return Err(unfit(format!("{setting}={needed}, but has {actual}")));
             }
@@ -198,55 +236,77 @@ impl Admin {
         Ok(topic)
     }
 
-    fn settings(&self, name: &str) -> Result<ConfigResource, Fault> {
+    fn settings(&self, Topic { name, denied, .. }: &Topic) -> Result<ConfigResource, Fault> {
         let failed = |error| self.fault(format!("read the settings of the topic `{name}`"), &error);
-        let resources = [ResourceSpecifier::Topic(name)];
-        let described = self.runtime.block_on(self.client().describe_configs(&resources, &options()));
-        match described.map_err(failed)?.pop() {
-            Some(Ok(settings)) if !settings.entries.is_empty() => Ok(settings),
-            Some(Err(code)) => Err(failed(KafkaError::AdminOp(code))),
-            // The client library drops the error of a refused request, and gives no entries.
-            _ => self.require(name).and(Err(failed(KafkaError::AdminOp(Code::TopicAuthorizationFailed)))),
-        }
+        let (resources, options) =
+            ([ResourceSpecifier::Topic(name)], options().request_timeout(Some(ONE_TRY)));
+        // The client library drops the error of a request that has failed, and gives no entries.
+        let is_denied = denied.contains(&Operation::DescribeConfigs);
+        let unsaid = if is_denied { Code::TopicAuthorizationFailed } else { Code::UnknownTopicOrPartition };
+        patiently(|| {
+            match self
+                .runtime
+                .block_on(self.client().describe_configs(&resources, &options))
+                .map_err(failed)?
+                .pop()
+            {
+                Some(Ok(settings)) if !settings.entries.is_empty() => Ok(settings),
+                Some(Err(code)) => Err(failed(KafkaError::AdminOp(code))),
+                _ => Err(failed(KafkaError::AdminOp(unsaid))),
+            }
+        })
     }
 
-    /// The most that a batch of records may take there, once it is compressed.
-    pub fn largest_batch(&self, topic: &Topic) -> Result<usize, Fault> {
-        let settings = self.settings(&topic.name)?;
-        let limit = settings.get("max.message.bytes").and_then(|entry| entry.value.as_ref()?.parse().ok());
-        Ok(limit.unwrap_or(usize::MAX))
+    pub fn limits(&self, topic: &Topic) -> Result<TopicLimits, Fault> {
+        self.settings(topic).map(|settings| TopicLimits::read(|name| value(&settings, name)))
+    }
+
+    /// A job need not be allowed to read its sources' settings.
+    pub fn replication(&self, topic: &Topic) -> Result<Replication, Fault> {
+        let may_read = !topic.denied.contains(&Operation::DescribeConfigs);
+        let settings = may_read.then(|| self.settings(topic)).transpose()?;
+        let in_sync = settings.as_ref().and_then(|it| value(it, "min.insync.replicas")?.parse().ok());
+        Ok(Replication { replicas: topic.replicas, in_sync: in_sync.unwrap_or(1) })
+    }
+
+    pub fn replication_like<'a>(
+        &self,
+        mut topics: impl Iterator<Item = &'a Topic>,
+    ) -> Result<Replication, Fault> {
+        topics.try_fold(Replication::NONE, |safest, topic| Ok(safest.max(self.replication(topic)?)))
     }
 
     pub fn was_replaced(&self, topic: &Topic) -> bool {
         native::describe(self.client().inner(), &topic.name, TIMEOUT / 10)
-            .is_some_and(|now| now.id != topic.id)
+            .is_some_and(|now| are_different(&now.id, &topic.id))
     }
 
-    pub fn create(&self, name: &str, kind: Internal) -> Result<Topic, Fault> {
+    pub fn create(&self, name: &str, kind: Internal, like: Replication) -> Result<Topic, Fault> {
         let failed = |error| self.fault(format!("create the topic `{name}`"), &error);
-        // -1 is the broker's default replication factor.
-        let mut topic = NewTopic::new(name, kind.partitions().cast_signed(), TopicReplication::Fixed(-1));
+        let Replication { replicas, in_sync } = like.for_new_topic();
+        let in_sync = in_sync.to_string();
+        // -1 is the broker's default replication factor, which is no less than one.
+        let factor = TopicReplication::Fixed(if replicas > 1 { replicas.cast_signed() } else { -1 });
+        let mut topic = NewTopic::new(name, kind.partitions().cast_signed(), factor);
         topic.config.extend(kind.settings());
+        topic.config.extend((replicas > 1).then_some(("min.insync.replicas", in_sync.as_str())));
         if let Internal::Shuffle { has_whole_records: true, .. } = kind {
             topic.config.push(("max.message.bytes", WHOLE_RECORD_BYTES));
         }
-        for result in
-            self.runtime.block_on(self.client().create_topics([&topic], &options())).map_err(failed)?
-        {
-            match result {
-                Ok(_) | Err((_, Code::TopicAlreadyExists)) => {}
-                Err((_, code)) => return Err(failed(KafkaError::AdminOp(code))),
+        patiently(|| {
+            match self
+                .runtime
+                .block_on(self.client().create_topics([&topic], &options()))
+                .map_err(failed)?
+                .pop()
+            {
+                Some(Err((_, code))) if code != Code::TopicAlreadyExists => {
+                    Err(failed(KafkaError::AdminOp(code)))
+                }
+                _ => Ok(()),
             }
-        }
-        // Brokers hear of it a moment after the controller has answered.
-        let until = Instant::now() + TIMEOUT;
-        while Instant::now() < until {
-            if let Ok(Some(topic)) = self.find(name) {
-                return Ok(topic);
-            }
-            std::thread::sleep(Duration::from_millis(50));
-        }
-        Err(failed(KafkaError::AdminOp(Code::OperationTimedOut)))
+        })?;
+        patiently(|| self.look_up(name)?.ok_or_else(|| failed(KafkaError::AdminOp(Code::OperationTimedOut))))
     }
 
     /// Deletes a partition's oldest records, in the background. The next call makes up for a failure.
@@ -263,4 +323,8 @@ impl Admin {
             }
         });
     }
+}
+
+fn value<'a>(settings: &'a ConfigResource, name: &str) -> Option<&'a str> {
+    settings.get(name)?.value.as_deref()
 }

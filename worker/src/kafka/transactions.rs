@@ -1,52 +1,45 @@
 //! A stage's transactional producer.
 
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use culvert_plan::rules::RULES_HEADER;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::producer::{DeliveryResult, Producer, ProducerContext};
+use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientContext, Message as _, TopicPartitionList};
 
 use super::Job;
+use super::admission::{Admission, FRAMING_BYTES, LARGEST_RECORD_BYTES, Refusal, header_bytes, length};
 use super::client::{Connection, Diagnosis, RECORD_OVERHEAD_BYTES, TIMEOUT};
+use super::destinations::{Destination, Destinations, ShuffleLog};
 use super::topics::Topic;
 use super::writer::{Message, Writer};
+use crate::clock::Now;
 use crate::fault::Fault;
 use crate::invalid::Invalid;
-use crate::shuffle::{Frame, Shuffle};
-use crate::stage::{Header, Origin, Outgoing, Output, Route};
+use crate::shuffle::{Frame, Serial};
+use crate::stage::{Origin, Outgoing, Output, Route, Sink};
 
 const POLL_SLICE: Duration = Duration::from_millis(1);
+/// A killed broker's partitions and coordinators move after about 10 s, and a transaction should ride that out.
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(18);
 const DEFAULT_BATCH_BYTES: usize = 900 << 10;
-/// The library refuses a larger record, however well it compresses.
-const LARGEST_RECORD_BYTES: usize = 4 * culvert_masking::MAX_RECORD_BYTES;
-/// More than the framing of a batch and its one record.
-const FRAMING_BYTES: usize = 200;
-/// The library compresses in blocks of this size.
-const LZ4_BLOCK_BYTES: usize = 64 << 10;
-
-pub(super) struct Destinations {
-    pub sink: Topic,
-    pub dead_letter: Option<Topic>,
-    /// These two have one for each stateful step.
-    pub late: Vec<Option<Topic>>,
-    pub logs: Vec<(Topic, Shuffle)>,
-    pub positions: Topic,
-}
 
 #[derive(Default)]
-struct Deliveries(Diagnosis);
+struct Deliveries {
+    diagnosis: Diagnosis,
+    refusals: Mutex<Vec<Refusal>>,
+}
 
 impl ClientContext for Deliveries {
     fn error(&self, error: KafkaError, reason: &str) {
-        self.0.error(error, reason);
+        self.diagnosis.error(error, reason);
     }
 
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.0.log(level, facility, message);
+        self.diagnosis.log(level, facility, message);
     }
 }
 
@@ -55,22 +48,51 @@ impl ProducerContext for Deliveries {
 
     /// A failed delivery also fails its transaction. This only keeps the cause.
     fn delivery(&self, result: &DeliveryResult, (): ()) {
-        if let Err((error, message)) = result
-            && !matches!(error.rdkafka_error_code(), Some(Code::PurgeQueue | Code::PurgeInflight))
-        {
-            self.0.note(format!("writing to `{}`: {error}", message.topic()));
+        let Err((error, message)) = result else { return };
+        let code = error.rdkafka_error_code().unwrap_or(Code::Unknown);
+        if !matches!(code, Code::PurgeQueue | Code::PurgeInflight | Code::InvalidDifferentRecord) {
+            self.diagnosis.note(format!("writing to `{}`: {error}", message.topic()));
+            self.refusals.lock().unwrap_or_else(PoisonError::into_inner).extend(Refusal::of(code, message));
         }
+    }
+}
+
+/// The library's call to send offsets can outlast its timeout for ever, if connections are reset during it.
+/// So it is made on a thread that can be left behind with its producer, which the next one fences.
+struct OffsetSender {
+    requests: mpsc::Sender<(TopicPartitionList, ConsumerGroupMetadata)>,
+    outcomes: mpsc::Receiver<KafkaResult<()>>,
+}
+
+impl OffsetSender {
+    fn start(producer: Arc<BaseProducer<Deliveries>>) -> OffsetSender {
+        let ((requests, waiting), (done, outcomes)) = (mpsc::channel(), mpsc::channel());
+        std::thread::spawn(move || {
+            waiting.iter().try_for_each(|(offsets, group)| {
+                done.send(producer.send_offsets_to_transaction(&offsets, &group, COMMIT_TIMEOUT))
+            })
+        });
+        OffsetSender { requests, outcomes }
+    }
+
+    /// It must not be used again after an error.
+    fn send(&self, offsets: TopicPartitionList, group: ConsumerGroupMetadata) -> KafkaResult<()> {
+        self.requests.send((offsets, group)).ok();
+        let outcome = self.outcomes.recv_timeout(COMMIT_TIMEOUT + TIMEOUT / 10);
+        outcome.unwrap_or(Err(KafkaError::Global(Code::OperationTimedOut)))
     }
 }
 
 pub(super) struct Transactions<'a> {
     writer: Writer<Deliveries>,
+    offsets: OffsetSender,
     destinations: &'a Destinations,
+    /// See [`Destination::index`].
+    pub admissions: Vec<Admission>,
     sources: &'a [Topic],
-    /// What the sink, each late topic and the next stage's log take in one batch.
-    sink_room: usize,
-    late_room: Vec<usize>,
+    /// What the next stage's log takes in one batch.
     log_room: usize,
+    last_frame: Serial,
     /// Whether the codec packs at least as well as LZ4.
     compresses: bool,
     /// Since the queue was last empty.
@@ -81,14 +103,9 @@ pub(super) struct Transactions<'a> {
 
 impl<'a> Transactions<'a> {
     /// Fences every earlier producer with this `id`, and settles the transaction it left open.
-    pub fn start(job: &'a Job, stage: usize, id: &str) -> Result<Self, Fault> {
-        let destinations @ Destinations { sink, late, dead_letter, logs, .. } = &job.destinations;
-        let room =
-            |topic: Option<&Topic>| topic.map_or(Ok(usize::MAX), |topic| job.admin.largest_batch(topic));
-        let (sink_room, log_room) = (room(Some(sink))?, room(logs.get(stage).map(|(topic, _)| topic))?);
-        let late_room = late.iter().map(|topic| room(topic.as_ref())).collect::<Result<Vec<_>, _>>()?;
-        let smallest =
-            late_room.iter().fold(sink_room.min(log_room).min(room(dead_letter.as_ref())?), |a, b| a.min(*b));
+    pub fn start(job: &'a Job, admissions: Vec<Admission>, stage: usize, id: &str) -> Result<Self, Fault> {
+        let log_room = job.destinations.logs.get(stage).map_or(usize::MAX, |log| log.batch_bytes);
+        let smallest = admissions.iter().map(|it| it.limits.batch_bytes).fold(log_room, usize::min);
         let largest_record = LARGEST_RECORD_BYTES.to_string();
         let mut config = job.connection.config(&[
             ("transactional.id", id),
@@ -105,34 +122,35 @@ impl<'a> Transactions<'a> {
             config.get("batch.size").and_then(|size| size.parse().ok()).unwrap_or(DEFAULT_BATCH_BYTES);
         config.set("batch.size", batch.min(smallest / 10 * 9).max(1).to_string());
         let producer = config.create_with_context(Deliveries::default());
+        let writer = producer
+            .map(Writer::new)
+            .map_err(|error| Diagnosis::default().fault("make a producer", &error))?;
         let transactions = Transactions {
-            writer: producer
-                .map(Writer::new)
-                .map_err(|error| Diagnosis::default().fault("make a producer", &error))?,
+            offsets: OffsetSender::start(writer.producer.clone()),
+            writer,
             compresses: matches!(config.get("compression.type"), Some("lz4" | "zstd" | "gzip")),
             sources: &job.setups[0].topics,
-            destinations,
-            sink_room,
-            late_room,
+            destinations: &job.destinations,
+            admissions,
             log_room,
+            last_frame: Serial::of_new_writer(),
             queued_bytes: 0,
             most_queued: job.budget.unsent,
             open: false,
         };
         transactions.sign_in(&job.connection);
         // Without a connection to a broker of the cluster, the library looks for its coordinator only after half a second.
-        transactions.writer.producer.client().fetch_watermarks(&sink.name, 0, TIMEOUT / 5).ok();
-        transactions.checked(
-            &format!("start transactions as `{id}`"),
-            transactions.writer.producer.init_transactions(TIMEOUT),
-        )?;
+        let producer = &transactions.writer.producer;
+        producer.client().fetch_watermarks(&job.destinations.sink.topic.name, 0, TIMEOUT / 20).ok();
+        transactions
+            .checked(&format!("start transactions as `{id}`"), producer.init_transactions(COMMIT_TIMEOUT))?;
         Ok(transactions)
     }
 
     fn checked(&self, action: &str, result: KafkaResult<()>) -> Result<(), Fault> {
         result.map_err(|error| {
             self.writer.producer.poll(10 * POLL_SLICE);
-            self.writer.producer.context().0.fault(action, &error)
+            self.writer.producer.context().diagnosis.fault(action, &error)
         })
     }
 
@@ -168,14 +186,13 @@ impl<'a> Transactions<'a> {
     }
 
     pub fn record_position(&mut self, key: &str, value: &str) -> Result<(), Fault> {
-        let (topic, key, value) =
-            (&self.destinations.positions.name, Some(key.as_bytes()), Some(value.as_bytes()));
-        self.produce(&Message { topic, key, value, ..Message::default() })
+        let (key, value) = (Some(key.as_bytes()), Some(value.as_bytes()));
+        self.produce(&Message { topic: &self.destinations.positions.name, key, value, ..Message::default() })
     }
 
     /// Returns whether the broker has answered for everything.
     fn drain(&mut self) -> bool {
-        let until = Instant::now() + TIMEOUT;
+        let until = Instant::now() + COMMIT_TIMEOUT;
         self.queued_bytes = 0;
         while Instant::now() < until {
             if self.writer.flush(10 * POLL_SLICE) {
@@ -189,18 +206,6 @@ impl<'a> Transactions<'a> {
         false
     }
 
-    /// The library's call can outlast its timeout for ever, if connections are reset during it. It
-    /// is then left behind with its producer, which the next one fences.
-    fn send_offsets(&self, offsets: TopicPartitionList, group: ConsumerGroupMetadata) -> KafkaResult<()> {
-        let (producer, (done, outcome)) = (self.writer.producer.clone(), mpsc::channel());
-        std::thread::spawn(move || {
-            done.send(producer.send_offsets_to_transaction(&offsets, &group, TIMEOUT))
-        });
-        outcome
-            .recv_timeout(TIMEOUT + TIMEOUT / 10)
-            .unwrap_or(Err(KafkaError::Global(Code::OperationTimedOut)))
-    }
-
     /// Commits the output with the offsets. The broker refuses if the group's metadata shows a stale member.
     pub fn commit(
         &mut self,
@@ -210,11 +215,12 @@ impl<'a> Transactions<'a> {
         // So that the last records are on their way while the offsets are.
         self.writer.flush(POLL_SLICE);
         if let Some((offsets, group)) = offsets {
-            self.checked("commit offsets", self.send_offsets(offsets, group))?;
+            self.checked("commit offsets", self.offsets.send(offsets, group))?;
         }
         self.drain();
-        self.checked("commit a transaction", self.writer.producer.commit_transaction(TIMEOUT))?;
+        self.checked("commit a transaction", self.writer.producer.commit_transaction(COMMIT_TIMEOUT))?;
         self.open = false;
+        self.admissions.iter_mut().for_each(|admission| admission.committed(Instant::now()));
         Ok(())
     }
 
@@ -223,55 +229,24 @@ impl<'a> Transactions<'a> {
     }
 
     /// Frees readers sooner than the timeout would. If it fails, the next producer settles things.
-    pub fn abandon(self) {
+    /// Returns the records that the broker has refused.
+    pub fn abandon(self) -> Vec<Refusal> {
+        let producer = &self.writer.producer;
         if self.open {
-            self.writer.producer.purge(rdkafka::producer::PurgeConfig::default().queue());
-            self.writer.producer.poll(10 * POLL_SLICE);
-            if let Err(error) = self.writer.producer.abort_transaction(Duration::from_secs(1)) {
+            producer.purge(rdkafka::producer::PurgeConfig::default().queue());
+            producer.poll(10 * POLL_SLICE);
+            if let Err(error) = producer.abort_transaction(Duration::from_secs(1)) {
                 tracing::debug!(%error, "could not abort a transaction");
             }
         }
-    }
-}
-
-fn length(bytes: Option<&[u8]>) -> usize {
-    bytes.map_or(0, <[u8]>::len)
-}
-
-/// At most, in a batch.
-fn header_bytes(headers: &[Header]) -> usize {
-    headers.iter().map(|(name, value)| 10 + name.len() + length(*value)).sum()
-}
-
-/// Keeps the records of one source partition together, and so in order.
-fn beside(origin: Origin, topic: &Topic) -> i32 {
-    origin.input.partition % topic.partitions.max(1).cast_signed()
-}
-
-impl Output for Transactions<'_> {
-    fn fits(&self, record: &Outgoing) -> bool {
-        let limit = if let Route::Late(step) = record.route { self.late_room[step] } else { self.sink_room };
-        let value = record.value.unwrap_or_default();
-        let rest = FRAMING_BYTES
-            + length(record.key)
-            + record.rules_header.map_or(0, str::len)
-            + header_bytes(record.headers);
-        // Another implementation of LZ4 compresses it, hence the margin.
-        let compressed = || {
-            value
-                .chunks(LZ4_BLOCK_BYTES)
-                .map(|block| lz4_flex::block::compress(block).len() * 11 / 10 + 8)
-                .sum::<usize>()
-        };
-        rest + value.len() <= LARGEST_RECORD_BYTES
-            && (rest + value.len() <= limit || self.compresses && rest + compressed() <= limit)
+        std::mem::take(&mut producer.context().refusals.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn send(&mut self, record: Outgoing) -> Result<(), Fault> {
-        let Destinations { sink, late, .. } = self.destinations;
-        let topic = if let Route::Late(step) = record.route { late[step].as_ref() } else { Some(sink) };
-        // Only a step that drops late records lacks a topic.
-        let Some(topic) = topic else { return Ok(()) };
+    fn check_for(&self, destination: &Destination, record: &Outgoing) -> Result<(), Invalid> {
+        self.admissions[destination.index].check(record, self.compresses, || Now::read().millis)
+    }
+
+    fn send_to(&mut self, Destination { topic, .. }: &Destination, record: &Outgoing) -> Result<(), Fault> {
         self.produce(&Message {
             topic: &topic.name,
             partition: record.key.is_none().then(|| beside(record.origin, topic)),
@@ -282,6 +257,27 @@ impl Output for Transactions<'_> {
             own_header: record.rules_header.map(|rules| (RULES_HEADER, Some(rules.as_bytes()))),
         })
     }
+}
+
+/// Keeps the records of one source partition together, and so in order.
+fn beside(origin: Origin, topic: &Topic) -> i32 {
+    origin.input.partition % topic.partitions.max(1).cast_signed()
+}
+
+impl Sink for Transactions<'_> {
+    fn check(&self, record: &Outgoing) -> Result<(), Invalid> {
+        self.destinations.of(record.route).map_or(Ok(()), |destination| self.check_for(destination, record))
+    }
+
+    fn send(&mut self, record: Outgoing) -> Result<(), Fault> {
+        self.destinations.of(record.route).map_or(Ok(()), |destination| self.send_to(destination, &record))
+    }
+}
+
+impl Output for Transactions<'_> {
+    fn keeps_late(&self, step: usize) -> bool {
+        self.destinations.late[step].is_some()
+    }
 
     /// What does not compress grows a little, in the frame and again in the batch.
     fn frame_room(&self) -> usize {
@@ -289,22 +285,31 @@ impl Output for Transactions<'_> {
     }
 
     fn shuffle(&mut self, step: usize, shard: usize, frame: Frame) -> Result<(), Fault> {
-        let (topic, shuffle) = &self.destinations.logs[step];
-        let (partition, value) = (Some(shard as i32), Some(&shuffle.seal(shard, &frame)[..]));
+        let ShuffleLog { topic, shuffle, .. } = &self.destinations.logs[step];
+        let sealed = shuffle.seal(shard, frame, &mut self.last_frame);
+        let (partition, value) = (Some(shard as i32), Some(&sealed[..]));
         self.produce(&Message { topic: &topic.name, partition, value, ..Message::default() })
     }
 
     fn dead_letter(&mut self, origin: Origin, why: &Invalid) -> Result<bool, Fault> {
-        let Some(topic) = &self.destinations.dead_letter else { return Ok(false) };
+        let Some(destination) = &self.destinations.dead_letter else { return Ok(false) };
+        let read = origin
+            .step
+            .map_or(self.sources.get(origin.input.topic), |step| Some(&self.destinations.logs[step].topic));
         let letter = serde_json::json!({
-            "topic": origin.step.map_or_else(|| &self.sources[origin.input.topic], |step| &self.destinations.logs[step].0).name,
+            "topic": read.map(|topic| &topic.name),
             "partition": origin.input.partition,
             "offset": origin.offset,
             "reason": why.reason(),
             "message": why.to_string(),
         })
         .to_string();
-        let (partition, value) = (Some(beside(origin, topic)), Some(letter.as_bytes()));
-        self.produce(&Message { topic: &topic.name, partition, value, ..Message::default() }).map(|()| true)
+        // As its own key, a letter is compacted away only by one that says the same.
+        let key = self.admissions[destination.index].limits.is_compacted.then_some(letter.as_bytes());
+        let record = &Outgoing { key, ..Outgoing::new(Route::Sink, letter.as_bytes(), origin) };
+        if self.check_for(destination, record).is_err() {
+            return Ok(false);
+        }
+        self.send_to(destination, record).map(|()| true)
     }
 }

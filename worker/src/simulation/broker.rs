@@ -15,8 +15,9 @@ pub type Offsets = Arc<Mutex<BTreeMap<Place, Bookmark>>>;
 
 #[derive(Clone)]
 pub struct Entry {
-    /// `None` is a transaction's marker.
+    /// `None` is a tombstone, or else a transaction's marker.
     pub value: Option<Rc<[u8]>>,
+    pub is_marker: bool,
     pub timestamp: i64,
     pub transaction: Option<usize>,
 }
@@ -55,9 +56,21 @@ pub struct Broker {
     pub producers: BTreeMap<(usize, usize), (u64, Option<usize>)>,
     pub offsets: Offsets,
     pub written: Written,
+    /// A partition that cannot be read or looked at, and until when.
+    pub offline: Option<(Place, i64)>,
 }
 
 impl Broker {
+    pub fn has_leader(&self, place: Place) -> bool {
+        self.offline.is_none_or(|(offline, until)| offline != place || until <= self.now)
+    }
+
+    /// Sends a committed record of a shuffle log to it again, if the one at `offset` is one.
+    pub fn repeat(&mut self, place: Place, offset: i64) -> bool {
+        let record = self.read(place, offset).filter(|(_, is_record)| *is_record);
+        record.map(|(entry, _)| self.append(place, entry.value.as_deref(), None)).is_some()
+    }
+
     pub fn inputs(&self, stage: usize) -> Vec<Input> {
         self.logs.keys().filter(|place| place.0 == stage).map(|place| place.1).collect()
     }
@@ -106,12 +119,13 @@ impl Broker {
         self.transactions.len() - 1
     }
 
-    pub fn append(&mut self, place: Place, value: &[u8], transaction: Option<usize>) -> i64 {
+    pub fn append(&mut self, place: Place, value: Option<&[u8]>, transaction: Option<usize>) -> i64 {
         if let Some(transaction) = transaction.filter(|it| !self.transactions[*it].touched.contains(&place)) {
             self.transactions[transaction].touched.push(place);
         }
         self.logs.get_mut(&place).unwrap().entries.push(Entry {
-            value: Some(value.into()),
+            value: value.map(Rc::from),
+            is_marker: false,
             timestamp: self.now,
             transaction,
         });
@@ -129,6 +143,7 @@ impl Broker {
         for place in &transaction.touched {
             self.logs.get_mut(place).unwrap().entries.push(Entry {
                 value: None,
+                is_marker: true,
                 timestamp: self.now,
                 transaction: None,
             });
@@ -152,9 +167,9 @@ impl Broker {
 
     /// The next entry that a `read_committed` consumer gets past, and whether it is a record.
     pub fn read(&self, place: Place, offset: i64) -> Option<(Entry, bool)> {
-        let entry = self.logs[&place].entries.get(offset as usize)?;
+        let entry = self.logs[&place].entries.get(offset as usize).filter(|_| self.has_leader(place))?;
         let is_committed =
             entry.transaction.map_or(Some(true), |transaction| self.transactions[transaction].outcome)?;
-        Some((entry.clone(), is_committed && entry.value.is_some()))
+        Some((entry.clone(), is_committed && !entry.is_marker))
     }
 }

@@ -13,6 +13,8 @@ pub const OUT_OF_ORDER: i64 = 3_000;
 /// A step. Records and results alike have a key `k` and a value `v`, so that any can follow any other.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Op {
+    /// Hides each record's card number.
+    Mask,
     /// Keeps the records that are not behind the watermark.
     OnTime,
     /// Makes each result of three records invalid.
@@ -30,10 +32,13 @@ pub enum Op {
 pub enum Traffic {
     /// Some records are far out of order. No partition is idle or new.
     Stragglers,
-    /// Partitions fall idle and are added. No record is out of order by much, so none may be late.
+    /// Partitions fall idle, are added or get only tombstones, and some clocks are fast. No other record is out
+    /// of order by much, so none may be late.
     Lulls { closes_when_idle: bool },
     /// Both, so that only the sums are determined.
     Both,
+    /// Partitions fall idle, and wake behind the others. Copies of a record are all in one.
+    Behind,
 }
 
 pub struct Job {
@@ -57,21 +62,34 @@ impl Job {
             &[Hopping(1_000, 1_000), Hopping(4_000, 2_000)],
             &[Session(700), Session(2_000), Running],
         ];
-        let others: [&[Op]; 5] = [
+        let others: [&[Op]; 10] = [
             &[OnTime],
             &[Running],
             &[Deduplicate(2_000)],
             &[Earliest(2_500), Hopping(3_000, 3_000)],
             &[Cumulating(6_000, 2_000)],
+            &[Mask, OnTime],
+            &[Mask, Session(2_500)],
+            &[Earliest(1_000)],
+            &[Mask, Deduplicate(1_500), Hopping(8_000, 1_000)],
+            &[Earliest(1_500), Session(2_000)],
         ];
         let lulls = [true, false].map(|closes_when_idle| Traffic::Lulls { closes_when_idle });
         let mut jobs =
             Vec::from_iter(windowed.iter().chain(&others).map(|ops| Job::new(ops, Traffic::Stragglers)));
         jobs.extend(windowed.iter().zip(lulls.iter().cycle()).map(|(ops, traffic)| Job::new(ops, *traffic)));
         jobs.extend(
-            [windowed[0], windowed[2], &[Hopping(500, 500)], &[Session(300)]]
-                .map(|ops| Job::new(ops, Traffic::Both)),
+            [
+                windowed[0],
+                windowed[2],
+                &[Hopping(500, 500)],
+                &[Session(300)],
+                &[Hopping(6_000, 1_000)],
+                others[4],
+            ]
+            .map(|ops| Job::new(ops, Traffic::Both)),
         );
+        jobs.extend([others[2], others[7]].map(|ops| Job::new(ops, Traffic::Behind)));
         jobs
     }
 
@@ -94,7 +112,7 @@ impl Job {
         });
         let name = JobName { namespace: "simulation".to_owned(), name: "job".to_owned() };
         match ops {
-            [Op::OnTime] => drop(spec["state"].take()),
+            [Op::OnTime] | [Op::Mask, Op::OnTime] => drop(spec["state"].take()),
             [Op::Running] => drop(spec["source"]["eventTime"].take()),
             _ => {
                 let time = &mut spec["source"]["eventTime"];
@@ -103,7 +121,11 @@ impl Job {
             }
         }
         let plan = check_job(&name, &read_spec(&spec).unwrap()).unwrap();
-        let program = Program::compile(&plan, &RuleSpecs::new(), &Materials::default(), 1).unwrap();
+        let rule =
+            serde_json::from_value(json!({"rules": [{"name": "card", "fields": ["$.card"]}]})).unwrap();
+        let program =
+            Program::compile(&plan, &RuleSpecs::from([("cards".to_owned(), rule)]), &Materials::default(), 1)
+                .unwrap();
         Job { ops, traffic, plan, program, lineage: Lineage::throwaway() }
     }
 }
@@ -111,6 +133,7 @@ impl Job {
 fn step(op: Op, index: usize) -> Value {
     let (name, length) = (format!("step-{index}"), |millis| format!("{millis}ms"));
     let window = match op {
+        Op::Mask => return json!({"mask": {"rules": ["cards"], "recordKey": "Keep"}}),
         Op::OnTime => {
             return json!({"filter": {"where": "CURRENT_WATERMARK() IS NULL OR t >= CURRENT_WATERMARK()"}});
         }

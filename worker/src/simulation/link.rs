@@ -6,13 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::broker::{Place, Transaction};
 use super::mistakes::Mistake;
+use super::reference::REFUSED;
 use super::world::World;
 use crate::clock::Now;
 use crate::fault::Fault;
 use crate::invalid::Invalid;
-use crate::shuffle::Frame;
+use crate::shuffle::{Frame, Serial};
 use crate::stage::{
-    Bookmark, Input, Link, Origin, Outgoing, Output, Overview, Rebalance, Record, Route, Start, Survey,
+    Bookmark, Input, Link, Origin, Outgoing, Output, Overview, Rebalance, Record, Route, Sink, Start, Survey,
     Surveyed,
 };
 
@@ -47,12 +48,14 @@ pub struct Producer<'a> {
     client: Client<'a>,
     epoch: u64,
     open: Option<usize>,
+    last_frame: Serial,
 }
 
 impl<'a> Producer<'a> {
     pub fn start(client: &Client<'a>) -> Producer<'a> {
         let epoch = client.world.broker.borrow_mut().start_producer((client.stage, client.ordinal));
-        Producer { client: client.clone(), epoch, open: None }
+        let writer = (u128::from(epoch) << 8 | client.ordinal as u128).to_be_bytes();
+        Producer { client: client.clone(), epoch, open: None, last_frame: Serial { writer, sequence: 0 } }
     }
 
     /// The open transaction, unless the broker has ended it.
@@ -75,14 +78,21 @@ impl<'a> Producer<'a> {
     }
 }
 
-impl Output for Producer<'_> {
+impl Sink for Producer<'_> {
+    fn check(&self, record: &Outgoing) -> Result<(), Invalid> {
+        let is_refused = record.value.is_some_and(|value| value.ends_with(REFUSED.as_bytes()));
+        if is_refused { Err(Invalid::Refused) } else { Ok(()) }
+    }
+
     fn send(&mut self, record: Outgoing) -> Result<(), Fault> {
-        let text = String::from_utf8(record.value.unwrap().to_vec()).unwrap();
+        let text = String::from_utf8(record.value.unwrap_or(b"null").to_vec()).unwrap();
         self.write(|it| {
             if record.route == Route::Sink { it.written.sink.push(text) } else { it.written.late.push(text) }
         })
     }
+}
 
+impl Output for Producer<'_> {
     fn frame_room(&self) -> usize {
         self.client.world.frame_room
     }
@@ -92,7 +102,7 @@ impl Output for Producer<'_> {
         let place = (step + 1, Input { topic: 0, partition: shard as i32 });
         world.broker.borrow_mut().append(
             place,
-            &world.shuffles.borrow()[step].seal(shard, &frame),
+            Some(&world.shuffles.borrow()[step].seal(shard, frame, &mut self.last_frame)),
             Some(transaction),
         );
         Ok(())
@@ -227,7 +237,9 @@ impl<'a> Link for Consumer<'a> {
                 Ok(((input, start), bookmark.is_none()))
             }
         };
-        let (starts, are_new): (Vec<_>, Vec<_>) = inputs.iter().map(start).collect::<Result<_, _>>()?;
+        let led =
+            inputs.iter().filter(|input| self.client.world.broker.borrow().has_leader(self.place(**input)));
+        let (starts, are_new): (Vec<_>, Vec<_>) = led.map(start).collect::<Result<_, _>>()?;
         if let Some(out) = out.filter(|_| are_new.contains(&true)) {
             out.transaction(40)?;
         }
@@ -277,7 +289,11 @@ impl<'a> Link for Consumer<'a> {
                 world.mistake == Some(Mistake::TrustingIdleness) && !self.assigned.contains(&input);
             survey.inputs.insert(
                 input,
-                Surveyed { bookmark, end: if is_trusted { 0 } else { broker.end((0, input)) } },
+                Surveyed {
+                    bookmark,
+                    end: Some(if is_trusted { 0 } else { broker.end((0, input)) })
+                        .filter(|_| broker.has_leader((0, input))),
+                },
             );
         }
         drop(broker);
@@ -292,7 +308,7 @@ impl<'a> Link for Consumer<'a> {
             let bookmarks = Vec::from_iter(world.broker.borrow().inputs(stage).into_iter().map(committed));
             self.client.step(100)?;
             let with_end = |(input, bookmark)| {
-                (input, Surveyed { bookmark, end: world.broker.borrow().end((stage, input)) })
+                (input, Surveyed { bookmark, end: Some(world.broker.borrow().end((stage, input))) })
             };
             Ok(bookmarks.into_iter().map(with_end).collect())
         };
@@ -319,6 +335,10 @@ impl<'a> Link for Consumer<'a> {
                 (is_inside, "commit inside a window"),
                 (bookmark.idle && !earlier.idle, "idle partition"),
                 (is_held, "partition paused"),
+                (
+                    bookmark.idle && earlier.idle && bookmark.offset > earlier.offset + 1,
+                    "idle among tombstones",
+                ),
             ];
             events
                 .into_iter()

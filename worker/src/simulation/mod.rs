@@ -67,7 +67,12 @@ fn every_result_comes_once_whatever_fails() {
         "commit inside a window",
         "savepoint",
         "abandoned savepoint",
+        "ordinary savepoint",
         "upgrade",
+        "fast clock",
+        "idle among tombstones",
+        "leaderless partition",
+        "shuffle record repeated",
     ];
     for event in expected.iter().filter(|_| seeds().count() >= 1000) {
         assert!(seen.get(event) > Some(&20), "the seeds hardly tried this: {event}");

@@ -26,7 +26,8 @@ impl Operator {
     pub fn hear(&mut self, holding: Holding) {
         let id = self.orders.hold.as_ref().map(|hold| hold.id);
         self.is_saved |= id.is_some() && holding.saved.map(|saved| saved.hold) == id;
-        self.has_failed |= id.is_some() && holding.failed.map(|(id, _)| id) == id;
+        self.has_failed |=
+            id.is_some() && (holding.failed.map(|(id, _)| id) == id || Some(holding.missed) == id);
     }
 }
 
@@ -50,7 +51,7 @@ impl World<'_> {
         let Some(hold) = hold else {
             // The planted mistakes have a wrapper that knows nothing of holds.
             if may_begin && self.mistake.is_none() && !self.job.plan.stateful.is_empty() && dice.one_in(200) {
-                let until = dice.one_in(3).then_some(now + PATIENCE_MILLIS / 2);
+                let until = dice.one_in(3).then_some(now + PATIENCE_MILLIS - 1_000);
                 self.operator.borrow_mut().orders.hold =
                     Some(Hold { id: now + 1, savepoint: Some(now.to_string()), until });
             }
@@ -60,7 +61,7 @@ impl World<'_> {
             self.restore(&hold).map_err(|error| format!("the savepoint did not restore: {error}"))?;
             dice.note("upgrade");
         } else if is_saved {
-            dice.note("savepoint");
+            dice.note(if hold.until.is_some() { "ordinary savepoint" } else { "savepoint" });
         } else if has_failed || now > hold.id + PATIENCE_MILLIS {
             dice.note("abandoned savepoint");
         } else {
@@ -88,12 +89,10 @@ impl World<'_> {
         let mut broker = self.broker.borrow_mut();
         broker.new_shuffle_logs(plan.stateful.len(), shards);
         for (topic, source) in About::of(&savepoint)?.sources.into_iter().enumerate() {
-            let bookmarks = source.partitions.into_iter().map(|(partition, place)| {
-                (
-                    (0, Input { topic, partition }),
-                    Bookmark { offset: place.offset, watermark: place.watermark, ..Bookmark::default() },
-                )
-            });
+            let bookmarks = source
+                .partitions
+                .into_iter()
+                .map(|(partition, place)| ((0, Input { topic, partition }), Bookmark::from(place)));
             broker.offsets.lock().unwrap().extend(bookmarks);
         }
         (*self.shuffles.borrow_mut(), *self.lineage.borrow_mut()) = (self.job.shuffles(&lineage), lineage);

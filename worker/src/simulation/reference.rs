@@ -1,4 +1,5 @@
-//! What a job should write, worked out in one go over all its input, with none of its code.
+//! What a job should write, worked out in one go over all its input, from `docs/event-time.md` and
+//! `docs/streamjob.md` and with none of its code.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,8 +7,15 @@ use super::broker::Written;
 use super::jobs::{Job, OUT_OF_ORDER, Op, Traffic};
 use crate::stage::Input;
 
+/// How a record ends that the sink refuses.
+pub const REFUSED: &str = r#""refused":true}"#;
+
 #[derive(Clone, Debug, Default)]
 pub struct Event {
+    /// Its partition and offset.
+    pub place: (Input, i64),
+    pub is_masked: bool,
+    pub is_refused: bool,
     pub id: usize,
     pub time: i64,
     pub key: usize,
@@ -21,8 +29,10 @@ pub struct Event {
 impl Event {
     pub fn json(&self) -> String {
         let Event { id, time, key, value, result, .. } = self;
+        let card = if self.is_masked { "[REDACTED]" } else { "4111111111111111" };
+        let end = if self.is_refused { format!(",{REFUSED}") } else { "}".to_owned() };
         result.as_ref().map_or_else(
-            || format!(r#"{{"id":{id},"t":{time},"k":{key},"v":{value}}}"#),
+            || format!(r#"{{"id":{id},"t":{time},"k":{key},"v":{value},"card":"{card}"{end}"#),
             |(_, json)| json.clone(),
         )
     }
@@ -47,61 +57,89 @@ pub fn expected(job: &Job, source: &Source, closed_until: i64) -> Written {
         let mut watermark = None;
         for event in partition {
             events.push(Event { watermark, ..event.clone() });
-            watermark = watermark.max(Some(event.time - OUT_OF_ORDER));
+            // In lulls, the only times that a record is far behind are those of fast clocks, which do not count.
+            // Nor does a record that is found invalid in the first stage.
+            let is_invalid = event.is_refused && job.plan.stateful.is_empty();
+            if !matches!(job.traffic, Traffic::Lulls { .. }) && !is_invalid {
+                watermark = watermark.max(Some(event.time - OUT_OF_ORDER));
+            }
         }
     }
     for op in job.ops {
-        let mut set_aside = |events: &mut Vec<Event>, until: &dyn Fn(i64) -> i64| {
-            expected.late.extend(
-                events
-                    .extract_if(.., |event| Some(until(event.time)) <= event.watermark)
-                    .map(|event| event.json()),
-            );
-        };
         match *op {
+            Op::Mask => events.iter_mut().for_each(|event| event.is_masked = true),
             Op::OnTime => events.retain(|event| Some(event.time) >= event.watermark),
             Op::DivideByZero => expected
                 .dead
                 .extend(events.extract_if(.., |event| matches!(event.result, Some((3, _)))).map(|_| None)),
             Op::Deduplicate(within) => events = first_copies(events, within),
             Op::Earliest(within) => {
-                events.sort_by_key(|event| (event.id, event.watermark.max(Some(event.time))));
-                events.dedup_by_key(|event| (event.id, event.watermark.max(Some(event.time))));
+                // Each waits until the watermark has passed it, and a late one comes after those before it.
+                events.sort_by_key(|event| (event.watermark.max(Some(event.time)), event.place));
                 events = first_copies(events, within);
+                events.retain(|event| event.watermark.max(Some(event.time)) < Some(closed_until));
             }
             Op::Cumulating(size, step) => {
-                let ends = |time: i64| {
-                    (time / step + 1..=(time / size + 1) * size / step).map(move |count| count * step)
+                let windows = |time: i64| {
+                    let start = time / size * size;
+                    (1..=size / step).map(move |count| (start, start + count * step)).collect()
                 };
-                set_aside(&mut events, &|time| ends(time).min().unwrap());
-                events = results(events.iter().flat_map(|event| {
-                    ends(event.time).map(move |end| (Some((event.time / size * size, end)), event))
-                }));
+                events = in_fixed_windows(&events, windows, &mut expected.late);
             }
             Op::Hopping(size, slide) => {
-                let starts = |time: i64| {
+                let windows = |time: i64| {
                     (0..=size / slide)
-                        .map(move |back| (time / slide - back) * slide)
-                        .filter(move |start| start + size > time)
+                        .map(|back| (time / slide - back) * slide)
+                        .map(|it| (it, it + size))
+                        .collect()
                 };
-                set_aside(&mut events, &|time| starts(time).min().unwrap() + size);
-                events = results(events.iter().flat_map(|event| {
-                    starts(event.time).map(move |start| (Some((start, start + size)), event))
-                }));
+                events = in_fixed_windows(&events, windows, &mut expected.late);
             }
-            Op::Session(gap) => {
-                set_aside(&mut events, &|time| time + 1);
-                events.sort_by_key(|event| (event.key, event.time));
-                let sessions = events.chunk_by(|a, b| a.key == b.key && b.time <= a.time + gap);
-                events = results(sessions.flat_map(|all| {
-                    all.iter().map(|event| (Some((all[0].time, all[all.len() - 1].time + gap)), event))
-                }));
-            }
+            Op::Session(gap) => events = in_sessions(events, gap, &mut expected.late),
             Op::Running => events = results(events.iter().map(|event| (None, event))),
         }
-        events.retain(|event| event.result.is_none() || event.time < closed_until);
+        // A session closes once the watermark is past its end, and any other window once it is there.
+        let is_closed = |event: &Event| event.time + i64::from(matches!(op, Op::Session(_))) < closed_until;
+        events.retain(|event| event.result.is_none() || is_closed(event));
     }
+    expected.dead.extend(events.extract_if(.., |event| event.is_refused).map(|event| Some(event.place)));
     Written { sink: events.iter().map(Event::json).collect(), ..expected }
+}
+
+/// A record counts in each window that holds it and that its own watermark has not ended, and is late if there is none.
+fn in_fixed_windows(
+    events: &[Event],
+    near: impl Fn(i64) -> Vec<(i64, i64)>,
+    late: &mut Vec<String>,
+) -> Vec<Event> {
+    let mut members = Vec::new();
+    for event in events {
+        let counts =
+            |&(start, end): &(i64, i64)| (start..end).contains(&event.time) && Some(end) > event.watermark;
+        let before = members.len();
+        members.extend(near(event.time).into_iter().filter(counts).map(|window| (Some(window), event)));
+        late.extend((members.len() == before).then(|| event.json()));
+    }
+    results(members.into_iter())
+}
+
+/// Records take their turns by their own watermarks. Each is late only if the session that it would join or
+/// start has ended by that.
+fn in_sessions(mut events: Vec<Event>, gap: i64, late: &mut Vec<String>) -> Vec<Event> {
+    events.sort_by_key(|event| (event.watermark, event.place));
+    let mut sessions: Vec<((i64, i64), Vec<&Event>)> = Vec::new();
+    for event in &events {
+        let own = (event.time, event.time + gap);
+        let joins = |((start, end), members): &mut ((i64, i64), Vec<&Event>)| {
+            members[0].key == event.key && Some(*end) >= event.watermark && *start <= own.1 && own.0 <= *end
+        };
+        let merged =
+            sessions.extract_if(.., joins).fold((own, vec![event]), |(all, members), (other, more)| {
+                ((all.0.min(other.0), all.1.max(other.1)), [members, more].concat())
+            });
+        if Some(merged.0.1) < event.watermark { late.push(event.json()) } else { sessions.push(merged) }
+    }
+    results(sessions.iter().flat_map(|(window, members)| members.iter().map(|event| (Some(*window), *event))))
 }
 
 fn first_copies(events: Vec<Event>, within: i64) -> Vec<Event> {
@@ -168,16 +206,20 @@ fn same<T: Ord + std::fmt::Debug>(
 
 pub fn compare(job: &Job, found: &Written, expected: &Written) -> Result<(), String> {
     if job.traffic == Traffic::Both {
-        // Each event is in one result, one late partial result, or late by itself.
+        // In each of its windows, an event is in the result or in a partial result. Or it is late by itself.
+        let is_session = matches!(job.ops, [Op::Session(_)]);
         let sums = |written: &Written| {
-            let rows = written.sink.iter().chain(&written.late);
-            rows.fold((0, 0), |(count, sum), row| {
-                (count + number(row, "n").unwrap_or(1), sum + number(row, "v").unwrap())
-            })
+            let mut sums = BTreeMap::<String, (i64, i64)>::new();
+            for row in written.sink.iter().chain(&written.late) {
+                let group = row.split_once(r#","n""#).map_or(row.as_str(), |(group, _)| group);
+                let sum = sums.entry(if is_session { String::new() } else { group.to_owned() }).or_default();
+                *sum = (sum.0 + number(row, "n").unwrap_or(1), sum.1 + number(row, "v").unwrap());
+            }
+            sums
         };
         let groups = || found.sink.iter().map(|row| row.split_once(r#","n""#).unwrap().0);
         same("sink", groups(), BTreeSet::from_iter(groups()))?;
-        same("sums", [sums(found)], [sums(expected)])?;
+        same("sums", sums(found), sums(expected))?;
     } else if job.ops.last() == Some(&Op::Running) {
         same("late", &found.late, &expected.late)?;
         let mut last = BTreeMap::new();

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
+use culvert_plan::memory::RecordBudget;
 use culvert_state::{Lineage, Shards, Store};
 use futures::future::BoxFuture;
 use tokio::sync::watch;
@@ -99,8 +100,9 @@ impl<'a> World<'a> {
                 effort: dice.pick(&[1, 3, 1_000]),
                 lead: dice.pick(&[2, 1_000]),
                 backlog: dice.pick(&[20, 5_000]),
+                record: RecordBudget { text: 1 << 20, matches: 1 << 20 },
             },
-            frame_room: dice.pick(&[700, 1 << 20]),
+            frame_room: dice.pick(&[900, 1 << 20]),
             has_dead_letter_topic: Cell::new(!dice.one_in(5)),
             shuffles: RefCell::new(job.shuffles(&lineage)),
             operator: RefCell::default(),
@@ -109,7 +111,7 @@ impl<'a> World<'a> {
             zero: Instant::now(),
             bucket: Bucket::new(&dice),
             may_damage: Cell::new(retain > 1),
-            writer: RefCell::new(Writer::new(job.traffic)),
+            writer: RefCell::new(Writer::new(job)),
             workers: (0..workers).map(|_| Worker::default()).collect(),
             processes: std::mem::ManuallyDrop::new(RefCell::new((0..workers).map(|_| None).collect())),
             violation: Arc::default(),
@@ -140,7 +142,8 @@ impl<'a> World<'a> {
         }
         let mut closed_until = i64::MAX;
         if self.job.traffic != (Traffic::Lulls { closes_when_idle: true }) {
-            self.pass_time(30_000);
+            // Past the times of all fast clocks.
+            self.pass_time(45_000);
             self.writer.borrow_mut().finish(&mut self.broker.borrow_mut());
             closed_until = self.now().millis - OUT_OF_ORDER;
         }
@@ -149,11 +152,12 @@ impl<'a> World<'a> {
             (0..40).for_each(|_| self.tick());
             let broker = self.broker.borrow();
             reference::compare(self.job, &broker.written, &expected)?;
-            // While the clock closes windows, frames never stop coming.
-            let lagging = broker
-                .logs
-                .keys()
-                .find(|place| broker.lag(**place) > 0 && (place.0 == 0 || closed_until < i64::MAX));
+            // While the clock closes windows, or tombstones flow, frames never stop coming.
+            let lagging = broker.logs.keys().find(|place| {
+                broker.lag(**place) > 0
+                    && (place.0 == 0 || closed_until < i64::MAX)
+                    && !self.writer.borrow().has_noise()
+            });
             lagging.map_or(Ok(()), |place| Err(format!("{place:?} still lags")))
         };
         let deadline = self.now().millis + PATIENCE_MILLIS;
@@ -185,11 +189,13 @@ impl<'a> World<'a> {
         if self.now().millis < START + STORM_MILLIS && dice.one_in(3) {
             self.writer.borrow_mut().write(&mut self.broker.borrow_mut(), dice);
         }
+        self.writer.borrow_mut().write_noise(&mut self.broker.borrow_mut(), dice);
         if self.may_damage.get() && dice.one_in(300) && self.bucket.damage() {
             self.may_damage.set(false);
             dice.note("damaged checkpoint");
         }
         let stages = self.job.plan.stateful.len() + 1;
+        self.trouble_kafka();
         for stage in 0..stages {
             self.groups.borrow_mut()[stage].coordinate(
                 &self.broker.borrow().inputs(stage),
@@ -203,6 +209,21 @@ impl<'a> World<'a> {
                 self.crash(ordinal);
             } else if !self.workers[ordinal].is_frozen.get() {
                 self.turn(ordinal, dice.below(stages));
+            }
+        }
+    }
+
+    fn trouble_kafka(&self) {
+        let (dice, mut broker) = (&self.dice, self.broker.borrow_mut());
+        if dice.mishap(300, "leaderless partition") {
+            broker.offline = Some(((0, dice.pick(&broker.inputs(0))), broker.now + dice.below(8_000) as i64));
+        }
+        let shards = Vec::from_iter(broker.logs.keys().copied().filter(|place| place.0 > 0));
+        if !shards.is_empty() && dice.mishap(20, "repeat tried") {
+            let place = dice.pick(&shards);
+            let offset = dice.below(broker.end(place).max(1) as usize) as i64;
+            if broker.repeat(place, offset) {
+                dice.note("shuffle record repeated");
             }
         }
     }

@@ -1,4 +1,4 @@
-//! A source record's event time, and what it does to its partition's watermark.
+//! A source record's event time.
 
 use culvert_plan::expr::{Column, Row, Value};
 use culvert_plan::{EventTime, TimeSource, time};
@@ -8,9 +8,7 @@ use crate::invalid::Invalid;
 
 /// `row` has the values of [`EventTime::columns`].
 pub(super) fn read(settings: &EventTime, row: &Row, item: &Item) -> Result<i64, Invalid> {
-    let unless_ahead = |time: i64, most: i64, field: &Column, setting| match time - most
-        <= written_at(item.timestamp, item.now)
-    {
+    let unless_ahead = |time: i64, most: i64, field: &Column, setting| match time - most <= written_at(item) {
         true => Ok(time),
         false => Err(Invalid::TimeInFuture { field: field.clone(), setting }),
     };
@@ -38,14 +36,6 @@ pub(super) fn read(settings: &EventTime, row: &Row, item: &Item) -> Result<i64, 
     }
 }
 
-/// The two caps keep one record from a fast clock from making all the others late. Its Kafka
-/// timestamp may come from that same clock, hence our own.
-pub(super) fn watermark(settings: &EventTime, time: i64, item: &Item) -> i64 {
-    let ahead = if let TimeSource::Computed(it) = &settings.source { it.ahead_millis } else { 0 };
-    (time.min(item.now + ahead) - settings.out_of_order_millis)
-        .min(written_at(item.timestamp, item.now) + ahead)
-}
-
-fn written_at(timestamp: Option<i64>, now: i64) -> i64 {
-    timestamp.filter(|stamp| *stamp >= 0).unwrap_or(now)
+pub(super) fn written_at(item: &Item) -> i64 {
+    item.timestamp.filter(|stamp| *stamp >= 0).unwrap_or(item.now)
 }

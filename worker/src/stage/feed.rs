@@ -9,28 +9,38 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 
 use super::frames::Frames;
+use super::passage::Item;
 use super::{Blueprint, Output};
 use crate::fault::Fault;
 use crate::invalid::{Invalid, MAX_GROUP_BYTES};
-use crate::shuffle::{Carried, END_OF_VALUE, Group, Progress, shard_of};
+use crate::shuffle::{Carried, END_OF_VALUE, Group, LateRecord, Partial, Progress, Straggler, shard_of};
 use crate::stateful::Totals;
 
 /// A partial total that has grown by this much is sent on, so that it always fits a frame.
 const LARGEST_GROWTH: usize = 128 << 10;
 /// More than an entry takes beyond its text, in memory or in a frame.
-const ENTRY_BYTES: usize = 2 * size_of::<(Group, Totals, usize)>();
+const ENTRY_BYTES: usize = 2 * size_of::<(Group, Gathered)>();
+
+struct Gathered {
+    totals: Totals,
+    records: u64,
+    /// In bytes, since its first record.
+    growth: usize,
+}
 
 pub(super) struct Feed {
     pub index: usize,
     pub step: Stateful,
     /// What was last read: its [`Group::values`], and what it adds.
     part: (String, Totals),
-    /// Each with its growth. In the order of first appearance, which running totals come out in.
-    partials: IndexMap<Group, (Totals, usize), foldhash::fast::RandomState>,
+    /// In the order of first appearance, which running totals come out in.
+    partials: IndexMap<Group, Gathered, foldhash::fast::RandomState>,
     partial_bytes: usize,
     most_bytes: usize,
     /// The last record's pane, and the end of its first window.
     pane: (Range<i64>, i64),
+    /// The last record's [`Group::first_end`].
+    first_end: Option<i64>,
     frames: Frames,
 }
 
@@ -44,6 +54,7 @@ impl Feed {
             partial_bytes: 0,
             most_bytes: blueprint.limits.gathered,
             pane: (0..0, 0),
+            first_end: None,
             frames: Frames::new(index, blueprint.shards),
         })
     }
@@ -66,25 +77,40 @@ impl Feed {
         }
     }
 
-    /// Whether a record is late, by its own partition's `watermark`.
-    pub fn is_late(&mut self, time: i64, watermark: Option<i64>) -> bool {
-        match self.step.window() {
-            None => false,
-            Some(Window::Session { .. }) => Some(time) < watermark,
-            Some(Window::Fixed(windows)) => {
-                if !self.pane.0.contains(&time) {
-                    self.pane = (windows.pane(time), windows.first_window(time).end);
-                }
-                Some(self.pane.1) <= watermark
-            }
+    /// Whether the record's own watermark has ended all its fixed windows. For sessions the shard decides.
+    pub fn is_late(&mut self, item: &Item) -> bool {
+        let (Some(Window::Fixed(windows)), Some(time)) = (self.step.window(), item.time) else {
+            return false;
+        };
+        if !self.pane.0.contains(&time) {
+            self.pane = (windows.pane(time), windows.first_window(time).end);
         }
+        let first_open = item.watermark.filter(|it| self.pane.1 <= *it).map(|it| windows.first_window(it));
+        self.first_end = first_open.as_ref().map(|window| window.end);
+        first_open.is_some_and(|window| time < window.start)
     }
 
-    /// Counts what was last read, at the `time` that was last found not to be late.
-    pub fn fold(&mut self, time: i64, out: &mut dyn Output) -> Result<(), Fault> {
-        let (values, part) = &mut self.part;
-        let mut group = Group { pane: self.pane.0.start, values: values.as_str().into() };
+    /// Whether the record is so far behind that it is late unless it joins a session.
+    #[inline]
+    pub fn needs_open_session(&self, item: &Item) -> bool {
+        matches!(self.step.window(), Some(Window::Session { gap }) if item.time.map(|it| it + gap) < item.watermark)
+    }
+
+    /// Counts what was last read, for the `item` that was last found not to be late.
+    pub fn fold(
+        &mut self,
+        item: &Item,
+        if_late: Option<LateRecord>,
+        out: &mut dyn Output,
+    ) -> Result<(), Fault> {
+        let ((values, part), time) = (&mut self.part, item.time.unwrap_or_default());
+        let mut group =
+            Group { pane: self.pane.0.start, first_end: self.first_end, values: values.as_str().into() };
         if let Some(Window::Session { gap }) = self.step.window() {
+            if let Some(watermark) = item.watermark.filter(|watermark| time < *watermark) {
+                let (values, totals, origin) = (group.values, std::mem::take(part), item.origin);
+                return self.pass_on(Straggler { values, totals, time, watermark, origin, if_late }, out);
+            }
             // Records less than a gap apart are in one session, whatever else comes.
             group.pane = time - time.rem_euclid(*gap);
             part.add_span(time);
@@ -92,17 +118,34 @@ impl Feed {
         let mut is_too_large = false;
         match self.partials.entry(group) {
             Entry::Occupied(entry) => {
-                let (totals, growth) = entry.into_mut();
+                let Gathered { totals, records, growth } = entry.into_mut();
                 let grown = totals.add(part);
+                *records += 1;
                 (*growth, self.partial_bytes) = (*growth + grown, self.partial_bytes + grown);
                 is_too_large = *growth > LARGEST_GROWTH;
             }
             Entry::Vacant(entry) => {
                 self.partial_bytes += ENTRY_BYTES + values.len() + part.weight();
-                entry.insert((std::mem::take(part), 0));
+                entry.insert(Gathered { totals: std::mem::take(part), records: 1, growth: 0 });
             }
         }
-        if is_too_large || self.partial_bytes + self.frames.bytes > self.most_bytes {
+        self.relieve(is_too_large, out)
+    }
+
+    fn pass_on(&mut self, straggler: Straggler, out: &mut dyn Output) -> Result<(), Fault> {
+        let Straggler { values, totals, if_late, .. } = &straggler;
+        let bytes = size_of::<Straggler>()
+            + values.len()
+            + totals.weight()
+            + if_late.as_ref().map_or(0, LateRecord::weight);
+        self.frames.with_room(shard_of(values, self.frames.shards()), bytes, out)?.stragglers.push(straggler);
+        self.relieve(false, out)
+    }
+
+    /// Sends all that it has gathered, if that is too much or if it `has_to`.
+    #[inline]
+    fn relieve(&mut self, has_to: bool, out: &mut dyn Output) -> Result<(), Fault> {
+        if has_to || self.partial_bytes + self.frames.bytes > self.most_bytes {
             self.pack(out).and_then(|()| self.frames.send_all(out))?;
         }
         Ok(())
@@ -110,10 +153,10 @@ impl Feed {
 
     fn pack(&mut self, out: &mut dyn Output) -> Result<(), Fault> {
         self.partial_bytes = 0;
-        for (group, (totals, _)) in self.partials.drain(..) {
+        for (group, Gathered { totals, records, .. }) in self.partials.drain(..) {
             let (shard, bytes) =
-                (shard_of(&group.values, self.frames.shards()), 16 + group.values.len() + totals.weight());
-            self.frames.with_room(shard, bytes, out)?.partials.push((group, totals));
+                (shard_of(&group.values, self.frames.shards()), 36 + group.values.len() + totals.weight());
+            self.frames.with_room(shard, bytes, out)?.partials.push(Partial { group, totals, records });
         }
         Ok(())
     }
@@ -130,10 +173,7 @@ impl Feed {
             .with_room(shard_of(&record.by, self.frames.shards()), record.weight(), out)?
             .records
             .push(record);
-        if self.frames.bytes > self.most_bytes {
-            self.frames.send_all(out)?;
-        }
-        Ok(())
+        self.relieve(false, out)
     }
 
     /// Returns how many entries it has sent since the last time.

@@ -35,6 +35,7 @@ pub trait Link {
 
     /// Waits until no open transaction can change the answer. An input that is new to the job is
     /// recorded in `out`, to be committed with its bookmark. Without `out`, it only looks.
+    /// An input without a leader is left out.
     fn starts(&mut self, inputs: &[Input], out: Option<&mut Self::Out>)
     -> Result<Vec<(Input, Start)>, Fault>;
 

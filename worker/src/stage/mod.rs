@@ -10,6 +10,7 @@ mod outlet;
 mod output;
 mod pace;
 mod packing;
+mod partition_clock;
 mod passage;
 mod queue;
 mod rows;
@@ -27,7 +28,7 @@ use std::time::Duration;
 use culvert_crds::WatermarkStatus;
 use culvert_plan::Plan;
 use culvert_plan::details::{Checkpoint, Checkpoints, Wait};
-use culvert_plan::memory::Budget;
+use culvert_plan::memory::{Budget, RecordBudget};
 use culvert_plan::protocol::{Counts, Holding, RuleCounts, TrialCounts, Trouble};
 use culvert_state::{Cut, Position, Shards};
 use serde::{Deserialize, Serialize};
@@ -37,7 +38,8 @@ pub use driver::Driver;
 pub use hold::{Halt, HaltState, Overview};
 pub use link::{Link, Rebalance};
 pub use outlet::Outlet;
-pub use output::{Header, Origin, Outgoing, Output, Route};
+pub use output::{Header, Origin, Outgoing, Output, OwnedHeaders, Route, Sink};
+pub use partition_clock::PartitionClock;
 use passage::Passage;
 use shards::ShardStage;
 pub use source::SourceStage;
@@ -78,6 +80,8 @@ pub struct Bookmark {
     pub offset: i64,
     /// Of a source partition.
     pub watermark: Option<i64>,
+    pub clock: PartitionClock,
+    /// It has had no record with a time for a while. It may have unread ones.
     pub idle: bool,
     /// Of a shard.
     pub applied: Position,
@@ -106,8 +110,9 @@ pub struct Survey {
 #[derive(Clone, Copy, Debug)]
 pub struct Surveyed {
     pub bookmark: Option<Bookmark>,
-    /// The high watermark, so it counts open transactions. It was read after the bookmark.
-    pub end: i64,
+    /// The high watermark, so it counts open transactions. It was read after the bookmark, and is
+    /// `None` for a partition whose leader is away.
+    pub end: Option<i64>,
 }
 
 /// When a stage has had enough of something.
@@ -123,6 +128,7 @@ pub struct Limits {
     pub lead: u64,
     /// Of [`Survey::backlog`], before its inputs are paused.
     pub backlog: i64,
+    pub record: RecordBudget,
 }
 
 impl Limits {
@@ -133,6 +139,7 @@ impl Limits {
             effort: 20_000,
             lead: 100_000,
             backlog: 5_000,
+            record: budget.record,
         }
     }
 }

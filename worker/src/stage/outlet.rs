@@ -5,10 +5,11 @@ use std::time::Instant;
 use culvert_plan::Stateful;
 use culvert_plan::protocol::Counts;
 
+use super::output::borrow_headers;
 use super::passage::{FRAME_HEADER, Item};
 use super::{Blueprint, Input, Origin, Outgoing, Output, Passage, Route, Tally};
 use crate::fault::Fault;
-use crate::invalid::{Invalid, Stopped};
+use crate::invalid::Stopped;
 use crate::shuffle::{Mark, Progress};
 use crate::stateful::{Outcome, Results, Total, watermark_after};
 
@@ -47,6 +48,7 @@ impl Outlet {
     ) -> Result<(), Stopped> {
         let origin = match outcome {
             Outcome::Kept(record) => record.origin,
+            Outcome::LateRecord(record, _) => record.origin,
             _ => Origin { step: Some(self.index), input: place.0, offset: place.1 },
         };
         match self.carry(outcome, origin, now, counts, out) {
@@ -66,9 +68,7 @@ impl Outlet {
     ) -> Result<(), Stopped> {
         match (&outcome, &mut self.results) {
             (Outcome::Kept(record), _) => {
-                let mut headers = Vec::from_iter(
-                    record.headers.iter().map(|(name, value)| (name.as_str(), value.as_deref())),
-                );
+                let mut headers = borrow_headers(&record.headers);
                 let frame = headers.pop_if(|(name, _)| *name == FRAME_HEADER).and_then(|(_, frame)| frame);
                 let mut item = Item {
                     frame: frame.unwrap_or_default(),
@@ -107,19 +107,28 @@ impl Outlet {
                     outcome => outcome,
                 }
             }
-            (Outcome::Late(_), _) if self.step.late_topic().is_none() => {
-                counts.late += 1;
+            (Outcome::PartlyLate(records), _) => {
+                counts.partly_late += records;
                 Ok(())
             }
-            (Outcome::Late(total), Some(results)) => {
+            (Outcome::Late(_, records), _) if !out.keeps_late(self.index) => {
+                counts.late += records;
+                Ok(())
+            }
+            (Outcome::Late(total, records), Some(results)) => {
                 results.write(total, now)?;
                 let record = Outgoing::new(Route::Late(self.index), results.value.as_bytes(), origin);
-                let record = Outgoing { key: Some(results.key.as_bytes()), ..record };
-                if !out.fits(&record) {
-                    return Err(Invalid::TooLargeForTopic.into());
-                }
-                counts.late += 1;
-                Ok(out.send(record)?)
+                send_late(Outgoing { key: Some(results.key.as_bytes()), ..record }, *records, counts, out)
+            }
+            (Outcome::LateRecord(late, records), _) => {
+                let record = Outgoing {
+                    key: late.key.as_deref(),
+                    timestamp: late.timestamp,
+                    headers: &borrow_headers(&late.headers),
+                    rules_header: late.rules_header.as_deref(),
+                    ..Outgoing::new(Route::Late(self.index), &late.value, origin)
+                };
+                send_late(record, *records, counts, out)
             }
             (_, None) => unreachable!("only an aggregate has totals"),
         }
@@ -153,4 +162,15 @@ impl Outlet {
         let progress = Progress { partitions: vec![self.shards], marks: marks.collect(), unread: Vec::new() };
         self.passage.flush(progress, now, tally, out)
     }
+}
+
+fn send_late(
+    record: Outgoing,
+    records: u64,
+    counts: &mut Counts,
+    out: &mut dyn Output,
+) -> Result<(), Stopped> {
+    out.check(&record)?;
+    counts.late += records;
+    Ok(out.send(record)?)
 }

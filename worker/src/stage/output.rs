@@ -8,6 +8,15 @@ use crate::invalid::Invalid;
 use crate::shuffle::Frame;
 
 pub type Header<'a> = (&'a str, Option<&'a [u8]>);
+pub type OwnedHeaders = Vec<(String, Option<Vec<u8>>)>;
+
+pub(super) fn own_headers<'a>(headers: impl IntoIterator<Item = &'a Header<'a>>) -> OwnedHeaders {
+    headers.into_iter().map(|(name, value)| ((*name).to_owned(), value.map(<[u8]>::to_vec))).collect()
+}
+
+pub(super) fn borrow_headers(headers: &OwnedHeaders) -> Vec<Header<'_>> {
+    headers.iter().map(|(name, value)| (name.as_str(), value.as_deref())).collect()
+}
 
 /// The record that something was made from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,13 +59,21 @@ impl<'a> Outgoing<'a> {
     }
 }
 
-pub trait Output {
-    /// Whether its destination takes a record of that size.
-    fn fits(&self, _record: &Outgoing) -> bool {
-        true
+/// Takes the records that leave a job.
+pub trait Sink {
+    /// Says why the record's destination would refuse it.
+    fn check(&self, _record: &Outgoing) -> Result<(), Invalid> {
+        Ok(())
     }
 
     fn send(&mut self, record: Outgoing) -> Result<(), Fault>;
+}
+
+pub trait Output: Sink {
+    /// Whether a step's late records go anywhere.
+    fn keeps_late(&self, _step: usize) -> bool {
+        true
+    }
 
     /// The most bytes that the next stage's log takes in one record.
     fn frame_room(&self) -> usize {

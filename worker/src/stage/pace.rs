@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use culvert_plan::{EventTime, Plan};
 
 use super::frames::ANNOUNCE_EVERY;
+use super::partition_clock::Reading;
 use super::{Bookmark, Input, Survey};
 use crate::clock::Now;
 use crate::shuffle::{Mark, Progress};
@@ -19,8 +20,8 @@ const FRESH_FOR: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub(super) struct Lane {
     pub bookmark: Bookmark,
-    /// Since when, and at which offset, it has had nothing to read.
-    empty: Option<(Instant, i64)>,
+    /// When it last had a record with a time. Tombstones and invalid records have none.
+    silent_since: Option<Instant>,
     /// Records read since it was last seen near the slowest partition.
     pub lead: u64,
     pub is_ahead: bool,
@@ -35,9 +36,20 @@ impl Lane {
     }
 
     pub fn move_to(&mut self, offset: i64) {
-        if offset > self.bookmark.offset {
-            (self.bookmark.offset, self.bookmark.idle) = (offset, false);
-        }
+        self.bookmark.offset = self.bookmark.offset.max(offset);
+    }
+
+    #[inline]
+    pub fn observe(&mut self, settings: &EventTime, reading: Reading, now: Now) {
+        let Bookmark { watermark, clock, idle, .. } = &mut self.bookmark;
+        *watermark = (*watermark).max(clock.observe(settings, reading, now.millis));
+        (*idle, self.silent_since, self.lead) = (false, Some(now.instant), self.lead + 1);
+    }
+
+    /// See [`super::PartitionClock::at_end`].
+    pub fn at_end(&mut self, settings: &EventTime, silence: Duration, now: Now) {
+        let Bookmark { watermark, clock, .. } = &mut self.bookmark;
+        *watermark = (*watermark).max(clock.at_end(settings, silence, now.millis));
     }
 }
 
@@ -47,6 +59,13 @@ pub(super) struct Standing {
     pub held_by: Option<Input>,
     pub watermark: Option<i64>,
     pub idle: usize,
+}
+
+/// Where the last survey found a partition.
+#[derive(Clone, Copy)]
+struct Extent {
+    offset: i64,
+    end: i64,
 }
 
 pub(super) struct Pace {
@@ -59,7 +78,7 @@ pub(super) struct Pace {
     surveyed: Option<Now>,
     partitions: Vec<u32>,
     unread: Vec<(Input, i64)>,
-    offsets: BTreeMap<Input, i64>,
+    extents: BTreeMap<Input, Extent>,
     ticked: Option<Instant>,
     pub standing: Option<Standing>,
 }
@@ -72,7 +91,7 @@ impl Pace {
         let drift = reach.max(settings.idle_after.as_millis() as i64)
             + settings.out_of_order_millis
             + 2 * plan.commit_interval.as_millis() as i64;
-        let (partitions, unread, offsets) = Default::default();
+        let (partitions, unread, extents) = Default::default();
         Some(Pace {
             settings,
             drift,
@@ -80,7 +99,7 @@ impl Pace {
             surveyed: None,
             partitions,
             unread,
-            offsets,
+            extents,
             ticked: None,
             standing: None,
         })
@@ -88,24 +107,38 @@ impl Pace {
 
     pub fn observe(&mut self, survey: &Survey, lanes: &mut BTreeMap<Input, Lane>, now: Now) {
         if self.surveyed.is_none_or(|last| now.instant > last.instant + FRESH_FOR) {
-            self.offsets.clear();
+            self.extents.clear();
         }
         (self.surveyed, self.partitions) = (Some(now), survey.partitions.clone());
         self.unread.clear();
         let (mut active, mut idle) = (Vec::new(), Vec::new());
         for (&input, seen) in &survey.inputs {
-            let own = lanes.get_mut(&input).map(|lane| self.look_at(lane, seen.end, now.instant));
-            let bookmark = own.or(seen.bookmark).unwrap_or_default();
-            let has_unread = seen.end > bookmark.offset;
+            let own = lanes.get_mut(&input);
+            let (is_own, mut bookmark) =
+                (own.is_some(), own.as_ref().map(|lane| lane.bookmark).or(seen.bookmark).unwrap_or_default());
+            // It may have any records, so no watermark moves. But no other partition is paused for it.
+            let Some(end) = seen.end else {
+                self.surveyed = None;
+                active.push((bookmark.watermark, input, false));
+                continue;
+            };
+            let last = self.extents.insert(input, Extent { offset: bookmark.offset, end });
+            let has_moved = last.is_some_and(|last| last.offset != bookmark.offset);
+            // Under a steady flow, a partition is never quite at its end.
+            let keeps_up = bookmark.offset >= last.map_or(end, |last| last.end.min(end));
+            if let Some(lane) = own {
+                self.look_at(lane, keeps_up, now);
+                bookmark = lane.bookmark;
+            }
+            let has_unread = end > bookmark.offset;
             // An owner whose offset stands still may be frozen, with news of idleness on its way.
-            let has_moved =
-                self.offsets.insert(input, bookmark.offset).is_some_and(|last| last != bookmark.offset);
-            self.unread.extend(
-                (own.is_none() && has_unread && (bookmark.idle || !has_moved)).then_some((input, seen.end)),
-            );
-            match bookmark.idle && !has_unread {
+            if has_unread && (bookmark.idle || !is_own && !has_moved) {
+                self.unread.push((input, end));
+            }
+            match bookmark.idle && (keeps_up || has_moved) {
                 true => idle.push(bookmark.watermark),
-                false => active.push((bookmark.watermark, input, has_unread)),
+                // Nothing is gained by waiting for a partition that has never had a record.
+                false => active.push((bookmark.watermark, input, bookmark.watermark.is_some() || has_unread)),
             }
         }
         active.sort();
@@ -117,8 +150,7 @@ impl Pace {
             idle: idle.len(),
         });
 
-        // Nothing is gained by waiting for a partition that has never had a record.
-        let slowest = active.iter().find(|(watermark, _, has_unread)| watermark.is_some() || *has_unread);
+        let slowest = active.iter().find(|(_, _, is_awaited)| *is_awaited);
         let horizon = slowest.map_or(Some(i64::MAX), |(watermark, ..)| watermark.map(|it| it + self.drift));
         for lane in lanes.values_mut() {
             if lane.bookmark.watermark <= horizon {
@@ -128,14 +160,12 @@ impl Pace {
         }
     }
 
-    fn look_at(&self, lane: &mut Lane, end: i64, now: Instant) -> Bookmark {
-        let offset = lane.bookmark.offset;
-        let is_empty = end <= offset && !lane.is_ahead && !self.settings.is_processing();
-        lane.empty = is_empty.then(|| lane.empty.filter(|(_, at)| *at == offset).unwrap_or((now, offset)));
-        lane.bookmark.idle = lane
-            .empty
-            .is_some_and(|(since, _)| lane.bookmark.idle || now >= since + self.settings.idle_after);
-        lane.bookmark
+    fn look_at(&self, lane: &mut Lane, keeps_up: bool, now: Now) {
+        let silence = now.instant - *lane.silent_since.get_or_insert(now.instant);
+        if keeps_up && !self.settings.is_processing() {
+            lane.bookmark.idle |= silence >= self.settings.idle_after && !lane.is_ahead;
+            lane.at_end(&self.settings, if lane.bookmark.idle { Duration::MAX } else { silence }, now);
+        }
     }
 
     /// What the shards are to be told. In processing time it moves the watermarks too.
@@ -150,7 +180,8 @@ impl Pace {
             bookmark.watermark = bookmark.watermark.max(ticks.then_some(now.millis));
             if let Some(surveyed) = fresh {
                 let by_the_clock = surveyed.millis - self.settings.out_of_order_millis;
-                let follows_clock = bookmark.idle && self.settings.close_when_idle;
+                let is_read = self.extents.get(input).is_some_and(|seen| bookmark.offset >= seen.end);
+                let follows_clock = bookmark.idle && is_read && self.settings.close_when_idle;
                 *announced =
                     bookmark.watermark.map(|own| if follows_clock { own.max(by_the_clock) } else { own });
             } else if !bookmark.idle {

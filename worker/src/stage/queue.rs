@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use super::{Input, Record};
+use super::output::{borrow_headers, own_headers};
+use super::{Input, OwnedHeaders, Record};
 use crate::clock::Now;
 
 /// So many are looked at ahead, so that their queries run together.
@@ -15,15 +16,14 @@ pub(super) struct Queued {
     key: Option<Vec<u8>>,
     value: Option<Vec<u8>>,
     timestamp: Option<i64>,
-    headers: Vec<(String, Option<Vec<u8>>)>,
+    headers: OwnedHeaders,
     read_at: Now,
 }
 
 impl Queued {
     pub fn with_record<T>(&self, work: impl FnOnce(&Record) -> T) -> T {
         let Queued { input, offset, timestamp, read_at, .. } = *self;
-        let headers =
-            &Vec::from_iter(self.headers.iter().map(|(name, value)| (name.as_str(), value.as_deref())));
+        let headers = &borrow_headers(&self.headers);
         work(&Record {
             input,
             offset,
@@ -47,9 +47,7 @@ impl Queue {
     pub fn push(&mut self, record: &Record) -> bool {
         let Record { input, offset, timestamp, read_at, .. } = *record;
         let (key, value) = (record.key.map(<[u8]>::to_vec), record.value.map(<[u8]>::to_vec));
-        let headers = Vec::from_iter(
-            record.headers.iter().map(|(name, value)| ((*name).to_owned(), value.map(<[u8]>::to_vec))),
-        );
+        let headers = own_headers(record.headers);
         self.bytes += [&key, &value]
             .into_iter()
             .chain(headers.iter().map(|(_, value)| value))

@@ -163,7 +163,9 @@ impl Stage for ShardStage {
         let (shards, shard) = (self.keeping.shards.clone(), input.partition.unsigned_abs());
         let recovery = async move { shards.recover(shard, start.first_offset, start.bookmark.applied).await };
         self.discards.remove(&input);
-        start.bookmark.halt.inspect(|halt| self.saving.expect(input, halt.id));
+        if let Some(halt) = start.bookmark.halt.filter(|halt| halt.state != HaltState::Ready) {
+            self.saving.expect(input, halt.id);
+        }
         self.slots.insert(
             input,
             Slot { start, phase: Phase::Recovering(Task::start(&self.keeping.spawn, recovery)) },

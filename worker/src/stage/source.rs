@@ -11,12 +11,13 @@ use culvert_plan::protocol::Trouble;
 use culvert_plan::{EventTime, Part, time};
 
 use super::pace::{Lane, Pace};
+use super::partition_clock::Reading;
 use super::passage::{Item, Passage};
 use super::queue::Queue;
 use super::rows::KeyReader;
 use super::{
-    Blueprint, Bookmark, Input, Origin, Outbox, Output, Record, Request, SURVEY_INTERVAL, Stage, Start,
-    Survey, event_time,
+    Blueprint, Bookmark, Input, Origin, Outbox, Output, PartitionClock, Record, Request, SURVEY_INTERVAL,
+    Stage, Start, Survey,
 };
 use crate::clock::Now;
 use crate::fault::Fault;
@@ -86,13 +87,14 @@ impl SourceStage {
         earlier.map_or(record.read_at.instant, |(_, since)| *since)
     }
 
-    /// Returns the watermark that the record gives its partition.
+    /// Returns what the record's time tells its partition, if it has one.
     fn carry(
         &mut self,
         record: &Record,
-        (watermark, is_early): (Option<i64>, bool),
+        (watermark, clock): (Option<i64>, &PartitionClock),
+        is_early: bool,
         out: &mut dyn Output,
-    ) -> Result<Option<i64>, Stopped> {
+    ) -> Result<Option<Reading>, Stopped> {
         let since = self.first_read(record);
         let (mut text, frame) = match (record.value, &self.format) {
             (Some(value), Format::Typed(kind)) => {
@@ -121,26 +123,30 @@ impl SourceStage {
             now: record.read_at.millis,
             ..Item::default()
         };
-        self.passage.carry(&mut item, self.time.as_ref(), &mut self.outbox.tally.counts, out)?;
-        Ok(self
-            .time
-            .as_ref()
-            .zip(item.time)
-            .map(|(settings, time)| event_time::watermark(settings, time, &item)))
+        let timing = self.time.as_ref().map(|settings| (settings, clock));
+        self.passage.carry(&mut item, timing, &mut self.outbox.tally.counts, out)?;
+        Ok(self.time.as_ref().zip(item.time).map(|(settings, time)| Reading::of(settings, time, &item)))
+    }
+
+    /// For input whose timestamps are the worker's own clock, and so cannot be wrong.
+    pub fn trust_timestamps(&mut self, now: Now) {
+        if let Some(settings) = &self.time {
+            self.lanes.values_mut().for_each(|lane| lane.at_end(settings, Duration::MAX, now));
+        }
     }
 
     /// Returns false, if it `is_patient`, for a record whose answer is on its way.
     #[inline]
     fn take(&mut self, record: &Record, is_patient: bool, out: &mut dyn Output) -> Result<bool, Fault> {
         let Record { input, offset, .. } = *record;
-        let Some(Bookmark { watermark, .. }) =
+        let Some(Bookmark { watermark, clock, .. }) =
             self.reads(input).map(|lane| lane.bookmark).filter(|it| it.offset <= offset)
         else {
             return Ok(true);
         };
         let mut is_invalid = false;
-        let (next, raised) = match self.carry(record, (watermark, false), out) {
-            Ok(raised) => (offset + 1, raised),
+        let (next, reading) = match self.carry(record, (watermark, &clock), false, out) {
+            Ok(reading) => (offset + 1, reading),
             Err(Stopped::Waits(None)) if is_patient => return Ok(false),
             Err(Stopped::Waits(Some(why))) if !out.can_wait() => {
                 return Err(Fault::lasting("RunFailed", why.message));
@@ -162,8 +168,9 @@ impl SourceStage {
             lane.move_to(next);
             lane.carried =
                 [lane.carried[0] + u64::from(next > offset), lane.carried[1] + u64::from(is_invalid)];
-            (lane.bookmark.watermark, lane.bookmark.idle, lane.lead) =
-                (watermark.max(raised), false, lane.lead + 1);
+            if let Some((settings, reading)) = self.time.as_ref().zip(reading) {
+                lane.observe(settings, reading, record.read_at);
+            }
         }
         Ok(true)
     }
@@ -212,8 +219,8 @@ impl Stage for SourceStage {
             if self.take(record, true, out)? {
                 return Ok(());
             }
-        } else if let Some(lane) = self.reads(record.input) {
-            self.carry(record, (lane.bookmark.watermark, true), out).ok();
+        } else if let Some(&Lane { bookmark, .. }) = self.reads(record.input) {
+            self.carry(record, (bookmark.watermark, &bookmark.clock), true, out).ok();
         }
         if self.queue.push(record) { self.settle(out) } else { Ok(()) }
     }

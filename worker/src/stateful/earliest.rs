@@ -2,16 +2,16 @@
 
 use culvert_state::{Changes, Db, StateError};
 
-use super::seen::Seen;
-use super::shelf::{Space, Stored, time_of, timed};
+use super::seen::{Expiry, Seen};
+use super::shelf::{Space, Stored, TIME_BYTES, input_key, time_key, time_of, timed};
 use super::table::Table;
-use super::{Emit, Logic, Outcome, effort_of};
+use super::{Emit, Frontier, Logic, Outcome, effort_of};
 use crate::invalid::Stopped;
 use crate::shuffle::{Carried, Frame};
 
 pub(super) struct Earliest {
     seen: Seen,
-    /// By the time at which each is due, and its key.
+    /// By the time at which each is due, its key, and its [`place`] among the others of that key.
     held: Table<Carried>,
 }
 
@@ -27,12 +27,24 @@ impl Earliest {
     }
 }
 
+/// A late record comes after all that its partition's watermark had passed, and otherwise they keep
+/// the order of their partitions.
+fn place(record: &Carried) -> [[u8; 8]; 4] {
+    let Carried { origin, time, .. } = *record;
+    [time_key(due(record)), input_key(origin.input), time_key(origin.offset), time_key(time)]
+}
+
+fn due(record: &Carried) -> i64 {
+    record.watermark.map_or(record.time, |watermark| watermark.max(record.time))
+}
+
 impl Logic for Earliest {
     fn add(&mut self, db: &dyn Db, frame: Frame, watermark: Option<i64>, emit: Emit) -> Result<(), Stopped> {
         for record in frame.records {
-            // A late one is not lost. It comes after all that its partition's watermark had passed.
-            let due = record.watermark.max(watermark).map_or(record.time, |it| it.max(record.time));
-            let key = timed(due, record.by.as_bytes());
+            let mut key = timed(due(&record).max(watermark.unwrap_or(i64::MIN)), record.by.as_bytes());
+            if !frame.is_version_1 {
+                key.extend(place(&record).as_flattened());
+            }
             if record.by.is_empty() {
                 emit(Outcome::Kept(&record))?;
             } else if self.held.get(db, &key)?.is_none() {
@@ -42,20 +54,22 @@ impl Logic for Earliest {
         Ok(())
     }
 
-    fn fire(&mut self, db: &dyn Db, watermark: i64, effort: usize, emit: Emit) -> Result<bool, Stopped> {
-        let (end, mut spent, mut rest) = (timed(watermark, &[]), 0, None);
+    fn fire(&mut self, db: &dyn Db, frontier: Frontier, effort: usize, emit: Emit) -> Result<bool, Stopped> {
+        let (end, mut spent, mut rest) = (timed(frontier.watermark, &[]), 0, None);
         for entry in self.held.scan(db, &[], &end) {
             let (key, record) = entry?;
             if spent >= effort {
                 rest = Some(key.into_owned());
                 break;
             }
-            spent += effort_of(record.text.as_bytes());
-            self.seen.offer(db, &record, Some(time_of(&key)?), emit)?;
+            spent += effort_of(record.text.len());
+            let has_place = key.len() > TIME_BYTES + record.by.len();
+            let expiry = if has_place { Expiry::Own } else { Expiry::Version1(Some(time_of(&key)?)) };
+            self.seen.offer(db, &record, expiry, emit)?;
         }
         let more = rest.is_some();
         self.held.drop_before(rest.unwrap_or(end));
-        Ok(more || self.seen.fire(db, watermark, effort, emit)?)
+        Ok(more || self.seen.fire(db, frontier, effort, emit)?)
     }
 
     fn unsaved_bytes(&self) -> usize {

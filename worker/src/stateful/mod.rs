@@ -26,13 +26,15 @@ use running::Running;
 use seen::Seen;
 use sessions::Sessions;
 use shelf::{Cell, Space};
+use table::Table;
 pub use totals::Totals;
-use watermark::Watermark;
+use watermark::{Frontier, Watermark};
 
 use crate::invalid::Stopped;
-use crate::shuffle::{Carried, Frame};
+use crate::shuffle::{Carried, Frame, LateRecord, Serial};
 
 const WATERMARK: u8 = b'w';
+const WRITERS: u8 = b'n';
 
 /// What a step gives out.
 pub enum Outcome<'a> {
@@ -40,8 +42,12 @@ pub enum Outcome<'a> {
     Result(Total<'a>),
     /// A running total, and what it was before.
     Replaces(Total<'a>, &'a Totals),
-    /// What an idle or new partition adds to a window that has closed.
-    Late(Total<'a>),
+    /// What an idle or new partition adds to a window that has closed. This and the next come with the
+    /// number of records to count as late.
+    Late(Total<'a>, u64),
+    LateRecord(&'a LateRecord, u64),
+    /// So many records have missed some of their windows, and count in the others.
+    PartlyLate(u64),
 }
 
 pub struct Total<'a> {
@@ -57,17 +63,21 @@ trait Logic: Send {
     /// `watermark` is as it stood before the frame. All that it had ended has fired.
     fn add(&mut self, db: &dyn Db, frame: Frame, watermark: Option<i64>, emit: Emit) -> Result<(), Stopped>;
 
-    /// Gives out or drops what `watermark` has ended, for about `effort` entries. Returns whether more is due.
-    fn fire(&mut self, db: &dyn Db, watermark: i64, effort: usize, emit: Emit) -> Result<bool, Stopped>;
+    /// Gives out or drops what the watermark has ended, for about `effort` entries. Returns whether more is due.
+    fn fire(&mut self, db: &dyn Db, frontier: Frontier, effort: usize, emit: Emit) -> Result<bool, Stopped>;
 
     fn unsaved_bytes(&self) -> usize;
 
     fn save(&mut self, changes: &mut dyn Changes);
 }
 
-/// A long key counts as several entries.
-fn effort_of(key: &[u8]) -> usize {
-    1 + key.len() / 256
+/// A large entry counts as several.
+fn effort_of(bytes: usize) -> usize {
+    1 + bytes / 256
+}
+
+fn spend(effort: &mut usize, bytes: usize) {
+    *effort = effort.saturating_sub(effort_of(bytes));
 }
 
 /// One step's state in one shard. After any error it must be dropped.
@@ -75,6 +85,10 @@ pub struct Machine {
     logic: Box<dyn Logic>,
     watermark: Cell<Watermark>,
     passed: Option<i64>,
+    /// Nothing has been left to fire since the last frame.
+    is_settled: bool,
+    /// The sequence number of each writer's last frame.
+    writers: Table<i64>,
 }
 
 impl Machine {
@@ -92,11 +106,20 @@ impl Machine {
                 Some(Window::Session { gap }) => Box::new(Sessions::load(space, *gap)?),
             },
         };
-        Ok(Machine { logic, watermark: space.cell(WATERMARK)?, passed: None })
+        let (watermark, writers) = (space.cell(WATERMARK)?, Table::load(space, WRITERS)?);
+        Ok(Machine { logic, watermark, passed: None, is_settled: false, writers })
     }
 
     /// [`Machine::fire`] must have nothing left.
     pub fn apply(&mut self, db: &dyn Db, mut frame: Frame, emit: Emit) -> Result<(), Stopped> {
+        if let Some(Serial { writer, sequence }) = frame.serial {
+            if self.writers.get(db, &writer)? >= Some(sequence) {
+                tracing::warn!("passing over a shuffle record that is in the log a second time");
+                return Ok(());
+            }
+            self.writers.put(writer.to_vec(), sequence);
+        }
+        self.is_settled = false;
         let progress = frame.progress.take();
         self.logic.add(db, frame, self.watermark.value.reached, emit)?;
         progress.inspect(|progress| self.watermark.value.hear(progress));
@@ -105,13 +128,14 @@ impl Machine {
 
     /// Returns whether more is due. `effort` bounds a transaction, however large a window is.
     pub fn fire(&mut self, db: &dyn Db, effort: usize, emit: Emit) -> Result<bool, Stopped> {
-        let Some(watermark) = self.watermark.value.reached.filter(|reached| Some(*reached) > self.passed)
-        else {
+        let Some(frontier) = self.watermark.value.frontier().filter(|_| !self.is_settled) else {
             return Ok(false);
         };
-        let more = self.logic.fire(db, watermark, effort, emit)?;
-        self.passed = if more { self.passed } else { Some(watermark) };
-        Ok(more)
+        self.is_settled = !self.logic.fire(db, frontier, effort, emit)?;
+        if self.is_settled {
+            self.passed = Some(frontier.watermark);
+        }
+        Ok(!self.is_settled)
     }
 
     /// The highest watermark for which everything has fired.
@@ -121,7 +145,7 @@ impl Machine {
 
     /// Ends every window, as the end of a file does.
     pub fn end_time(&mut self) {
-        self.watermark.value.reached = Some(i64::MAX);
+        (self.watermark.value.reached, self.is_settled) = (Some(i64::MAX), false);
     }
 
     pub fn unsaved_bytes(&self) -> usize {
@@ -130,6 +154,7 @@ impl Machine {
 
     pub fn save(&mut self, changes: &mut dyn Changes) {
         self.watermark.save(changes);
+        self.writers.save(changes);
         self.logic.save(changes);
     }
 }

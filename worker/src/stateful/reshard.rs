@@ -6,9 +6,10 @@ use culvert_plan::{Stateful, StatefulKind, Window};
 use culvert_state::StateError;
 
 use super::panes::{self, Cursor, Inherited};
+use super::seen::{RETENTION, Retention};
 use super::shelf::{Bounds, TIME_BYTES, cell_key, decode, encode, malformed, text_of};
 use super::watermark::Watermark;
-use super::{WATERMARK, sessions};
+use super::{WATERMARK, WRITERS, sessions};
 use crate::shuffle::{END_OF_VALUE, shard_of};
 
 /// For one step.
@@ -21,11 +22,13 @@ pub struct Resharder<'a> {
     reached: Vec<Option<i64>>,
     /// The last key of each table.
     ceilings: BTreeMap<u8, Vec<u8>>,
+    retention: Retention,
 }
 
 impl<'a> Resharder<'a> {
     pub fn new(step: &'a Stateful, index: usize, shards: usize) -> Resharder<'a> {
-        Resharder { step, index: index as u8, shards, reached: Vec::new(), ceilings: BTreeMap::new() }
+        let (reached, ceilings, retention) = Default::default();
+        Resharder { step, index: index as u8, shards, reached, ceilings, retention }
     }
 
     /// The old shards come in the order of their numbers.
@@ -40,7 +43,12 @@ impl<'a> Resharder<'a> {
                 *self.reached.last_mut().ok_or_else(malformed)? = decode::<Watermark>(value)?.reached;
                 Ok(None)
             }
-            [_, 0, _] => Ok(None),
+            [_, 0, RETENTION] => {
+                self.retention.merge(decode(value)?);
+                Ok(None)
+            }
+            // A new epoch's log takes no frame of an earlier one.
+            [_, 0, _] | [_, WRITERS, ..] => Ok(None),
             [_, table, ref rest @ ..] => {
                 let ceiling = self.ceilings.entry(table).or_default();
                 if rest > ceiling.as_slice() {
@@ -56,15 +64,21 @@ impl<'a> Resharder<'a> {
 
     /// The values in a table's key that pick its shard.
     fn group<'k>(&self, table: u8, key: &'k [u8]) -> Option<&'k [u8]> {
-        let (count, time_is_first) = match &self.step.kind {
-            StatefulKind::Deduplicate(step) => (step.by.len(), true),
-            StatefulKind::Aggregate(step) => match step.window {
-                None => (step.group_by.len(), false),
-                Some(Window::Fixed(_)) => (step.group_by.len(), true),
-                Some(Window::Session { .. }) => (step.group_by.len(), table == sessions::ENDS),
-            },
+        let (count, before) = match &self.step.kind {
+            StatefulKind::Deduplicate(step) => (step.by.len(), TIME_BYTES),
+            StatefulKind::Aggregate(step) => {
+                let before = match (&step.window, table) {
+                    (Some(Window::Fixed(_)), panes::DEFERRED) => 2 * TIME_BYTES,
+                    (Some(Window::Fixed(_)), _) | (Some(Window::Session { .. }), sessions::ENDS) => {
+                        TIME_BYTES
+                    }
+                    (Some(Window::Session { .. }), sessions::WAITING) => sessions::TURN_BYTES,
+                    (Some(Window::Session { .. }) | None, _) => 0,
+                };
+                (step.group_by.len(), before)
+            }
         };
-        let rest = key.get(if time_is_first { TIME_BYTES } else { 0 }..)?;
+        let rest = key.get(before..)?;
         let values = rest.split_inclusive(|byte| *byte == END_OF_VALUE as u8).take(count);
         Some(&rest[..values.map(<[u8]>::len).sum()])
     }
@@ -75,6 +89,9 @@ impl<'a> Resharder<'a> {
         let watermark = Watermark::at(self.reached.iter().copied().max().flatten());
         let mut cells = vec![(WATERMARK, encode(&watermark))];
         cells.extend(self.ceilings.into_iter().map(|(table, last)| (table, encode(&Bounds::up_to(last)))));
+        if self.step.aggregate().is_none() {
+            cells.push((RETENTION, encode(&self.retention)));
+        }
         if let Some(Window::Fixed(windows)) = self.step.window() {
             let until = self.reached.iter().copied().min().flatten().map(|reached| windows.last_end(reached));
             cells.push((panes::CURSOR, encode(&Cursor::at(until))));

@@ -4,9 +4,9 @@ use culvert_state::{Changes, Db, StateError};
 
 use super::shelf::Space;
 use super::table::Table;
-use super::{Emit, Logic, Outcome, Total, Totals};
+use super::{Emit, Frontier, Logic, Outcome, Total, Totals};
 use crate::invalid::Stopped;
-use crate::shuffle::{Frame, Group};
+use crate::shuffle::{Frame, Group, Partial};
 
 pub(super) struct Running {
     groups: Table<Totals>,
@@ -21,7 +21,7 @@ impl Running {
 
 impl Logic for Running {
     fn add(&mut self, db: &dyn Db, frame: Frame, _: Option<i64>, emit: Emit) -> Result<(), Stopped> {
-        for (Group { values, .. }, mut part) in frame.partials {
+        for Partial { group: Group { values, .. }, totals: mut part, .. } in frame.partials {
             for key in part.take_distinct(values.as_bytes()) {
                 if self.distinct.get(db, &key)?.is_none() {
                     part.count_one(&key[values.len()..]);
@@ -40,7 +40,7 @@ impl Logic for Running {
         Ok(())
     }
 
-    fn fire(&mut self, _: &dyn Db, _: i64, _: usize, _: Emit) -> Result<bool, Stopped> {
+    fn fire(&mut self, _: &dyn Db, _: Frontier, _: usize, _: Emit) -> Result<bool, Stopped> {
         Ok(false)
     }
 

@@ -4,10 +4,13 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use culvert_state::{Changes, Db, StateError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::stage::Input;
 
 /// One step's part of a database. Each table and cell in it has a tag of its own.
 #[derive(Clone, Copy)]
@@ -24,7 +27,7 @@ impl Space<'_> {
 
     pub fn shelf(self, tag: u8) -> Result<Shelf, StateError> {
         let stored: Cell<Bounds> = self.cell(tag)?;
-        Ok(Shelf { prefix: [self.step, tag], floor: stored.value.floor.clone(), stored })
+        Ok(Shelf { prefix: [self.step, tag], floor: stored.value.floor.clone(), stored, dropped: Vec::new() })
     }
 }
 
@@ -72,6 +75,8 @@ pub(super) struct Shelf {
     /// Every key before it has been dropped.
     floor: Vec<u8>,
     stored: Cell<Bounds>,
+    /// Keys that the next save deletes. No two of these ranges touch.
+    dropped: Vec<Range<Vec<u8>>>,
 }
 
 pub(super) type Entry<'a, V> = Result<(Cow<'a, [u8]>, Cow<'a, V>), StateError>;
@@ -87,8 +92,14 @@ impl Shelf {
     }
 
     #[inline]
+    fn is_dropped(&self, key: &[u8]) -> bool {
+        self.dropped.iter().any(|keys| *keys.start <= *key && *key < *keys.end)
+    }
+
+    #[inline]
     pub fn load<V: Stored>(&self, db: &dyn Db, key: &[u8]) -> Result<Option<V>, StateError> {
-        let bytes = if self.may_have(key) { db.get(&self.full_key(key))? } else { None };
+        let bytes =
+            if self.may_have(key) && !self.is_dropped(key) { db.get(&self.full_key(key))? } else { None };
         bytes.map(|bytes| decode(&bytes)).transpose()
     }
 
@@ -99,6 +110,7 @@ impl Shelf {
         (from, to): (&[u8], &[u8]),
         changed: C,
     ) -> impl Iterator<Item = Entry<'a, V>> + use<'a, V, C> {
+        debug_assert!(self.dropped.is_empty(), "a table that drops ranges is never scanned");
         let from = from.max(&self.floor);
         let stored =
             (from < to && self.may_have(from)).then(|| db.scan(&self.full_key(from)..&self.full_key(to)));
@@ -132,15 +144,33 @@ impl Shelf {
         self.floor = floor.max(std::mem::take(&mut self.floor));
     }
 
+    /// Lets keys be put anywhere again. Only for a shelf that has just been loaded.
+    pub fn lower_floor(&mut self) {
+        self.floor.clear();
+    }
+
+    /// These keys may be put again, but the shelf can no longer be scanned.
+    pub fn drop_range(&mut self, mut keys: Range<Vec<u8>>) {
+        let touching =
+            self.dropped.extract_if(.., |other| other.start <= keys.end && keys.start <= other.end);
+        for other in Vec::from_iter(touching) {
+            keys = keys.start.min(other.start)..keys.end.max(other.end);
+        }
+        self.dropped.push(keys);
+    }
+
     /// `changed` is in order, and `None` is a removal.
     pub fn save<'a, V: Stored>(
         &mut self,
         changes: &mut dyn Changes,
         changed: impl Iterator<Item = (&'a [u8], Option<&'a V>)>,
     ) {
-        let dropped = std::mem::replace(&mut self.stored.value.floor, self.floor.clone());
-        if dropped < self.floor && Some(&dropped) <= self.stored.value.ceiling.as_ref() {
-            changes.delete_range(&self.full_key(&dropped)..&self.full_key(&self.floor));
+        let below_floor =
+            std::mem::replace(&mut self.stored.value.floor, self.floor.clone())..self.floor.clone();
+        for Range { start, end } in std::mem::take(&mut self.dropped).into_iter().chain([below_floor]) {
+            if start < end && Some(&start) <= self.stored.value.ceiling.as_ref() {
+                changes.delete_range(&self.full_key(&start)..&self.full_key(&end));
+            }
         }
         let (mut last, mut bytes) = (None, self.prefix.to_vec());
         for (key, value) in changed {
@@ -171,6 +201,11 @@ pub(super) fn time_key(time: i64) -> [u8; TIME_BYTES] {
 /// A key that sorts by time first.
 pub(super) fn timed(time: i64, rest: &[u8]) -> Vec<u8> {
     [&time_key(time), rest].concat()
+}
+
+/// Bytes that sort as the inputs do.
+pub(super) fn input_key(input: Input) -> [u8; 8] {
+    ((input.topic as u64) << 32 | u64::from(input.partition.unsigned_abs())).to_be_bytes()
 }
 
 /// The time that `bytes` start with.

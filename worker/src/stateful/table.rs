@@ -1,10 +1,11 @@
 //! A sorted map in a shard: recent changes in memory, over the rest in its database.
 
 use std::collections::BTreeMap;
-use std::ops::Bound;
+use std::ops::{Bound, Range};
 
 use culvert_state::{Changes, Db, StateError};
 
+use super::effort_of;
 use super::shelf::{Entry, Shelf, Space, Stored};
 
 struct Change<V> {
@@ -27,6 +28,13 @@ fn footprint<V: Stored>(key: &[u8], value: &Option<V>) -> usize {
 impl<V: Stored> Table<V> {
     pub fn load(space: Space, tag: u8) -> Result<Table<V>, StateError> {
         Ok(Table { shelf: space.shelf(tag)?, changed: BTreeMap::new(), bytes: 0 })
+    }
+
+    /// For a table that is emptied by [`Table::drop_range`].
+    pub fn load_without_floor(space: Space, tag: u8) -> Result<Table<V>, StateError> {
+        let mut table = Table::load(space, tag)?;
+        table.shelf.lower_floor();
+        Ok(table)
     }
 
     pub fn get(&self, db: &dyn Db, key: &[u8]) -> Result<Option<V>, StateError> {
@@ -90,6 +98,25 @@ impl<V: Stored> Table<V> {
         self.shelf.scan(db, (from, to), changed.map(|(key, change)| (&key[..], change.value.as_ref())))
     }
 
+    /// The first of those entries: as many as take `effort` to work through, and at least one.
+    pub fn first_entries(
+        &self,
+        db: &dyn Db,
+        (from, to): (&[u8], &[u8]),
+        effort: usize,
+    ) -> Result<Vec<(Vec<u8>, V)>, StateError> {
+        let (mut found, mut planned) = (Vec::new(), 0);
+        for entry in self.scan(db, from, to) {
+            let (key, value) = entry?;
+            planned += effort_of(key.len() + value.heap_bytes());
+            found.push((key.into_owned(), value.into_owned()));
+            if planned >= effort {
+                break;
+            }
+        }
+        Ok(found)
+    }
+
     /// No key before `floor` may be put afterwards.
     pub fn drop_before(&mut self, floor: Vec<u8>) {
         while let Some(entry) = self.changed.first_entry().filter(|entry| *entry.key() < floor) {
@@ -97,6 +124,14 @@ impl<V: Stored> Table<V> {
             self.bytes -= footprint(&key, &change.value);
         }
         self.shelf.drop_before(floor);
+    }
+
+    /// See [`Shelf::drop_range`].
+    pub fn drop_range(&mut self, keys: Range<Vec<u8>>) {
+        for (key, change) in self.changed.extract_if(keys.clone(), |_, _| true) {
+            self.bytes -= footprint(&key, &change.value);
+        }
+        self.shelf.drop_range(keys);
     }
 
     pub fn save(&mut self, changes: &mut dyn Changes) {

@@ -23,7 +23,40 @@ struct Heard {
     end: i64,
 }
 
+/// What a shard can count on having had.
+#[derive(Clone, Copy)]
+pub(super) struct Frontier {
+    pub watermark: i64,
+    /// The lowest watermark of the inputs that are not idle. It is lower than the shard's while one that has
+    /// woken catches up.
+    pub lowest: Option<i64>,
+    /// The first of the inputs whose watermark is not past the shard's.
+    pub held_by: Option<Input>,
+}
+
 impl Watermark {
+    pub fn frontier(&self) -> Option<Frontier> {
+        let watermark = self.reached?;
+        if self.heard.is_empty() || !self.has_heard_all() {
+            return Some(Frontier { watermark, lowest: None, held_by: Some(Input::default()) });
+        }
+        Some(Frontier {
+            watermark,
+            lowest: self.active().map(|(_, own)| own).fold(self.reached, Option::min),
+            held_by: self.active().find(|(_, own)| *own <= self.reached).map(|(input, _)| input),
+        })
+    }
+
+    fn has_heard_all(&self) -> bool {
+        self.heard.len() >= self.partitions.iter().sum::<u32>() as usize
+    }
+
+    /// Each with its watermark.
+    fn active(&self) -> impl Iterator<Item = (Input, Option<i64>)> {
+        let active = self.heard.iter().filter(|(_, heard)| heard.mark.idle_at < Some(heard.end));
+        active.map(|(input, heard)| (*input, heard.mark.watermark))
+    }
+
     pub fn at(reached: Option<i64>) -> Watermark {
         Watermark { reached, ..Watermark::default() }
     }
@@ -41,11 +74,9 @@ impl Watermark {
             heard.end = heard.end.max(*end);
         }
         // A partition not yet heard from may hold anything, so it holds the shard back.
-        if self.heard.len() >= self.partitions.iter().sum::<u32>() as usize {
-            let active = self.heard.values().filter(|heard| heard.mark.idle_at < Some(heard.end));
+        if self.has_heard_all() {
             let highest = || self.heard.values().filter_map(|heard| heard.mark.watermark).max();
-            self.reached =
-                self.reached.max(active.map(|heard| heard.mark.watermark).min().unwrap_or_else(highest));
+            self.reached = self.reached.max(self.active().map(|(_, own)| own).min().unwrap_or_else(highest));
         }
     }
 }

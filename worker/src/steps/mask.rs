@@ -48,6 +48,11 @@ impl Mask {
         })
     }
 
+    pub fn limit_memory(&mut self, bytes: usize) {
+        self.masker.limit_memory(bytes);
+        self.trial.iter_mut().for_each(|trial| trial.masker.limit_memory(bytes));
+    }
+
     /// Masks all that has come of one source record.
     pub fn run<'a>(
         &mut self,
@@ -62,6 +67,7 @@ impl Mask {
             }
             self.masker.mask(format, record, &mut out.text)?;
             out.end_record();
+            out.check_size()?;
             self.hits.extend(self.masker.hits());
         }
         Ok(())

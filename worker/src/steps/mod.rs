@@ -14,6 +14,7 @@ use culvert_masking::csv::Csv;
 use culvert_masking::schema::{Codec, Kind};
 use culvert_masking::{Format, Rejection};
 use culvert_plan::expr::{Columns, Row};
+use culvert_plan::memory::RecordBudget;
 use culvert_plan::protocol::{self, RuleCounts, TrialCounts};
 use culvert_plan::rules::{Materials, RuleSpecs, Rules, compile_mask};
 use culvert_plan::upgrade::{Version, masking};
@@ -34,10 +35,18 @@ pub const UNFIT: &str = "ActionUnfit";
 const KEPT_BYTES: usize = 4 << 20;
 
 /// Records that lie back to back in one buffer.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Batch {
     text: String,
     ends: Vec<usize>,
+    /// What the worker's memory allows.
+    most_bytes: usize,
+}
+
+impl Default for Batch {
+    fn default() -> Batch {
+        Batch { text: String::new(), ends: Vec::new(), most_bytes: usize::MAX }
+    }
 }
 
 impl Batch {
@@ -53,10 +62,10 @@ impl Batch {
     }
 
     fn check_size(&self) -> Result<(), Invalid> {
-        if self.text.len() + size_of_val(self.ends.as_slice()) > MAX_EXPANSION_BYTES {
-            Err(Invalid::ExpandsTooMuch)
-        } else {
-            Ok(())
+        match self.text.len() + size_of_val(self.ends.as_slice()) {
+            bytes if bytes > MAX_EXPANSION_BYTES => Err(Invalid::ExpandsTooMuch),
+            bytes if bytes > self.most_bytes => Err(Rejection::TooLargeForMemory.into()),
+            _ => Ok(()),
         }
     }
 
@@ -212,6 +221,14 @@ impl Steps {
             output: Batch::default(),
             input: Batch::default(),
         })
+    }
+
+    /// A copy that sets aside any record which would take more than `budget`.
+    pub fn within(&self, budget: RecordBudget) -> Steps {
+        let mut steps = self.clone();
+        (steps.input.most_bytes, steps.output.most_bytes) = (budget.text, budget.text);
+        steps.masks_mut().for_each(|mask| mask.limit_memory(budget.matches));
+        steps
     }
 
     pub fn is_empty(&self) -> bool {

@@ -7,7 +7,7 @@ use culvert_plan::protocol::TrialCounts;
 
 #[derive(Clone)]
 pub(super) struct Trial {
-    masker: Masker,
+    pub masker: Masker,
     percent: u64,
     /// The records so far. They are picked by its hash, so that no rhythm in the data can dodge them.
     seen: u64,

@@ -49,6 +49,25 @@ fn one_that_fails_says_why_and_one_that_cannot_start_waits() {
 }
 
 #[test]
+fn the_job_says_that_it_is_paused_and_a_pause_that_was_given_up_is_tried_again() {
+    let mut world = World::stateful();
+    world.workers.cannot_pause = true;
+    world.ask_for("one");
+    world.run_until("PausedForSavepoint");
+    world.workers.cannot_pause = false;
+    assert_eq!(world.settle(), "Running");
+    for (name, stalls) in [("two", 4), ("three", 100)] {
+        world.workers.stalls = stalls;
+        world.ask_for(name);
+        assert_eq!(world.settle(), "Running");
+    }
+    assert_eq!(
+        world.phases(),
+        [SavepointPhase::Completed, SavepointPhase::Completed, SavepointPhase::Failed].map(Some)
+    );
+}
+
+#[test]
 fn a_schedule_keeps_its_newest_and_leaves_a_users_own_alone() {
     let mut world = World::stateful();
     world.ask_for("own");

@@ -107,7 +107,7 @@ fn a_failed_check_or_a_refusal_stops_nothing() {
 
 #[test]
 fn a_job_too_broken_for_a_savepoint_goes_on_and_can_be_upgraded_without_one() {
-    for (cannot_pause, cause) in [(true, "did not catch up"), (false, "storage is away")] {
+    for (cannot_pause, cause) in [(true, "did not all pause and catch up"), (false, "storage is away")] {
         let mut world = World::stateful();
         (world.workers.cannot_pause, world.workers.cannot_save) = (cannot_pause, !cannot_pause);
         world.job.spec["image"] = json!("next");

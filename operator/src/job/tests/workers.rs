@@ -22,12 +22,15 @@ pub struct Workers {
     pods_made: usize,
     /// The hold that is committed with the offsets.
     paused_by: i64,
+    missed: i64,
     /// Each revision that has written output, in turn, and how often that was done.
     pub writers: Vec<String>,
     pub commits: usize,
     /// With the commits that each includes.
     pub folders: BTreeMap<String, usize>,
     pub cannot_pause: bool,
+    /// So many pauses get nowhere, and are given up.
+    pub stalls: usize,
     pub cannot_save: bool,
     pub busy_percent: u32,
     pub lag: u64,
@@ -146,9 +149,12 @@ impl Workers {
         self.folders.retain(|folder, _| !orders.delete.contains(folder));
         status.deleted.clone_from(&orders.delete);
         if let Some(hold) = &orders.hold {
-            self.paused_by = self.paused_by.max(hold.id);
+            if hold.id > self.paused_by && self.stalls > 0 {
+                (self.stalls, self.missed) = (self.stalls - 1, hold.id);
+            }
+            (self.paused_by, status.holding.missed) = (self.paused_by.max(hold.id), self.missed);
             status.holding.at_rest = if self.cannot_pause { 0 } else { hold.id };
-            match hold.savepoint.clone().filter(|_| !self.cannot_pause) {
+            match hold.savepoint.clone().filter(|_| !self.cannot_pause && self.missed != hold.id) {
                 Some(_) if self.cannot_save => {
                     status.holding.failed = Some((hold.id, "storage is away".into()))
                 }

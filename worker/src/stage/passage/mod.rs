@@ -7,19 +7,21 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Instant;
 
-use culvert_masking::Format;
+use culvert_masking::{Format, Rejection};
 use culvert_plan::expr::{Columns, Coordinates, Row, Values};
+use culvert_plan::memory::RecordBudget;
 use culvert_plan::protocol::Counts;
 use culvert_plan::{EventTime, SinkTable};
 use tokio::sync::watch;
 
 use super::feed::Feed;
+use super::output::own_headers;
 use super::packing::Packing;
-use super::{Blueprint, Header, Origin, Output, Route, Tally, event_time};
+use super::{Blueprint, Header, Origin, Output, PartitionClock, Route, Tally, event_time};
 use crate::fault::Fault;
 use crate::invalid::{Invalid, Stopped};
 use crate::services::{Asker, Services};
-use crate::shuffle::{Carried, Frame, Progress};
+use crate::shuffle::{Carried, Frame, LateRecord, Progress};
 use crate::steps::{Program, Steps, read};
 
 /// Holds [`Item::frame`] in a shuffle log. No header of Kafka's can have this name.
@@ -56,6 +58,7 @@ pub(super) struct Passage {
     pub services: Services,
     pub steps: Steps,
     program: watch::Receiver<Program>,
+    budget: RecordBudget,
     feed: Option<Feed>,
     /// The feed's, then the event time if the source stage has no steps: one pass reads them all.
     columns: Columns,
@@ -73,7 +76,7 @@ pub(super) struct Passage {
 impl Passage {
     pub fn new(blueprint: Blueprint, stage: usize) -> Passage {
         let (plan, feed) = (blueprint.plan, Feed::new(blueprint, stage));
-        let steps = blueprint.program.borrow().stages[stage].clone();
+        let steps = blueprint.program.borrow().stages[stage].within(blueprint.limits.record);
         let time = plan.time.as_ref().filter(|_| stage == 0).map_or(&[][..], EventTime::columns);
         let mut packing = Packing::new(plan, stage, blueprint.services);
         // So that the first result does not wait for it.
@@ -95,6 +98,7 @@ impl Passage {
                 && !plan.topics_with_source_schema().is_empty(),
             sql: plan.tables.as_ref().map(|tables| (plan.topics.clone().into(), tables.sink.clone())),
             program: blueprint.program.clone(),
+            budget: blueprint.limits.record,
             steps,
             feed,
         }
@@ -108,7 +112,7 @@ impl Passage {
     pub fn carry(
         &mut self,
         item: &mut Item,
-        timing: Option<&EventTime>,
+        timing: Option<(&EventTime, &PartitionClock)>,
         counts: &mut Counts,
         out: &mut dyn Output,
     ) -> Result<(), Stopped> {
@@ -125,6 +129,9 @@ impl Passage {
             }
             return Ok(());
         };
+        if self.stage == 0 && text.len() > self.budget.text {
+            return Err(Rejection::TooLargeForMemory.into());
+        }
         let (mut values, is_direct) = (Values::new(), self.steps.is_empty() && self.feeds());
         if is_direct {
             read(&mut self.columns, &self.format, text, &mut values)?;
@@ -132,16 +139,15 @@ impl Passage {
         let topics = self.sql.as_ref().map(|(topics, _)| topics.clone());
         let coordinates = topics.as_ref().map(|topics| coordinates(topics, item));
         let row = Row { now: item.now, coordinates: coordinates.as_ref(), ..Row::default() };
-        if let Some(timing) = timing {
+        if let Some((timing, clock)) = timing {
             let count = timing.columns().len();
             if !is_direct && count > 0 {
                 read(&mut self.time, &self.format, text, &mut values)?;
             }
-            item.time = Some(event_time::read(
-                timing,
-                &Row { values: &values[values.len() - count..], ..row },
-                item,
-            )?);
+            let time =
+                event_time::read(timing, &Row { values: &values[values.len() - count..], ..row }, item)?;
+            item.time = Some(time);
+            item.watermark = item.watermark.max(clock.pending_for(timing, time, item));
         }
         let row = Row { values: &values, time: item.time, watermark: item.watermark, ..row };
         if !self.steps.is_empty() {
@@ -153,7 +159,11 @@ impl Passage {
         if self.tries_schema {
             self.packing.encode(Route::Late(self.stage), (&mut self.steps, text), item.frame)?;
         }
-        if let Some(route) = self.give_to_feed(item, text, &row, out)? {
+        let if_late = match self.feed.as_ref().is_some_and(|feed| feed.needs_open_session(item)) {
+            true => self.as_late_records(item, text, out)?,
+            false => Vec::new(),
+        };
+        if let Some(route) = self.give_to_feed(item, text, &row, if_late, out)? {
             let sent = self.send_results(item, text, route, out)?;
             if route == Route::Sink { counts.written += sent } else { counts.late += sent.min(1) }
         }
@@ -168,6 +178,7 @@ impl Passage {
         item: &Item,
         text: &str,
         row: &Row,
+        if_late: Vec<LateRecord>,
         out: &mut dyn Output,
     ) -> Result<Option<Route>, Stopped> {
         let Passage {
@@ -189,14 +200,14 @@ impl Passage {
             read(columns, made_format, result, &mut values)?;
             feed.read(&Row { values: &values, ..*row })
         };
-        let (time, only) = (item.time.unwrap_or_default(), steps.only_result(text));
+        let (only, mut if_late) = (steps.only_result(text), if_late.into_iter());
         let late = Ok(Some(Route::Late(feed.index)));
         if let Some(result) = only.filter(|_| feed.step.aggregate().is_some()) {
             read_into(feed, result)?;
-            return if feed.is_late(time, item.watermark) {
+            return if feed.is_late(item) {
                 late
             } else {
-                Ok(feed.fold(time, out).map(|()| None)?)
+                Ok(feed.fold(item, if_late.next(), out).map(|()| None)?)
             };
         }
         let mut envelope = key.map(|key| envelope(steps, item, key));
@@ -206,7 +217,7 @@ impl Passage {
                 return Err(Invalid::TooLargeForTopic.into());
             }
         }
-        if feed.is_late(time, item.watermark) {
+        if feed.is_late(item) {
             return late;
         }
         // Several are read again, as there can be too many to hold.
@@ -216,7 +227,7 @@ impl Passage {
             }
             match if only.is_none() { envelope.clone() } else { envelope.take() } {
                 Some(envelope) => feed.relay(envelope, result, out)?,
-                None => feed.fold(time, out)?,
+                None => feed.fold(item, if_late.next(), out)?,
             }
         }
         Ok(None)
@@ -253,7 +264,7 @@ impl Passage {
         let newest = &self.program.borrow().stages[self.stage];
         let is_new = newest.rules_generation > self.steps.rules_generation
             || (&newest.trial, &newest.rules_header) != (&self.steps.trial, &self.steps.rules_header);
-        is_new.then(|| self.steps = newest.clone()).is_some()
+        is_new.then(|| self.steps = newest.within(self.budget)).is_some()
     }
 }
 
@@ -277,12 +288,7 @@ fn envelope(steps: &Steps, item: &Item, key: Option<Cow<[u8]>>) -> Carried {
         by: String::new(),
         text: String::new(),
         key: key.map(Cow::into_owned),
-        headers: item
-            .headers
-            .iter()
-            .chain(&frame)
-            .map(|(name, value)| ((*name).to_owned(), value.map(<[u8]>::to_vec)))
-            .collect(),
+        headers: own_headers(item.headers.iter().chain(&frame)),
         rules_header: rules_header(steps, item).map(Cow::into_owned),
         timestamp: item.timestamp,
         origin: item.origin,

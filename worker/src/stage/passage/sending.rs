@@ -3,8 +3,11 @@
 use std::borrow::Cow;
 
 use super::{Item, Passage, rules_header};
+use crate::fault::Fault;
 use crate::invalid::{Invalid, Stopped};
-use crate::stage::{Outgoing, Output, Route, rows};
+use crate::shuffle::LateRecord;
+use crate::stage::output::own_headers;
+use crate::stage::{Outgoing, Output, Route, Sink, rows};
 
 impl Passage {
     /// Returns how many there were.
@@ -14,7 +17,7 @@ impl Passage {
         item: &Item,
         text: &str,
         route: Route,
-        out: &mut dyn Output,
+        out: &mut dyn Sink,
     ) -> Result<u64, Stopped> {
         if self.sql.is_some() && route == Route::Sink {
             return self.send_rows(item, text, out);
@@ -32,7 +35,26 @@ impl Passage {
         }
     }
 
-    fn send_rows(&mut self, item: &Item, text: &str, out: &mut dyn Output) -> Result<u64, Stopped> {
+    /// What the late topic would get for each result.
+    #[cold]
+    pub(super) fn as_late_records(
+        &mut self,
+        item: &Item,
+        text: &str,
+        out: &dyn Output,
+    ) -> Result<Vec<LateRecord>, Stopped> {
+        let mut gathered = LateRecords(Vec::new());
+        if out.keeps_late(self.stage) {
+            self.send_results(item, text, Route::Late(self.stage), &mut gathered)?;
+        }
+        // The other half is for its group and totals.
+        match gathered.0.iter().all(|record| record.weight() <= out.frame_room() / 2) {
+            true => Ok(gathered.0),
+            false => Err(Invalid::TooLargeForTopic.into()),
+        }
+    }
+
+    fn send_rows(&mut self, item: &Item, text: &str, out: &mut dyn Sink) -> Result<u64, Stopped> {
         let Some((_, table)) = &self.sql else { return Ok(0) };
         self.packing.prepare()?;
         // That of an aggregate's result has columns that the query may not select.
@@ -68,7 +90,7 @@ impl Passage {
         (item, key): (&Item, Option<Cow<[u8]>>),
         route: Route,
         values: impl Fn() -> I,
-        out: &mut dyn Output,
+        out: &mut dyn Sink,
     ) -> Result<u64, Stopped> {
         let rules_header = rules_header(&self.steps, item);
         let outgoing = || {
@@ -86,14 +108,28 @@ impl Passage {
     }
 }
 
+struct LateRecords(Vec<LateRecord>);
+
+impl Sink for LateRecords {
+    fn send(&mut self, record: Outgoing) -> Result<(), Fault> {
+        self.0.push(LateRecord {
+            key: record.key.map(<[u8]>::to_vec),
+            value: record.value.unwrap_or_default().to_vec(),
+            headers: own_headers(record.headers),
+            rules_header: record.rules_header.map(str::to_owned),
+            timestamp: record.timestamp,
+            origin: record.origin,
+        });
+        Ok(())
+    }
+}
+
 /// All or none.
 #[inline(always)]
 fn send_all<'a, I: Iterator<Item = Outgoing<'a>>>(
     records: impl Fn() -> I,
-    out: &mut dyn Output,
+    out: &mut dyn Sink,
 ) -> Result<u64, Stopped> {
-    if !records().all(|record| out.fits(&record)) {
-        return Err(Invalid::TooLargeForTopic.into());
-    }
+    records().try_for_each(|record| out.check(&record))?;
     Ok(records().try_fold(0, |sent, record| out.send(record).map(|()| sent + 1))?)
 }

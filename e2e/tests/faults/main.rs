@@ -1,22 +1,29 @@
-//! Disasters on a real broker. Nothing is lost or repeated, or the job stops and says why.
+//! Disasters on three real brokers. Nothing is lost or repeated, or the job stops and says why.
+
+mod brokers;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use culvert_e2e::*;
 use nix::sys::signal::Signal;
+use rdkafka::producer::BaseRecord;
 use serde_json::json;
 use tempfile::TempDir;
 
-/// The test that kills the broker has it alone.
+/// A test that disturbs the brokers has them alone.
 static BROKER: RwLock<()> = RwLock::new(());
 const CHECKPOINT: &str = "stored a checkpoint";
 
 fn share_broker() -> RwLockReadGuard<'static, ()> {
     BROKER.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn own_brokers() -> RwLockWriteGuard<'static, ()> {
+    BROKER.write().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn seconds(count: u64) -> Duration {
@@ -112,14 +119,13 @@ fn a_frozen_worker_that_wakes_after_its_partitions_moved_repeats_nothing() {
 }
 
 #[test]
-fn the_broker_is_killed_and_a_worker_is_told_to_stop_meanwhile() {
-    let (_alone, (ledger, _)) =
-        (BROKER.write().unwrap_or_else(PoisonError::into_inner), Ledger::new("outage", 10));
+fn all_brokers_are_killed_and_a_worker_is_told_to_stop_meanwhile() {
+    let (_alone, (ledger, _)) = (own_brokers(), Ledger::new("outage", 10));
     let ([staying, mut leaving], feeder) =
         ([0, 1].map(|worker| Process::start(&ledger.manifest, "outage", worker)), ledger.feed());
     ledger.wait_for_results();
     leaving.wait_for_log(CHECKPOINT);
-    let outage = Node(1).kill();
+    let outage = Outage::kill(&Node::all());
     sleep(seconds(2));
     let asked = Instant::now();
     leaving.signal(Signal::SIGTERM);
@@ -153,7 +159,8 @@ fn the_network_of_one_worker_is_cut() {
 
 #[test]
 fn the_object_store_is_away_for_a_minute() {
-    let (_shared, (mut ledger, broker), proxy) = (share_broker(), Ledger::new("away", 10), Proxy::to_store(None));
+    let (_shared, (mut ledger, broker), proxy) =
+        (share_broker(), Ledger::new("away", 10), Proxy::to_store(None));
     ledger.manifest.spec_mut()["state"]["storage"]["endpoint"] = json!(format!("http://{}", proxy.address));
     ledger.manifest.spec_mut()["state"]["checkpoint"]["timeout"] = json!("5s");
     let (worker, feeder) = (Process::start(&ledger.manifest, "away", 0), ledger.feed());
@@ -317,10 +324,28 @@ fn a_source_that_is_deleted_and_made_again_stops_the_job() {
     Reader::new(&topics[1]).wait_for(100);
     worker.signal(Signal::SIGSTOP);
     broker.replace_topic(&topics[0], &[]);
-    payments.send(&Broker::connect(), &topics[0], 100..400);
+    payments.send(&broker, &topics[0], 100..400);
     worker.signal(Signal::SIGCONT);
     for error in [worker.error(), Process::start(&manifest, "again", 0).error()] {
         assert!(error.contains("deleted and made again") || error.contains("is gone"), "{error}");
         assert!(error.contains("start over with a new id"), "{error}");
     }
+}
+
+#[test]
+fn a_shuffle_record_that_is_sent_again_counts_once() {
+    let (_shared, (mut ledger, broker)) = (share_broker(), Ledger::new("echo", 10));
+    // So that the log is not trimmed while it is read.
+    ledger.manifest.spec_mut()["state"]["checkpoint"].take();
+    ledger.send(&broker, 0..3000);
+    let worker = Process::start(&ledger.manifest, "echo", 0);
+    Reader::new(&ledger.topics[1]).wait_for(1);
+    let topic = "echo.per-minute.1.shuffle";
+    let mut log = Reader::new(topic);
+    let again = log.catch_up().records.iter();
+    broker.send_bytes(
+        again.map(|it| BaseRecord::to(topic).partition(it.partition).payload(it.value.as_deref().unwrap())),
+    );
+    worker.wait_for_log("in the log a second time");
+    ledger.close_and_check("echo", 3000);
 }

@@ -2,6 +2,8 @@
 //!
 //! It runs on Kafka and in the simulation alike.
 
+mod holds;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,15 +11,15 @@ use std::time::{Duration, Instant};
 use culvert_plan::details::Wait;
 use culvert_plan::protocol::{Holding, KeyOrders, Orders, Trouble};
 
-use super::hold::{self, Situation};
+use super::hold::PauseWatch;
 use super::{Bookmark, Halt, Input, Link, Outbox, Output, Rebalance, Request, Stage, Tally};
 use crate::fault::Fault;
 use crate::savepoint::About;
 
 /// A survey may fail this often in a row before that is reported.
 const TOLERABLE_SURVEYS: u32 = 5;
-/// The job's output stands still during a hold, so each step of it should be seen soon.
-const HOLD_INTERVAL: Duration = Duration::from_millis(50);
+/// How often an input without a leader is tried.
+const START_INTERVAL: Duration = Duration::from_secs(1);
 const NUDGE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// An input that the group has given to this worker. It is paused unless it is `Reading`.
@@ -25,6 +27,8 @@ const NUDGE_INTERVAL: Duration = Duration::from_secs(1);
 enum Owned {
     /// The stage does not have it yet.
     Unstarted,
+    /// The same, as it had no leader when it was last tried.
+    Leaderless,
     Paused,
     Wanted {
         from: i64,
@@ -32,6 +36,12 @@ enum Owned {
     Reading {
         from: i64,
     },
+}
+
+impl Owned {
+    fn is_started(self) -> bool {
+        !matches!(self, Owned::Unstarted | Owned::Leaderless)
+    }
 }
 
 pub struct Driver {
@@ -45,6 +55,7 @@ pub struct Driver {
     committed: Vec<(Input, Bookmark)>,
     next_commit: Option<Instant>,
     next_survey: Option<Instant>,
+    next_start: Option<Instant>,
     failed_surveys: Option<(u32, Fault)>,
     /// The next stage is too far behind.
     pub is_throttled: bool,
@@ -53,10 +64,11 @@ pub struct Driver {
     orders: Orders,
     halts: BTreeMap<Input, Halt>,
     next_hold_check: Option<Instant>,
+    pause_watch: Option<PauseWatch>,
     next_nudge: Option<Instant>,
     /// The hold that it has seen all stages paused by.
     at_rest: i64,
-    /// One that ran out before an input had paused for it.
+    /// One that ran out, or was given up, before an input had paused for it.
     missed: i64,
     /// Inputs that the stage has, but that were only looked at, as it had to wait.
     unrecorded: Vec<Input>,
@@ -81,6 +93,7 @@ impl Driver {
             committed: Vec::new(),
             next_commit: None,
             next_survey: None,
+            next_start: None,
             failed_surveys: None,
             is_throttled: false,
             index,
@@ -88,6 +101,7 @@ impl Driver {
             orders: Orders::default(),
             halts: BTreeMap::new(),
             next_hold_check: None,
+            pause_watch: None,
             next_nudge: None,
             at_rest: 0,
             missed: 0,
@@ -178,16 +192,19 @@ impl Driver {
 
     /// Each input, and why it is not being read.
     pub fn inputs(&self) -> impl Iterator<Item = (Input, Option<Wait>)> {
-        self.owned.keys().map(|&input| {
+        self.owned.iter().map(|(&input, owned)| {
             let is_held = self.orders.waits || self.halts.get(&input).is_some_and(|halt| halt.pauses());
             let own = is_held.then_some(Wait::Hold).or(self.is_throttled.then_some(Wait::Backpressure));
-            (input, self.stage.wait(input).or(own))
+            (
+                input,
+                (*owned == Owned::Leaderless).then_some(Wait::NoLeader).or(self.stage.wait(input)).or(own),
+            )
         })
     }
 
     fn follow_rebalances<L: Link>(&mut self, link: &mut L, out: &mut L::Out) -> Result<(), Fault> {
         while let Some(rebalance) = link.rebalance() {
-            let is_started = |input| self.owned.get(input).is_some_and(|owned| *owned != Owned::Unstarted);
+            let is_started = |input| self.owned.get(input).is_some_and(|owned| owned.is_started());
             match &rebalance {
                 Rebalance::Assigned(inputs) => {
                     self.has_joined = true;
@@ -218,17 +235,22 @@ impl Driver {
     }
 
     fn start_inputs<L: Link>(&mut self, link: &mut L, out: &mut L::Out) -> Result<(), Fault> {
-        let unstarted = self.owned.iter().filter(|(_, owned)| **owned == Owned::Unstarted);
+        let is_due = Some(link.now().instant) >= self.next_start;
+        let unstarted = self
+            .owned
+            .iter()
+            .filter(|(_, owned)| **owned == Owned::Unstarted || is_due && !owned.is_started());
         let inputs: Vec<_> = unstarted.map(|(input, _)| *input).collect();
         if inputs.is_empty() {
             return Ok(());
         }
         // Fetching offsets may wait out someone else's transaction, which ours must not.
         self.commit(link, out)?;
-        if self.orders.waits {
-            self.unrecorded.extend(&inputs);
-        }
-        self.start(&inputs, link, out)
+        self.start(&inputs, link, out)?;
+        let looked_at =
+            inputs.into_iter().filter(|input| self.orders.waits && self.owned[input].is_started());
+        self.unrecorded.extend(looked_at);
+        Ok(())
     }
 
     fn record_inputs<L: Link>(&mut self, link: &mut L, out: &mut L::Out) -> Result<(), Fault> {
@@ -244,6 +266,13 @@ impl Driver {
             link.commit(&Vec::from_iter(starts.iter().map(|(input, start)| (*input, start.bookmark))), out)?;
         }
         let known = BTreeMap::from_iter(self.bookmarks());
+        // One that was only looked at before must not go on from there.
+        for input in inputs.iter().filter(|input| starts.iter().all(|(found, _)| found != *input)) {
+            self.stage.release(*input);
+            self.halts.remove(input);
+            self.owned.insert(*input, Owned::Leaderless);
+            self.next_start = Some(link.now().instant + START_INTERVAL);
+        }
         for (input, start) in
             starts.into_iter().filter(|(input, start)| known.get(input) != Some(&start.bookmark))
         {
@@ -260,75 +289,6 @@ impl Driver {
         let mut bookmarks = self.stage.bookmarks();
         bookmarks.iter_mut().for_each(|(input, bookmark)| bookmark.halt = self.halts.get(input).copied());
         bookmarks
-    }
-
-    /// Only between polls, so that going on is committed before anything is read.
-    fn follow_holds<L: Link>(&mut self, link: &mut L, out: &mut L::Out) -> Result<(), Fault> {
-        let now = link.now();
-        let hold = hold::in_force(&self.orders, now.millis);
-        let is_paused = self.halts.values().any(|halt| halt.pauses());
-        if let Some(expired) = self.orders.hold.as_ref().filter(|_| hold.is_none())
-            && self.owned.iter().any(|(input, owned)| {
-                *owned != Owned::Unstarted && hold::is_due(expired, self.halts.get(input).copied())
-            })
-        {
-            self.missed = expired.id;
-        }
-        if hold.is_none() && !is_paused || Some(now.instant) < self.next_hold_check {
-            return Ok(());
-        }
-        let hold = hold.cloned();
-        self.pass_markers(link)?;
-        let bookmarks = self.bookmarks();
-        let looks = hold.as_ref().is_some_and(|hold| {
-            let is_due = bookmarks.iter().any(|(_, bookmark)| hold::is_due(hold, bookmark.halt));
-            match hold.until {
-                _ if is_due => self.index > 0,
-                Some(_) => is_paused,
-                None => self.at_rest != hold.id,
-            }
-        });
-        // A failure only delays the hold, which has its deadline.
-        let overview = looks.then(|| link.overview().ok()).flatten();
-        self.next_hold_check = Some(link.now().instant + HOLD_INTERVAL);
-        if let Some((hold, _)) =
-            hold.as_ref().zip(overview.as_ref()).filter(|(hold, all)| hold::all_paused(all, hold.id))
-        {
-            self.at_rest = hold.id;
-        }
-        let situation = Situation {
-            stage: self.index,
-            orders: &self.orders,
-            overview: overview.as_ref(),
-            now: now.millis,
-        };
-        let changes = Vec::from_iter(bookmarks.into_iter().filter_map(|(input, bookmark)| {
-            Some((
-                input,
-                situation.next(input, bookmark.halt, self.stage.rests(input).then_some(bookmark.offset))?,
-            ))
-        }));
-        // While paused, it commits anyway: that is when a stage sees its checkpoints end.
-        if changes.is_empty() && !is_paused {
-            return Ok(());
-        }
-        self.halts.extend(changes.iter().copied());
-        self.hold_back(link)?;
-        self.commit(link, out)?;
-        let folder = hold.as_ref().and_then(|hold| hold.savepoint.as_ref());
-        let cut = folder
-            .zip(overview)
-            .filter(|_| !changes.is_empty())
-            .map(|(folder, all)| Arc::new(self.about.cut(folder, now.millis, &all[0])));
-        let mut paused = changes.into_iter().filter(|(_, halt)| halt.pauses());
-        paused.try_for_each(|(input, halt)| self.stage.paused(input, halt, cut.as_ref(), now))
-    }
-
-    /// A source partition does not start while a hold that it has not been through is in force.
-    fn may_read(&self, input: Input, now: i64) -> bool {
-        let (halt, hold) = (self.halts.get(&input).copied(), hold::in_force(&self.orders, now));
-        let is_due = self.index == 0 && hold.is_some_and(|hold| hold::is_due(hold, halt));
-        !(self.orders.waits || self.is_throttled || is_due || halt.is_some_and(|halt| halt.pauses()))
     }
 
     /// Pauses what may not be read. [`Driver::pass_markers`] must have come since the last poll.

@@ -1,6 +1,8 @@
 //! Steps and event time, through `culvert run` on a file.
 
+#[path = "../common/mod.rs"]
 mod common;
+mod late;
 
 use common::{Folder, Outcome};
 use serde_json::{Value, json};
@@ -106,18 +108,6 @@ fn a_local_day_has_23_hours_when_the_clocks_go_forward() {
             ["2026-03-29T00:00:00+01:00", "2026-03-30T00:00:00+02:00", 2],
             ["2026-03-30T00:00:00+02:00", "2026-03-31T00:00:00+02:00", 1],
         ])
-    );
-}
-
-#[test]
-fn a_record_is_late_for_hopping_windows_once_its_first_has_ended() {
-    let folder = job(TIME, &[&counting("hopping: {size: 2s, slide: 1s}")]);
-    let results = run(&folder, &at(&[500, 1000, 999, 1999]), "--late late").output();
-    let expected =
-        json!([["1970-01-01T00:00:01Z", 1], ["1970-01-01T00:00:02Z", 3], ["1970-01-01T00:00:03Z", 2]]);
-    assert_eq!(
-        (pick(&results, &["windowEnd", "count"]), folder.read("late")),
-        (expected, "{\"t\":999}\n".to_owned())
     );
 }
 

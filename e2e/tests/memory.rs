@@ -1,0 +1,92 @@
+//! Input that is small on the broker and large in memory, for a worker that the kernel kills at 256 MiB.
+
+use culvert_e2e::*;
+use rdkafka::producer::BaseRecord;
+use serde_json::{Value, json};
+
+/// Runs the job until it has read all its source and is `done`.
+fn run(manifest: &Manifest, id: &str, broker: &Broker, mut done: impl FnMut() -> bool) {
+    let cgroup = Cgroup::new(id, 256);
+    let mut worker = Process::in_cgroup(manifest, id, &cgroup);
+    worker.wait_for_log("mebibytes=256");
+    wait_for("the job to finish", || {
+        assert!(worker.is_running(), "it has run out of memory");
+        let lag = broker.lag(id, &manifest.topics()[0]);
+        holds(lag == 0 && done(), lag)
+    });
+    println!("{id} has taken {} MiB", worker.peak_memory());
+    worker.stop();
+}
+
+#[test]
+fn a_backlog_that_expands_hundreds_of_times_is_read_in_pieces() {
+    let (mut manifest, broker, topics) = open_job("payments", "packed");
+    manifest.spec_mut()["steps"] = json!([{"filter": {"where": "n % 1000 = 0"}}]);
+    // In batches of 1 MB, these expand about 190, 190 and 3,000 times.
+    let codecs =
+        [("zstd", 1_000, 0..400_000), ("gzip", 3_000, 400_000..500_000), ("zstd", 100_000, 500_000..504_000)];
+    for (codec, padding, numbers) in codecs {
+        let sender =
+            Sender::new(&[("compression.type", codec), ("linger.ms", "1000"), ("batch.size", "1000000")]);
+        let padding = "x".repeat(padding);
+        for first in numbers.step_by(4_000) {
+            let records =
+                Vec::from_iter((first..first + 4_000).map(|n| format!(r#"{{"n":{n},"pad":"{padding}"}}"#)));
+            let to = || BaseRecord::<str, str>::to(&topics[0]).partition(first / 4_000 % PARTITIONS);
+            sender.send(records.iter().map(|record| to().payload(record)));
+        }
+    }
+    run(&manifest, "packed", &broker, || true);
+    assert_eq!(Reader::new(&topics[1]).catch_up().records.len(), 504);
+}
+
+#[test]
+fn a_record_with_too_many_matches_is_set_aside_and_a_large_one_is_masked() {
+    let (mut manifest, broker, topics) = open_job("payments", "dense");
+    topics[..2].iter().for_each(|topic| broker.replace_topic(topic, &[("max.message.bytes", "20000000")]));
+    manifest.spec_of("MaskingRule")["tests"].take();
+    manifest.spec_of("MaskingRule")["rules"] = json!([
+        {"name": "numbers", "fields": ["$.numbers[*]"]},
+        {"name": "digits", "fields": ["$.digits"], "regex": "[0-9]"},
+        {"name": "cards", "fields": ["$.note"], "detect": ["PaymentCard"]},
+    ]);
+    let note =
+        |filler: &str, card| json!({"note": format!("{} {card}", filler.repeat((15 << 20) / filler.len()))});
+    let too_dense = [json!({"numbers": vec![1; 3 << 20]}), json!({"digits": "1 ".repeat(7 << 20)})];
+    let large = |card| [note("word ", card), note("%20", card)];
+    let sender = Sender::new(&[("message.max.bytes", "20000000")]);
+    for record in too_dense.iter().chain(&large("4111111111111111")).map(Value::to_string) {
+        sender.send([BaseRecord::<str, str>::to(&topics[0]).partition(0).payload(&record)]);
+    }
+    run(&manifest, "dense", &broker, || true);
+    let (mut sink, mut dead) = (Reader::new(&topics[1]), Reader::new(&topics[2]));
+    assert_eq!(dead.catch_up().texts().iter().filter(|it| it.contains("memory limit")).count(), 2);
+    assert!(sink.catch_up().texts() == large("[REDACTED]").map(|it| it.to_string()));
+}
+
+#[test]
+fn a_session_of_two_million_distinct_values_closes() {
+    let (mut manifest, broker, topics) = open_job("spend", "wide");
+    manifest.spec_mut()["source"]["eventTime"]["idleAfter"] = json!("1s");
+    manifest.spec_mut()["steps"] = json!([
+        {"explode": {"values": "ids", "as": "id"}},
+        {"aggregate": {
+            "name": "visit",
+            "window": {"session": {"gap": "30m"}},
+            "compute": {"ids": "count(DISTINCT id)"},
+            "late": {"drop": {}},
+        }},
+    ]);
+    let event = |ts: i64, first: i64| {
+        json!({"ts": ts, "ids": Vec::from_iter((first..first + 1000).map(|id| format!("visitor-{id:032}")))})
+            .to_string()
+    };
+    // The last hundred have been seen before, and move the session's start.
+    let events = (0..2100).map(|index| event(if index < 2000 { 9_000 } else { 8_000 }, index % 2000 * 1000));
+    for event in events.chain([event(86_400_000, 0)]) {
+        broker.send([BaseRecord::to(&topics[0]).partition(0).payload(event.as_str())]);
+    }
+    let mut sink = Reader::new(&topics[1]);
+    run(&manifest, "wide", &broker, || !sink.catch_up().records.is_empty());
+    assert!(sink.texts()[0].ends_with(r#""ids":2000000}"#), "{:?}", sink.texts());
+}
