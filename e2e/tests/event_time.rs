@@ -53,7 +53,7 @@ fn one_two_and_five_workers_give_the_same_results_and_late_records() {
         {"deduplicate": {"name": "once", "by": ["id"], "within": "30s"}},
         {"aggregate": {
             "name": "visits",
-            "window": {"session": {"gap": "3s"}},
+            "window": {"session": {"gap": "1s"}},
             "groupBy": ["account"],
             "compute": {"cents": "sum(amountCents)", "kinds": "count(DISTINCT amountCents)"},
             "late": {"topic": topics[2]},
@@ -97,7 +97,8 @@ fn one_two_and_five_workers_give_the_same_results_and_late_records() {
         running.into_iter().for_each(Process::stop);
         readers.map(|mut reader| Vec::from_iter(reader.catch_up().texts().into_iter().map(str::to_owned)))
     });
-    assert!(outputs[0][0].len() > 800 && outputs[0][1].len() > 1000);
+    let lengths = outputs[0].each_ref().map(Vec::len);
+    assert!(lengths[0] > 800 && lengths[1] > 1000, "{lengths:?}");
     for [sink, late] in &outputs[1..] {
         assert_same(sink, &outputs[0][0]);
         assert_same(late, &outputs[0][1]);

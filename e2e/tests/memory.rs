@@ -20,24 +20,24 @@ fn run(manifest: &Manifest, id: &str, broker: &Broker, mut done: impl FnMut() ->
 
 #[test]
 fn a_backlog_that_expands_hundreds_of_times_is_read_in_pieces() {
-    let (mut manifest, broker, topics) = open_job("payments", "packed");
-    manifest.spec_mut()["steps"] = json!([{"filter": {"where": "n % 1000 = 0"}}]);
-    // In batches of 1 MB, these expand about 190, 190 and 3,000 times.
-    let codecs =
-        [("zstd", 1_000, 0..400_000), ("gzip", 3_000, 400_000..500_000), ("zstd", 100_000, 500_000..504_000)];
-    for (codec, padding, numbers) in codecs {
-        let sender =
-            Sender::new(&[("compression.type", codec), ("linger.ms", "1000"), ("batch.size", "1000000")]);
-        let padding = "x".repeat(padding);
-        for first in numbers.step_by(4_000) {
-            let records =
-                Vec::from_iter((first..first + 4_000).map(|n| format!(r#"{{"n":{n},"pad":"{padding}"}}"#)));
-            let to = || BaseRecord::<str, str>::to(&topics[0]).partition(first / 4_000 % PARTITIONS);
+    // In batches of 1 MB, these expand about 200, 300 and 10,000 times.
+    for (codec, padding, count) in
+        [("zstd", 1_000, 400_000), ("gzip", 3_000, 130_000), ("zstd", 100_000, 4_000)]
+    {
+        let id = format!("packed-{padding}");
+        let (mut manifest, broker, topics) = open_job("payments", &id);
+        manifest.spec_mut()["steps"] = json!([{"filter": {"where": "n % 1000 = 0"}}]);
+        let (sender, padding) =
+            (Sender::new(&[("compression.type", codec), ("linger.ms", "50")]), "x".repeat(padding));
+        for (partition, first) in (0..PARTITIONS).cycle().zip((0..count).step_by(count / 10)) {
+            let records = (first..first + count / 10).map(|n| format!(r#"{{"n":{n},"pad":"{padding}"}}"#));
+            let (records, to) =
+                (Vec::from_iter(records), || BaseRecord::<str, str>::to(&topics[0]).partition(partition));
             sender.send(records.iter().map(|record| to().payload(record)));
         }
+        run(&manifest, &id, &broker, || true);
+        assert_eq!(Reader::new(&topics[1]).catch_up().records.len(), count / 1000);
     }
-    run(&manifest, "packed", &broker, || true);
-    assert_eq!(Reader::new(&topics[1]).catch_up().records.len(), 504);
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn a_record_with_too_many_matches_is_set_aside_and_a_large_one_is_masked() {
     let note =
         |filler: &str, card| json!({"note": format!("{} {card}", filler.repeat((15 << 20) / filler.len()))});
     let too_dense = [json!({"numbers": vec![1; 3 << 20]}), json!({"digits": "1 ".repeat(7 << 20)})];
-    let large = |card| [note("word ", card), note("%20", card)];
+    let large = |card| [note("word ", card), note("\u{ad}", card)];
     let sender = Sender::new(&[("message.max.bytes", "20000000")]);
     for record in too_dense.iter().chain(&large("4111111111111111")).map(Value::to_string) {
         sender.send([BaseRecord::<str, str>::to(&topics[0]).partition(0).payload(&record)]);
@@ -83,9 +83,8 @@ fn a_session_of_two_million_distinct_values_closes() {
     };
     // The last hundred have been seen before, and move the session's start.
     let events = (0..2100).map(|index| event(if index < 2000 { 9_000 } else { 8_000 }, index % 2000 * 1000));
-    for event in events.chain([event(86_400_000, 0)]) {
-        broker.send([BaseRecord::to(&topics[0]).partition(0).payload(event.as_str())]);
-    }
+    let events = Vec::from_iter(events.chain([event(86_400_000, 0)]));
+    broker.send(events.iter().map(|event| BaseRecord::to(&topics[0]).partition(0).payload(event.as_str())));
     let mut sink = Reader::new(&topics[1]);
     run(&manifest, "wide", &broker, || !sink.catch_up().records.is_empty());
     assert!(sink.texts()[0].ends_with(r#""ids":2000000}"#), "{:?}", sink.texts());

@@ -67,8 +67,9 @@ pub(crate) fn fold(text: &str) -> Cow<'_, str> {
 
 pub(crate) struct Folded {
     pub text: String,
-    /// Where each change is in `text`, and how much shorter that is from there on.
-    shortenings: Vec<(Range<usize>, usize)>,
+    /// Where each change is in `text`, and how much shorter that is from there on. A record can have
+    /// millions, and no text comes near 4 GiB.
+    shortenings: Vec<(Range<u32>, u32)>,
 }
 
 impl Folded {
@@ -90,15 +91,19 @@ impl Folded {
             let start = folded.text.len();
             folded.text.extend(plain);
             done = at + length;
-            folded.shortenings.push((start..folded.text.len(), done - folded.text.len()));
+            folded
+                .shortenings
+                .push((start as u32..folded.text.len() as u32, (done - folded.text.len()) as u32));
         }
         (done > 0).then(|| Folded { text: folded.text + &text[done..], ..folded })
     }
 
     pub fn original(&self, span: Range<usize>) -> Range<usize> {
         let shortening = |is_before: &dyn Fn(&Range<usize>) -> bool| {
-            let count = self.shortenings.partition_point(|(changed, _)| is_before(changed));
-            count.checked_sub(1).map_or(0, |last| self.shortenings[last].1)
+            let count = self
+                .shortenings
+                .partition_point(|(changed, _)| is_before(&(changed.start as usize..changed.end as usize)));
+            count.checked_sub(1).map_or(0, |last| self.shortenings[last].1 as usize)
         };
         span.start + shortening(&|it| it.end <= span.start)..span.end + shortening(&|it| it.start < span.end)
     }

@@ -47,18 +47,19 @@ impl TopicLimits {
 pub(super) struct Refusal {
     pub topic: String,
     fingerprint: u64,
+    /// Zero is none, for which the library takes the time of sending.
     timestamp: i64,
     is_too_large: bool,
 }
 
 impl Refusal {
     /// `None` if the error says nothing about this very record.
-    pub fn of(code: Code, record: &impl rdkafka::Message) -> Option<Refusal> {
+    pub fn of(code: Code, record: &impl rdkafka::Message, timestamp: i64) -> Option<Refusal> {
         matches!(code, Code::InvalidRecord | Code::InvalidTimestamp | Code::MessageSizeTooLarge).then(|| {
             Refusal {
                 topic: record.topic().to_owned(),
                 fingerprint: fingerprint(record.key(), record.payload()),
-                timestamp: record.timestamp().to_millis().unwrap_or(0),
+                timestamp,
                 is_too_large: code == Code::MessageSizeTooLarge,
             }
         })
@@ -117,7 +118,7 @@ impl Admission {
                 (timestamp.saturating_sub(now.millis), now.millis.saturating_sub(timestamp));
             if !is_too_large && ahead > limits.most_ahead {
                 refused.ahead = refused.ahead.min(ahead);
-            } else if !is_too_large && behind > limits.most_behind {
+            } else if !is_too_large && timestamp != 0 && behind > limits.most_behind {
                 refused.behind = refused.behind.min(behind);
             }
         }
@@ -140,14 +141,11 @@ impl Admission {
         let Some(refused) = &self.refused else { return Ok(()) };
         let is_out_of_range =
             |it: i64| it.saturating_sub(now()) >= refused.ahead || now().saturating_sub(it) >= refused.behind;
-        if record.timestamp.is_some_and(|it| it != 0 && is_out_of_range(it)) {
+        let (own, timestamp) = (fingerprint(record.key, record.value), record.timestamp.unwrap_or(0));
+        if timestamp != 0 && is_out_of_range(timestamp) {
             return Err(Invalid::TimestampRefused);
         }
-        // The library gives the time of sending to a record with none, or with zero.
-        let (own, timestamp) =
-            (fingerprint(record.key, record.value), record.timestamp.filter(|it| *it != 0));
-        let (first, last) = (timestamp.unwrap_or(i64::MIN), timestamp.unwrap_or(i64::MAX));
-        match refused.records.range((own, first, false)..=(own, last, true)).next() {
+        match refused.records.range((own, timestamp, false)..=(own, timestamp, true)).next() {
             Some((_, _, true)) => Err(Invalid::TooLargeForTopic),
             Some(_) => Err(Invalid::Refused),
             None => Ok(()),

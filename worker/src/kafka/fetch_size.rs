@@ -10,13 +10,14 @@ const LEAST_BYTES: usize = 1_000;
 /// Up to this much expansion, the budget holds even if it sets in without warning.
 const SUDDEN_EXPANSION: usize = 200;
 
-/// It starts small, and doubles while what arrives leaves room for that.
+/// It starts small, and doubles while the reader has to wait and what arrives leaves room for that.
 pub(super) struct FetchSize {
     pub bytes: usize,
     most_bytes: usize,
     /// For the records that have been fetched and not yet read.
     room: usize,
-    /// These two count from the last decision.
+    /// These three count from the last decision.
+    has_run_dry: bool,
     most_held: usize,
     taken: usize,
 }
@@ -29,6 +30,7 @@ impl FetchSize {
             bytes: LEAST_BYTES,
             most_bytes: most_bytes.max(LEAST_BYTES),
             room: budget.fetched + budget.decompressed,
+            has_run_dry: false,
             most_held: 0,
             taken: 0,
         }
@@ -39,17 +41,18 @@ impl FetchSize {
         let each = bytes / records.max(1) + RECORD_OVERHEAD_BYTES;
         (self.most_held, self.taken) =
             (self.most_held.max((records + waiting) * each), self.taken + records * each);
+        self.has_run_dry |= waiting == 0;
         // By then, fetches of the present size have arrived from all brokers.
         if self.taken < 4 * self.most_held {
             return None;
         }
         let next = match std::mem::take(&mut self.most_held) {
             held if held > self.room => self.bytes / 4,
-            held if 3 * held <= self.room => self.bytes * 2,
+            held if 3 * held <= self.room && self.has_run_dry => self.bytes * 2,
             _ => self.bytes,
         };
         let next = next.clamp(LEAST_BYTES, self.most_bytes);
-        self.taken = 0;
+        (self.taken, self.has_run_dry) = (0, false);
         (std::mem::replace(&mut self.bytes, next) != next).then_some(next)
     }
 }

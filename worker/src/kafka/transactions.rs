@@ -44,15 +44,19 @@ impl ClientContext for Deliveries {
 }
 
 impl ProducerContext for Deliveries {
-    type DeliveryOpaque = ();
+    type DeliveryOpaque = usize;
 
     /// A failed delivery also fails its transaction. This only keeps the cause.
-    fn delivery(&self, result: &DeliveryResult, (): ()) {
+    fn delivery(&self, result: &DeliveryResult, timestamp: usize) {
         let Err((error, message)) = result else { return };
         let code = error.rdkafka_error_code().unwrap_or(Code::Unknown);
         if !matches!(code, Code::PurgeQueue | Code::PurgeInflight | Code::InvalidDifferentRecord) {
             self.diagnosis.note(format!("writing to `{}`: {error}", message.topic()));
-            self.refusals.lock().unwrap_or_else(PoisonError::into_inner).extend(Refusal::of(code, message));
+            self.refusals.lock().unwrap_or_else(PoisonError::into_inner).extend(Refusal::of(
+                code,
+                message,
+                timestamp as i64,
+            ));
         }
     }
 }

@@ -27,7 +27,7 @@ pub(super) struct Message<'a> {
     pub own_header: Option<Header<'a>>,
 }
 
-pub(super) struct Writer<C: ProducerContext<DeliveryOpaque = ()>> {
+pub(super) struct Writer<C: ProducerContext<DeliveryOpaque = usize>> {
     pub producer: Arc<BaseProducer<C>>,
     topics: Vec<(CString, NonNull<rd::rd_kafka_topic_t>)>,
 }
@@ -36,7 +36,7 @@ fn refused(code: impl Into<Code>) -> KafkaError {
     KafkaError::MessageProduction(code.into())
 }
 
-impl<C: ProducerContext<DeliveryOpaque = ()>> Writer<C> {
+impl<C: ProducerContext<DeliveryOpaque = usize>> Writer<C> {
     pub fn new(producer: BaseProducer<C>) -> Self {
         Writer { producer: producer.into(), topics: Vec::new() }
     }
@@ -59,9 +59,9 @@ impl<C: ProducerContext<DeliveryOpaque = ()>> Writer<C> {
         Ok(topic)
     }
 
-    /// The library copies all of it.
+    /// The library copies all of it. Its report of a failed delivery has no timestamp, so that is its opaque value.
     pub fn send(&mut self, message: &Message) -> KafkaResult<()> {
-        let topic = self.topic(message.topic)?;
+        let (topic, timestamp) = (self.topic(message.topic)?, message.timestamp.unwrap_or(0));
         let bytes = |bytes: Option<&[u8]>| {
             let (start, size) = bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr(), bytes.len()));
             rd::rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 { ptr: start.cast_mut().cast(), size }
@@ -88,7 +88,11 @@ impl<C: ProducerContext<DeliveryOpaque = ()>> Writer<C> {
                 of(Kind::RD_KAFKA_VTYPE_MSGFLAGS, Argument { i: rd::RD_KAFKA_MSG_F_COPY }),
                 of(Kind::RD_KAFKA_VTYPE_KEY, Argument { mem: bytes(message.key) }),
                 of(Kind::RD_KAFKA_VTYPE_VALUE, Argument { mem: bytes(message.value) }),
-                of(Kind::RD_KAFKA_VTYPE_TIMESTAMP, Argument { i64_: message.timestamp.unwrap_or(0) }),
+                of(Kind::RD_KAFKA_VTYPE_TIMESTAMP, Argument { i64_: timestamp }),
+                of(
+                    Kind::RD_KAFKA_VTYPE_OPAQUE,
+                    Argument { ptr: ptr::without_provenance_mut(timestamp as usize) },
+                ),
                 of(Kind::RD_KAFKA_VTYPE_HEADERS, Argument { headers }),
             ];
             let error = rd::rd_kafka_produceva(self.client(), arguments.as_ptr(), arguments.len());
@@ -112,7 +116,7 @@ impl<C: ProducerContext<DeliveryOpaque = ()>> Writer<C> {
     }
 }
 
-impl<C: ProducerContext<DeliveryOpaque = ()>> Drop for Writer<C> {
+impl<C: ProducerContext<DeliveryOpaque = usize>> Drop for Writer<C> {
     fn drop(&mut self) {
         // SAFETY: each was made once, and their client is dropped only after this.
         self.topics.iter().for_each(|(_, topic)| unsafe { rd::rd_kafka_topic_destroy(topic.as_ptr()) });
