@@ -35,6 +35,8 @@ impl Sender {
     pub fn new(settings: &[(&str, &str)]) -> Sender {
         let mut config = Broker::config();
         config.set("enable.idempotence", "true").set("delivery.report.only.error", "true");
+        // So that it soon leaves a frozen broker.
+        config.set("socket.timeout.ms", "5000").set("topic.metadata.refresh.interval.ms", "2000");
         config.extend(settings.iter().map(|(name, value)| (name.to_string(), value.to_string())));
         Sender(config.create_with_context(Failures::default()).unwrap())
     }

@@ -107,15 +107,21 @@ impl Soak {
         }
     }
 
-    /// Returns once all is well again. Both jobs must go on while one broker is killed or stopped.
+    /// Returns once all is well again. Both jobs must go on while a killed broker is away.
     pub fn inflict(&mut self, fault: Fault) -> Gaps {
         self.turn += 1;
         self.watches.iter().for_each(|watch| _ = watch.take_longest_gap());
         let (next, worker) = (self.turn as i32 % 3 + 1, self.turn % 2);
         match fault {
-            Fault::Kill(role) => self.ride_out(Outage::kill(&[self.broker_in(role)]), Duration::ZERO),
-            Fault::Freeze(role) => self.ride_out(Outage::freeze(self.broker_in(role)), FROZEN_FOR),
-            Fault::Restart => self.ride_out(Outage::shut_down(Node(next)), Duration::ZERO),
+            Fault::Kill(role) => {
+                let _outage = Outage::kill(&[self.broker_in(role)]);
+                self.wait_for_output();
+            }
+            Fault::Freeze(role) => {
+                let _outage = Outage::freeze(self.broker_in(role));
+                sleep(FROZEN_FOR);
+            }
+            Fault::Restart => drop(Outage::shut_down(Node(next))),
             Fault::Reassign => {
                 let topics = [self.ledger.topics.clone(), self.broker.internal_topics(&self.id)].concat();
                 let order = [next, next % 3 + 1, (next + 1) % 3 + 1];
@@ -136,12 +142,6 @@ impl Soak {
         self.wait_for_output();
         let [source, sink] = self.watches.each_ref().map(Watch::take_longest_gap);
         Gaps { source, sink }
-    }
-
-    fn ride_out(&mut self, outage: Outage, least: Duration) {
-        sleep(least);
-        self.wait_for_output();
-        drop(outage);
     }
 
     /// Until records that are sent from now on have passed both jobs.

@@ -103,6 +103,8 @@ impl Connection {
             ("auto.offset.reset", "error"),
             ("check.crcs", "true"),
             ("fetch.wait.max.ms", "100"),
+            // A fetch from a frozen broker would hold its partitions for a minute after they have moved.
+            ("socket.timeout.ms", "10000"),
         ];
         self.config(&[&own, settings].concat())
     }
