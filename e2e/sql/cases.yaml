@@ -256,7 +256,7 @@ late-records:
 late-in-tumble:
   reads: stragglers
   ownOptions: "'culvert.late-topic' = 'late'"
-  late: 0
+  late: 95
   sql: |
     CREATE TABLE o (s TIMESTAMP(3), e TIMESTAMP(3), who STRING, n BIGINT, ids INT, kinds BIGINT) APPEND;
     INSERT INTO o SELECT window_start, window_end, who, COUNT(*), SUM(id), COUNT(DISTINCT MOD(id, 5))
@@ -264,7 +264,7 @@ late-in-tumble:
 late-in-hop:
   reads: stragglers
   ownOptions: "'culvert.late-topic' = 'late'"
-  late: 0
+  late: 37
   sql: |
     CREATE TABLE o (s TIMESTAMP(3), e TIMESTAMP(3), who STRING, n BIGINT, ids INT, kinds BIGINT) APPEND;
     INSERT INTO o SELECT window_start, window_end, who, COUNT(*), SUM(id), COUNT(DISTINCT MOD(id, 5))
@@ -272,7 +272,7 @@ late-in-hop:
 late-in-cumulate:
   reads: stragglers
   ownOptions: "'culvert.late-topic' = 'late'"
-  late: 0
+  late: 61
   sql: |
     CREATE TABLE o (s TIMESTAMP(3), e TIMESTAMP(3), who STRING, n BIGINT, ids INT, kinds BIGINT) APPEND;
     INSERT INTO o SELECT window_start, window_end, who, COUNT(*), SUM(id), COUNT(DISTINCT MOD(id, 5))
@@ -280,7 +280,7 @@ late-in-cumulate:
 late-in-session:
   reads: stragglers
   ownOptions: "'culvert.late-topic' = 'late'"
-  late: 0
+  late: 87
   sql: |
     CREATE TABLE o (s TIMESTAMP(3), e TIMESTAMP(3), who STRING, n BIGINT, ids INT, kinds BIGINT) APPEND;
     INSERT INTO o SELECT window_start, window_end, who, COUNT(*), SUM(id), COUNT(DISTINCT MOD(id, 5))
