@@ -11,7 +11,11 @@ use crate::process;
 
 /// Parts of the names of the functions that derive keys, encrypt and authenticate. TLS to Kafka is
 /// OpenSSL's, and not among them.
-const CRYPTOGRAPHY: [&str; 9] = [
+const CRYPTOGRAPHY: [&str; 13] = [
+    "aes::",
+    "aes_gcm::",
+    "ctr::",
+    "polyval::",
     "aws_lc_",
     "_ctr32",
     "sha2::",

@@ -27,7 +27,7 @@ const ONE_TRY: Duration = Duration::from_secs(3);
 
 pub struct Broker {
     admin: AdminClient<DefaultClientContext>,
-    /// It is replaced when a topic changes, as it would refuse records by what it last knew.
+    /// It is replaced when a topic is made, as it would refuse records by what it last knew.
     sender: RwLock<Sender>,
 }
 
@@ -110,15 +110,16 @@ impl Broker {
         (0..partitions).for_each(|partition| _ = self.offsets(topic, partition));
     }
 
+    /// The sender asks, so that it can write to all of them.
     pub fn partitions(&self, topic: &str) -> i32 {
-        self.metadata(Some(topic)).topics()[0].partitions().len() as i32
+        let metadata = wait_for("metadata", || self.sender.read().unwrap().metadata(topic, ONE_TRY));
+        metadata.topics()[0].partitions().len() as i32
     }
 
     pub fn grow(&self, topic: &str, partitions: i32) {
         let more = NewPartitions::new(topic, partitions as usize);
         block_on(self.admin.create_partitions([&more], &AdminOptions::new())).unwrap().remove(0).unwrap();
         self.wait_for_leaders(topic, partitions);
-        *self.sender.write().unwrap() = Sender::new(&[]);
     }
 
     pub fn setting(&self, topic: &str, name: &str) -> String {

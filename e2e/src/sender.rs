@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::ToBytes;
+use rdkafka::metadata::Metadata;
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientContext, Message};
 
@@ -62,6 +63,10 @@ impl Sender {
         }
         self.0.flush(PATIENCE).unwrap();
         assert_eq!(self.0.context().0.lock().unwrap().first(), None, "the test could not send its input");
+    }
+
+    pub(crate) fn metadata(&self, topic: &str, timeout: Duration) -> Result<Metadata, String> {
+        self.0.client().fetch_metadata(Some(topic), timeout).map_err(|error| error.to_string())
     }
 
     pub fn commit(self) {

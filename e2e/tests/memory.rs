@@ -41,6 +41,24 @@ fn a_backlog_that_expands_hundreds_of_times_is_read_in_pieces() {
 }
 
 #[test]
+fn a_batch_that_expands_past_the_limit_holds_up_only_its_partition() {
+    let (mut manifest, broker, topics) = open_job("payments", "bomb");
+    manifest.spec_mut()["steps"] = json!([{"filter": {"where": "true"}}]);
+    let sender = Sender::new(&[("compression.type", "zstd"), ("message.max.bytes", "400000000")]);
+    let send = |partition, value: &str| {
+        sender.send([BaseRecord::<str, str>::to(&topics[0]).partition(partition).payload(value)])
+    };
+    ["{}", &" ".repeat(300 << 20), "{}"].into_iter().for_each(|value| send(0, value));
+    let cgroup = Cgroup::new("bomb", 256);
+    let worker = Process::in_cgroup(&manifest, "bomb", &cgroup);
+    worker.wait_for_log("bomb-payments partition 0 waits at a batch");
+    send(1, "{}");
+    Reader::new(&topics[1]).wait_for(2);
+    worker.stop();
+    assert_eq!(broker.committed("bomb", &topics[0]), 2);
+}
+
+#[test]
 fn a_record_with_too_many_matches_is_set_aside_and_a_large_one_is_masked() {
     let (mut manifest, broker, topics) = open_job("payments", "dense");
     topics[..2].iter().for_each(|topic| broker.replace_topic(topic, &[("max.message.bytes", "20000000")]));

@@ -119,9 +119,11 @@ impl Matcher {
 
     /// Whether a rule may have something to mask in a key.
     pub fn finds_any(&mut self, rules: &[Rule], active: &Active, key: &str) -> bool {
-        let before = self.too_costly.take();
+        let (too_costly, has_too_many) = (self.too_costly.take(), std::mem::take(&mut self.has_too_many));
         self.find_all(rules, active, key, "");
-        std::mem::replace(&mut self.too_costly, before).is_some() || !self.matches.is_empty()
+        let gave_up = self.too_costly.is_some() || self.has_too_many;
+        (self.too_costly, self.has_too_many) = (too_costly, has_too_many);
+        gave_up || !self.matches.is_empty()
     }
 
     fn clear(&mut self) {

@@ -91,3 +91,14 @@ fn layers_that_are_each_nearly_json_are_walked_once() {
     let record = json!((0..60).fold("li@example.com".to_owned(), |inner, _| layer(inner))).to_string();
     assert!(!mask(&mut masker(&[], detectors()), record).unwrap().contains("li@"));
 }
+
+#[test]
+fn a_record_with_more_matches_than_memory_is_refused_and_the_next_is_masked_whole() {
+    let record = |value: serde_json::Value| json!({"A1": "x", "v": value}).to_string();
+    for too_dense in [json!("A2 ".repeat(1000)), json!(vec!["A2"; 1000])] {
+        let mut masker = masker(&[], Find::Regex(r"A\d".into()));
+        masker.limit_memory(10_000);
+        assert_eq!(mask(&mut masker, record(too_dense)), Err(Rejection::TooLargeForMemory));
+        assert_eq!(mask(&mut masker, record(json!("A2"))).unwrap(), r##"{"#":"x","v":"#"}"##);
+    }
+}

@@ -70,6 +70,7 @@ pub struct Serial {
 pub struct Partial {
     pub group: Group,
     pub totals: Totals,
+    /// One that `explode` has made several rows of counts with its first.
     pub records: u64,
 }
 
@@ -92,10 +93,12 @@ pub struct Straggler {
     /// As [`Group::values`].
     pub values: CompactString,
     pub totals: Totals,
+    /// As [`Partial::records`].
+    pub records: u64,
     pub time: i64,
     pub watermark: i64,
     pub origin: Origin,
-    /// Only for one that is too far behind to start a session.
+    /// Only for one that is too far behind to start a session. Without it, the late topic gets a partial result.
     pub if_late: Option<LateRecord>,
 }
 

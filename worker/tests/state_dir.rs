@@ -104,6 +104,18 @@ fn each_kind_of_state_of_version_1_goes_on_as_it_did_in_its_release() {
 }
 
 #[test]
+fn of_two_earliest_records_with_one_time_that_of_the_first_run_is_kept() {
+    let folder = Folder::new();
+    folder.write("kinds.yaml", include_str!("stored/kinds.yaml"));
+    let run = |lines: &str| {
+        folder.write("in", lines);
+        folder.culvert("run kinds.yaml --job earliest --input in --state-dir state").output()
+    };
+    assert_eq!(run("\n\n{\"id\":1,\"t\":5,\"run\":1}"), "");
+    assert_eq!(run("{\"id\":1,\"t\":5,\"run\":2}\n{\"id\":2,\"t\":9000}"), "{\"id\":1,\"t\":5,\"run\":1}\n");
+}
+
+#[test]
 fn an_audit_log_of_format_version_1_opens() {
     let folder = Folder::new();
     unpack(&folder, "audit-1");

@@ -111,6 +111,7 @@ pub fn run(mut run: FileRun, runtime: &Handle) -> Result<Tally, Fault> {
 
 fn start_source(blueprint: Blueprint, watermark: Option<i64>) -> SourceStage {
     let mut source = SourceStage::new(blueprint);
+    source.trust_timestamps();
     source.assign(
         Input::default(),
         Start { bookmark: Bookmark { watermark, ..Bookmark::default() }, first_offset: 0 },
@@ -165,7 +166,6 @@ fn feed(
         }
         if !more || records.may_wait() || outputs.frames.first().is_some_and(|frames| !frames.is_empty()) {
             source.settle(outputs)?;
-            source.trust_timestamps(now);
             source.surveyed(&Survey { partitions: vec![1], ..Survey::default() }, now);
             source.flush(now, outputs)?;
             chain.iter_mut().try_for_each(|chain| chain.run(0, now, outputs))?;

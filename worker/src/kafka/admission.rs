@@ -49,7 +49,8 @@ pub(super) struct Refusal {
     fingerprint: u64,
     /// Zero is none, for which the library takes the time of sending.
     timestamp: i64,
-    is_too_large: bool,
+    /// Of several records in a batch, each is only called invalid, whatever the cause.
+    code: Code,
 }
 
 impl Refusal {
@@ -60,7 +61,7 @@ impl Refusal {
                 topic: record.topic().to_owned(),
                 fingerprint: fingerprint(record.key(), record.payload()),
                 timestamp,
-                is_too_large: code == Code::MessageSizeTooLarge,
+                code,
             }
         })
     }
@@ -78,10 +79,24 @@ struct Refused {
     last: Instant,
     /// Each fingerprint, with its timestamp and whether it was too large.
     records: BTreeSet<(u64, i64, bool)>,
+    /// Those that were out of range. What a job makes of their records may differ each time, as with `now()`.
+    timestamps: BTreeSet<i64>,
     /// The least that a refused timestamp was ahead of the worker's clock, and behind it. The topic's own
     /// limits count from the broker's clock, and ours may be wrong.
     ahead: i64,
     behind: i64,
+}
+
+impl Refused {
+    fn new(last: Instant) -> Refused {
+        Refused {
+            last,
+            records: BTreeSet::new(),
+            timestamps: BTreeSet::new(),
+            ahead: i64::MAX,
+            behind: i64::MAX,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -108,17 +123,22 @@ impl Admission {
             return true;
         }
         let mut is_new = false;
-        for &Refusal { fingerprint, timestamp, is_too_large, .. } in refusals {
-            let (last, records) = (now.instant, BTreeSet::new());
-            let refused =
-                self.refused.get_or_insert(Refused { last, records, ahead: i64::MAX, behind: i64::MAX });
-            refused.last = last;
-            is_new |= refused.records.insert((fingerprint, timestamp, is_too_large));
+        for &Refusal { fingerprint, timestamp, code, .. } in refusals {
+            let refused = self.refused.get_or_insert(Refused::new(now.instant));
             let (ahead, behind) =
                 (timestamp.saturating_sub(now.millis), now.millis.saturating_sub(timestamp));
-            if !is_too_large && ahead > limits.most_ahead {
+            let is_out_of_range = code == Code::InvalidTimestamp
+                || code == Code::InvalidRecord
+                    && timestamp != 0
+                    && (ahead > limits.most_ahead || behind > limits.most_behind);
+            refused.last = now.instant;
+            is_new |= match is_out_of_range {
+                true => refused.timestamps.insert(timestamp),
+                false => refused.records.insert((fingerprint, timestamp, code == Code::MessageSizeTooLarge)),
+            };
+            if is_out_of_range && ahead > limits.most_ahead {
                 refused.ahead = refused.ahead.min(ahead);
-            } else if !is_too_large && timestamp != 0 && behind > limits.most_behind {
+            } else if is_out_of_range && timestamp != 0 && behind > limits.most_behind {
                 refused.behind = refused.behind.min(behind);
             }
         }
@@ -142,7 +162,7 @@ impl Admission {
         let is_out_of_range =
             |it: i64| it.saturating_sub(now()) >= refused.ahead || now().saturating_sub(it) >= refused.behind;
         let (own, timestamp) = (fingerprint(record.key, record.value), record.timestamp.unwrap_or(0));
-        if timestamp != 0 && is_out_of_range(timestamp) {
+        if timestamp != 0 && (refused.timestamps.contains(&timestamp) || is_out_of_range(timestamp)) {
             return Err(Invalid::TimestampRefused);
         }
         match refused.records.range((own, timestamp, false)..=(own, timestamp, true)).next() {
@@ -199,7 +219,7 @@ mod tests {
             topic: String::new(),
             fingerprint: fingerprint(None, Some(value)),
             timestamp,
-            is_too_large: false,
+            code: Code::InvalidRecord,
         }
     }
 
@@ -215,10 +235,21 @@ mod tests {
         assert_eq!(check(&admission, b"right", 5 * HOUR, 0), Ok(()));
         admission.learn(limits("delete"), [refusal(b"fast", 7 * HOUR)].iter(), now);
         assert_eq!(check(&admission, b"other", 7 * HOUR + 9, 9), Err(Invalid::TimestampRefused));
-        assert_eq!(check(&admission, b"fast", 7 * HOUR, 9), Err(Invalid::Refused));
+        assert_eq!(check(&admission, b"made anew", 7 * HOUR, 9), Err(Invalid::TimestampRefused));
         assert_eq!(check(&admission, b"fast", 5 * HOUR, 9), Ok(()));
         admission.committed(now.instant + 2 * REMEMBER_FOR);
         assert_eq!(check(&admission, b"fast", 7 * HOUR, 0), Ok(()));
+    }
+
+    #[test]
+    fn a_refusal_that_no_setting_explains_holds_for_that_record_alone() {
+        let (mut admission, now) = (Admission::new(limits("delete")), Now { millis: 5, ..Now::read() });
+        let news = [(); 2].map(|()| admission.learn(limits("delete"), [refusal(b"odd", 5)].iter(), now));
+        assert_eq!(news, [true, false]);
+        assert_eq!(
+            [b"odd", b"any"].map(|value| check(&admission, value, 5, 5)),
+            [Err(Invalid::Refused), Ok(())]
+        );
     }
 
     #[test]

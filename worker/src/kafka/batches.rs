@@ -125,8 +125,11 @@ impl Fetched<'_> {
         (self.fields().rkt.addr(), self.fields().partition)
     }
 
-    /// Only of a record.
+    /// Empty for an error that is of no partition.
     pub fn topic(&self) -> &str {
+        if self.fields().rkt.is_null() {
+            return "";
+        }
         // SAFETY: a record holds on to its topic, and that to its name.
         unsafe { CStr::from_ptr(rd::rd_kafka_topic_name(self.fields().rkt)) }.to_str().unwrap_or_default()
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use culvert_plan::protocol::Trouble;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
@@ -52,6 +53,8 @@ pub(super) struct KafkaLink<'a> {
     pub trails: BTreeMap<Input, Trail>,
     masked: Option<(Arc<str>, Throughput)>,
     pub meter: Meter,
+    /// Inputs that are paused at a batch which cannot be decompressed, until they are told to read again.
+    undecodable: BTreeSet<Input>,
     /// A shuffle log needs none, as sealed records do not compress.
     fetch_size: Option<FetchSize>,
 }
@@ -74,6 +77,7 @@ impl<'a> KafkaLink<'a> {
             next_scout: scout(next)?,
             membership,
             fetch_size,
+            undecodable: BTreeSet::new(),
             job,
             setup,
             is_spent: false,
@@ -95,17 +99,35 @@ impl<'a> KafkaLink<'a> {
         Starter { job: self.job, setup: self.setup, membership: &self.membership }
     }
 
-    /// Returns whether `take` wants more.
+    pub fn troubles(&self) -> impl Iterator<Item = Trouble> {
+        self.undecodable.iter().map(|input| {
+            let (topic, partition) = (self.membership.topic(*input), input.partition);
+            let cause = "is damaged, or expands to more than a third of the memory limit; raise that, or set the offset past it";
+            Trouble::new("InvalidRecord", format!("{topic} partition {partition} waits at a batch that {cause}"))
+        })
+    }
+
+    /// Returns whether `take` wants more. An input that it adds to `undecodable` must be paused.
     fn hand_over(
         &self,
         batch: &[Fetched],
+        undecodable: &mut Vec<Input>,
         take: &mut dyn FnMut(&Record) -> Result<bool, Fault>,
     ) -> Result<bool, Fault> {
         let (read_at, mut wants_more, mut last) = (Now::read(), true, None);
         for message in batch {
             if let Some((error, reason)) = message.error() {
                 self.membership.consumer.context().error(error.clone(), &reason);
-                self.consumer_error(&error)?;
+                let is_undecodable = code(&error) == Some(Code::BadCompression);
+                match is_undecodable
+                    .then(|| self.membership.input(message.topic(), message.source().1))
+                    .flatten()
+                {
+                    // The library would step over it.
+                    Some(input) => undecodable.push(input),
+                    None => self.consumer_error(&error)?,
+                }
+                last = None;
                 continue;
             }
             let source @ (_, partition) = message.source();
@@ -113,7 +135,7 @@ impl<'a> KafkaLink<'a> {
             let find = || {
                 self.membership
                     .input(message.topic(), partition)
-                    .filter(|input| self.reading.contains_key(input))
+                    .filter(|input| self.reading.contains_key(input) && !undecodable.contains(input))
             };
             let (_, Some(input)) = *last.get_or_insert_with(|| (source, find())) else { continue };
             wants_more &= take(&Record {
@@ -153,9 +175,6 @@ impl<'a> KafkaLink<'a> {
                     .try_for_each(|(input, offset)| self.starter().check_in_range(input, offset))?;
                 Err(fault())
             }
-            (_, Some(Code::BadCompression)) => Err(fault().with(|message| {
-                format!("{message}; a batch is damaged, or expands to more than a third of the memory limit")
-            })),
             // Also a batch that cannot be decoded, which the library would otherwise step over.
             _ => Err(fault()),
         }
@@ -196,6 +215,7 @@ impl<'a> Link for KafkaLink<'a> {
         }
         // A frame of a shuffle log is a batch already.
         let (most, mut batch) = (if self.setup.shards.is_some() { 1 } else { BATCH_RECORDS }, Vec::new());
+        let mut undecodable = Vec::new();
         self.membership.batches.take(&mut batch, 1, wait);
         self.meter.waited += started.elapsed();
         while let Some(first) = batch.first() {
@@ -206,12 +226,14 @@ impl<'a> Link for KafkaLink<'a> {
                 size.observe(batch.len(), bytes, batches.waiting())
                     .inspect(|bytes| batches.limit_fetches(*bytes));
             }
-            if !self.hand_over(&batch, take)? || self.job.is_stopping() {
+            if !self.hand_over(&batch, &mut undecodable, take)? || self.job.is_stopping() {
                 break;
             }
             self.membership.batches.take(&mut batch, most, Duration::ZERO);
         }
-        Ok(())
+        drop(batch);
+        self.undecodable.extend(&undecodable);
+        undecodable.into_iter().try_for_each(|input| self.pause(input))
     }
 
     fn rebalance(&self) -> Option<Rebalance> {
@@ -222,6 +244,7 @@ impl<'a> Link for KafkaLink<'a> {
         if let Some(Rebalance::Revoked(inputs) | Rebalance::Lost(inputs)) = self.rebalance() {
             self.reading.retain(|input, _| !inputs.contains(input));
             self.trails.retain(|input, _| !inputs.contains(input));
+            self.undecodable.retain(|input| !inputs.contains(input));
             self.seeking.clear();
         }
         self.membership.answer_rebalance().inspect_err(|_| self.is_spent = true)
@@ -264,6 +287,7 @@ impl<'a> Link for KafkaLink<'a> {
                 membership
                     .checked("resume a partition", membership.consumer.resume(&membership.list([input])))?;
                 self.seeking.remove(&input);
+                self.undecodable.remove(&input);
                 self.is_asleep |= self.reading.is_empty();
                 self.reading.insert(input, offset);
                 Ok(true)

@@ -22,6 +22,8 @@ use crate::status::Report;
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+/// So many tries in a row may end in refused records before that counts as a failure.
+const MOST_REFUSED_TRIES: u32 = 100;
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Session<'a> {
@@ -34,6 +36,8 @@ pub(super) struct Session<'a> {
     /// When to look next whether every partition has an owner, and whether one lacked it last time.
     group_check: Option<(Instant, bool)>,
     failures: u32,
+    /// Since a record was last committed.
+    refused_tries: u32,
     /// The count of the login that its clients were made with.
     login: u64,
     /// When the trails were last handed to the audit log and, until it has them, their ticket.
@@ -61,6 +65,7 @@ impl<'a> Session<'a> {
             next_topic_check: Instant::now(),
             group_check: Some((Instant::now() + CHECK_INTERVAL, false)),
             failures: 0,
+            refused_tries: 0,
         };
         let mut admissions = Vec::from_iter(job.destinations.outputs().map(|it| Admission::new(it.limits)));
         let mut result = Ok(());
@@ -79,7 +84,10 @@ impl<'a> Session<'a> {
             session.link.trails.clear();
             session.link.is_spent |= !session.driver.forget(&mut session.link);
             result = result.or_else(|fault| match session.learn(&refusals, &mut admissions) {
-                Ok(true) if !fault.is_lasting() => Ok(()),
+                Ok(true) if !fault.is_lasting() && session.refused_tries < MOST_REFUSED_TRIES => {
+                    session.refused_tries += 1;
+                    Ok(())
+                }
                 _ => session.ride_out(fault),
             });
         }
@@ -215,6 +223,9 @@ impl<'a> Session<'a> {
     }
 
     fn count(&mut self) {
+        if self.driver.tally.counts != Default::default() {
+            self.refused_tries = 0;
+        }
         self.link.meter.count(&self.driver.tally);
         self.driver
             .stage
@@ -240,7 +251,7 @@ impl<'a> Session<'a> {
     fn report(&self) {
         let report = Report {
             ready: self.driver.has_joined,
-            troubles: self.driver.troubles(),
+            troubles: self.driver.troubles().into_iter().chain(self.link.troubles()).collect(),
             rules_generation: Some(self.driver.stage.rules_generation()),
             watermark: self.driver.stage.watermark(),
             holding: Some(self.driver.holding()),

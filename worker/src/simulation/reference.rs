@@ -75,7 +75,9 @@ pub fn expected(job: &Job, source: &Source, closed_until: i64) -> Written {
             Op::Deduplicate(within) => events = first_copies(events, within),
             Op::Earliest(within) => {
                 // Each waits until the watermark has passed it, and a late one comes after those before it.
-                events.sort_by_key(|event| (event.watermark.max(Some(event.time)), event.place));
+                events.sort_by_key(|event| {
+                    (event.watermark.max(Some(event.time)), Some(event.time) < event.watermark, event.place)
+                });
                 events = first_copies(events, within);
                 events.retain(|event| event.watermark.max(Some(event.time)) < Some(closed_until));
             }

@@ -100,16 +100,21 @@ impl Feed {
     pub fn fold(
         &mut self,
         item: &Item,
+        is_first_row: bool,
         if_late: Option<LateRecord>,
         out: &mut dyn Output,
     ) -> Result<(), Fault> {
         let ((values, part), time) = (&mut self.part, item.time.unwrap_or_default());
+        let count = u64::from(is_first_row);
         let mut group =
             Group { pane: self.pane.0.start, first_end: self.first_end, values: values.as_str().into() };
         if let Some(Window::Session { gap }) = self.step.window() {
             if let Some(watermark) = item.watermark.filter(|watermark| time < *watermark) {
                 let (values, totals, origin) = (group.values, std::mem::take(part), item.origin);
-                return self.pass_on(Straggler { values, totals, time, watermark, origin, if_late }, out);
+                return self.pass_on(
+                    Straggler { values, totals, records: count, time, watermark, origin, if_late },
+                    out,
+                );
             }
             // Records less than a gap apart are in one session, whatever else comes.
             group.pane = time - time.rem_euclid(*gap);
@@ -120,13 +125,13 @@ impl Feed {
             Entry::Occupied(entry) => {
                 let Gathered { totals, records, growth } = entry.into_mut();
                 let grown = totals.add(part);
-                *records += 1;
+                *records += count;
                 (*growth, self.partial_bytes) = (*growth + grown, self.partial_bytes + grown);
                 is_too_large = *growth > LARGEST_GROWTH;
             }
             Entry::Vacant(entry) => {
                 self.partial_bytes += ENTRY_BYTES + values.len() + part.weight();
-                entry.insert(Gathered { totals: std::mem::take(part), records: 1, growth: 0 });
+                entry.insert(Gathered { totals: std::mem::take(part), records: count, growth: 0 });
             }
         }
         self.relieve(is_too_large, out)

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use culvert_plan::{EventTime, Plan};
 
 use super::frames::ANNOUNCE_EVERY;
-use super::partition_clock::Reading;
 use super::{Bookmark, Input, Survey};
 use crate::clock::Now;
 use crate::shuffle::{Mark, Progress};
@@ -39,17 +38,11 @@ impl Lane {
         self.bookmark.offset = self.bookmark.offset.max(offset);
     }
 
+    /// For a record with a time, which has `reached` a watermark.
     #[inline]
-    pub fn observe(&mut self, settings: &EventTime, reading: Reading, now: Now) {
-        let Bookmark { watermark, clock, idle, .. } = &mut self.bookmark;
-        *watermark = (*watermark).max(clock.observe(settings, reading, now.millis));
-        (*idle, self.silent_since, self.lead) = (false, Some(now.instant), self.lead + 1);
-    }
-
-    /// See [`super::PartitionClock::at_end`].
-    pub fn at_end(&mut self, settings: &EventTime, silence: Duration, now: Now) {
-        let Bookmark { watermark, clock, .. } = &mut self.bookmark;
-        *watermark = (*watermark).max(clock.at_end(settings, silence, now.millis));
+    pub fn had_record(&mut self, reached: Option<i64>, now: Instant) {
+        (self.bookmark.watermark, self.bookmark.idle) = (self.bookmark.watermark.max(reached), false);
+        (self.silent_since, self.lead) = (Some(now), self.lead + 1);
     }
 }
 
@@ -163,8 +156,10 @@ impl Pace {
     fn look_at(&self, lane: &mut Lane, keeps_up: bool, now: Now) {
         let silence = now.instant - *lane.silent_since.get_or_insert(now.instant);
         if keeps_up && !self.settings.is_processing() {
-            lane.bookmark.idle |= silence >= self.settings.idle_after && !lane.is_ahead;
-            lane.at_end(&self.settings, if lane.bookmark.idle { Duration::MAX } else { silence }, now);
+            let Bookmark { watermark, clock, idle, .. } = &mut lane.bookmark;
+            *idle |= silence >= self.settings.idle_after && !lane.is_ahead;
+            let silence = if *idle { Duration::MAX } else { silence };
+            *watermark = (*watermark).max(clock.at_end(&self.settings, silence, now.millis));
         }
     }
 

@@ -58,7 +58,7 @@ struct Jump {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Reading {
     stamp: i64,
-    watermark: i64,
+    pub watermark: i64,
 }
 
 impl Reading {
@@ -109,7 +109,6 @@ impl PartitionClock {
     pub(super) fn observe(&mut self, settings: &EventTime, reading: Reading, now: i64) -> Option<i64> {
         let step = largest_step(settings);
         match self.trusted {
-            _ if settings.is_processing() => {}
             Some(trusted) if reading.stamp <= trusted => {}
             // The clock that was trusted is still running, so a jump was another's.
             Some(trusted) if reading.stamp <= trusted + step => {

@@ -35,6 +35,8 @@ pub struct SourceStage {
     format: Format,
     key_reader: Option<KeyReader>,
     keeps_keys: bool,
+    /// Otherwise a [`PartitionClock`] judges them.
+    trusts_timestamps: bool,
     dead_letter_setting: &'static str,
     passage: Passage,
     pace: Option<Pace>,
@@ -63,6 +65,7 @@ impl SourceStage {
             format: blueprint.plan.format.clone(),
             key_reader: blueprint.plan.key_columns().map(KeyReader::new),
             keeps_keys: blueprint.plan.tables.as_ref().is_none_or(|tables| tables.keeps_keys),
+            trusts_timestamps: blueprint.plan.time.as_ref().is_some_and(EventTime::is_processing),
             dead_letter_setting: if blueprint.plan.tables.is_some() {
                 "culvert.dead-letter-topic"
             } else {
@@ -129,10 +132,8 @@ impl SourceStage {
     }
 
     /// For input whose timestamps are the worker's own clock, and so cannot be wrong.
-    pub fn trust_timestamps(&mut self, now: Now) {
-        if let Some(settings) = &self.time {
-            self.lanes.values_mut().for_each(|lane| lane.at_end(settings, Duration::MAX, now));
-        }
+    pub fn trust_timestamps(&mut self) {
+        self.trusts_timestamps = true;
     }
 
     /// Returns false, if it `is_patient`, for a record whose answer is on its way.
@@ -169,7 +170,11 @@ impl SourceStage {
             lane.carried =
                 [lane.carried[0] + u64::from(next > offset), lane.carried[1] + u64::from(is_invalid)];
             if let Some((settings, reading)) = self.time.as_ref().zip(reading) {
-                lane.observe(settings, reading, record.read_at);
+                let reached = match self.trusts_timestamps {
+                    true => Some(reading.watermark),
+                    false => lane.bookmark.clock.observe(settings, reading, record.read_at.millis),
+                };
+                lane.had_record(reached, record.read_at.instant);
             }
         }
         Ok(true)

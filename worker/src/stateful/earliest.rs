@@ -27,11 +27,14 @@ impl Earliest {
     }
 }
 
-/// A late record comes after all that its partition's watermark had passed, and otherwise they keep
-/// the order of their partitions.
+/// Late records come after those that are on time, and keep the order of their partitions. Two that are on
+/// time and due together have one place, which the first to arrive keeps: the other is its duplicate.
 fn place(record: &Carried) -> [[u8; 8]; 4] {
-    let Carried { origin, time, .. } = *record;
-    [time_key(due(record)), input_key(origin.input), time_key(origin.offset), time_key(time)]
+    let (Carried { origin, time, .. }, due) = (record, due(record));
+    match *time < due {
+        true => [time_key(due), input_key(origin.input), time_key(origin.offset), time_key(*time)],
+        false => [time_key(due), [0; 8], [0; 8], [0; 8]],
+    }
 }
 
 fn due(record: &Carried) -> i64 {

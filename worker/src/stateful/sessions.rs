@@ -43,6 +43,7 @@ pub(super) struct Sessions {
 #[derive(Clone, Serialize, Deserialize)]
 struct Waiting {
     totals: Totals,
+    records: u64,
     if_late: Vec<LateRecord>,
     bytes: usize,
 }
@@ -132,7 +133,7 @@ impl Sessions {
     }
 
     fn hold(&mut self, db: &dyn Db, straggler: Straggler, watermark: Option<i64>) -> Result<(), StateError> {
-        let Straggler { values, totals, time, origin, if_late, .. } = straggler;
+        let Straggler { values, totals, records, time, origin, if_late, .. } = straggler;
         let watermark = straggler.watermark.max(watermark.unwrap_or(i64::MIN));
         let turn = [time_key(watermark), input_key(origin.input), time_key(origin.offset), time_key(time)];
         self.waiting.update(db, [turn.as_flattened(), values.as_bytes()].concat(), |stored| {
@@ -141,9 +142,10 @@ impl Sessions {
                 Some(waiting) => {
                     waiting.totals.add(&totals);
                     waiting.if_late.extend(if_late);
+                    waiting.records += records;
                     waiting.bytes += bytes;
                 }
-                None => *stored = Some(Waiting { totals, if_late: Vec::from_iter(if_late), bytes }),
+                None => *stored = Some(Waiting { totals, records, if_late: Vec::from_iter(if_late), bytes }),
             }
         })
     }
@@ -166,13 +168,16 @@ impl Sessions {
         emit: Emit,
     ) -> Result<Option<i64>, Stopped> {
         let (time, group) = (time_of(&key[TURN_BYTES - TIME_BYTES..])?, &key[TURN_BYTES..]);
-        let (window, Waiting { mut totals, if_late, .. }) = (time..time + self.gap, waiting);
+        let (window, Waiting { mut totals, records, if_late, .. }) = (time..time + self.gap, waiting);
         let end = self.join(db, group, window.clone(), &mut totals, Some(time_of(key)?))?;
         if end.is_none() && if_late.is_empty() {
-            emit(Outcome::Late(Total { window: Some(window), values: text_of(group)?, totals: &totals }, 1))?;
+            emit(Outcome::Late(
+                Total { window: Some(window), values: text_of(group)?, totals: &totals },
+                records,
+            ))?;
         } else if end.is_none() {
             for (index, record) in if_late.iter().enumerate() {
-                emit(Outcome::LateRecord(record, u64::from(index == 0)))?;
+                emit(Outcome::LateRecord(record, if index == 0 { records } else { 0 }))?;
             }
         }
         Ok(end)

@@ -207,7 +207,7 @@ impl Passage {
             return if feed.is_late(item) {
                 late
             } else {
-                Ok(feed.fold(item, if_late.next(), out).map(|()| None)?)
+                Ok(feed.fold(item, true, if_late.next(), out).map(|()| None)?)
             };
         }
         let mut envelope = key.map(|key| envelope(steps, item, key));
@@ -221,13 +221,13 @@ impl Passage {
             return late;
         }
         // Several are read again, as there can be too many to hold.
-        for result in steps.results(text) {
+        for (index, result) in steps.results(text).enumerate() {
             if only.is_none() {
                 read_into(feed, result)?;
             }
             match if only.is_none() { envelope.clone() } else { envelope.take() } {
                 Some(envelope) => feed.relay(envelope, result, out)?,
-                None => feed.fold(item, if_late.next(), out)?,
+                None => feed.fold(item, index == 0, if_late.next(), out)?,
             }
         }
         Ok(None)

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{Item, Passage, rules_header};
 use crate::fault::Fault;
-use crate::invalid::{Invalid, Stopped};
+use crate::invalid::Stopped;
 use crate::shuffle::LateRecord;
 use crate::stage::output::own_headers;
 use crate::stage::{Outgoing, Output, Route, Sink, rows};
@@ -35,7 +35,8 @@ impl Passage {
         }
     }
 
-    /// What the late topic would get for each result.
+    /// What the late topic would get for each result. Where that cannot be had there are none, as the record
+    /// may yet join a session.
     #[cold]
     pub(super) fn as_late_records(
         &mut self,
@@ -45,13 +46,14 @@ impl Passage {
     ) -> Result<Vec<LateRecord>, Stopped> {
         let mut gathered = LateRecords(Vec::new());
         if out.keeps_late(self.stage) {
-            self.send_results(item, text, Route::Late(self.stage), &mut gathered)?;
+            match self.send_results(item, text, Route::Late(self.stage), &mut gathered) {
+                Err(Stopped::Invalid(_)) => return Ok(Vec::new()),
+                outcome => outcome?,
+            };
         }
         // The other half is for its group and totals.
-        match gathered.0.iter().all(|record| record.weight() <= out.frame_room() / 2) {
-            true => Ok(gathered.0),
-            false => Err(Invalid::TooLargeForTopic.into()),
-        }
+        let fits = gathered.0.iter().all(|record| record.weight() <= out.frame_room() / 2);
+        Ok(if fits { gathered.0 } else { Vec::new() })
     }
 
     fn send_rows(&mut self, item: &Item, text: &str, out: &mut dyn Sink) -> Result<u64, Stopped> {
