@@ -24,7 +24,7 @@ fn a_partition_without_a_leader_holds_up_no_other() {
     let (_alone, (mut manifest, broker, topics)) = (own_brokers(), open_job("payments", "offline"));
     manifest.spec_mut()["steps"] = json!([{"filter": {"where": "true"}}]);
     manifest.spec_mut()["source"]["topics"] = json!(["offline-source"]);
-    broker.create_on("offline-source", &[&[3], &[1, 2]], &[]);
+    broker.create_on("offline-source", &[&[3], &[1]], &[]);
     let send = |partition, value| {
         broker.send([BaseRecord::to("offline-source").partition(partition).payload(value)])
     };
