@@ -39,8 +39,11 @@ pub(super) struct Connection {
 impl Connection {
     pub fn new(plan: &Plan, login: Login) -> Connection {
         let Plan { kafka, id: job_id, .. } = plan;
+        // The library looks for new leaders when a try to reconnect fails, and by default waits up to 10 s between tries.
+        let first_backoff = plan.kafka_properties.get("reconnect.backoff.ms").and_then(|it| it.parse().ok());
         let mut config = ClientConfig::new();
         config
+            .set("reconnect.backoff.max.ms", first_backoff.unwrap_or(0_u32).max(1_000).to_string())
             .set("bootstrap.servers", kafka.bootstrap_servers.join(","))
             .set("client.id", job_id)
             .set("ssl.endpoint.identification.algorithm", "https")
