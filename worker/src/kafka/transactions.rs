@@ -25,6 +25,8 @@ use crate::stage::{Origin, Outgoing, Output, Route, Sink};
 const POLL_SLICE: Duration = Duration::from_millis(1);
 /// A killed broker's partitions and coordinators move after about 10 s, and a transaction should ride that out.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(18);
+/// Offsets that take longer are more likely lost in the library than slow, and a new producer is the quicker way on.
+const OFFSETS_PATIENCE: Duration = Duration::from_secs(4);
 const DEFAULT_BATCH_BYTES: usize = 900 << 10;
 
 #[derive(Default)]
@@ -66,6 +68,8 @@ impl ProducerContext for Deliveries {
 struct OffsetSender {
     requests: mpsc::Sender<(TopicPartitionList, ConsumerGroupMetadata)>,
     outcomes: mpsc::Receiver<KafkaResult<()>>,
+    /// A producer's first commit may follow one that was given up, so it waits out a failover.
+    patience: Duration,
 }
 
 impl OffsetSender {
@@ -76,13 +80,13 @@ impl OffsetSender {
                 done.send(producer.send_offsets_to_transaction(&offsets, &group, COMMIT_TIMEOUT))
             })
         });
-        OffsetSender { requests, outcomes }
+        OffsetSender { requests, outcomes, patience: COMMIT_TIMEOUT + TIMEOUT / 10 }
     }
 
     /// It must not be used again after an error.
-    fn send(&self, offsets: TopicPartitionList, group: ConsumerGroupMetadata) -> KafkaResult<()> {
+    fn send(&mut self, offsets: TopicPartitionList, group: ConsumerGroupMetadata) -> KafkaResult<()> {
         self.requests.send((offsets, group)).ok();
-        let outcome = self.outcomes.recv_timeout(COMMIT_TIMEOUT + TIMEOUT / 10);
+        let outcome = self.outcomes.recv_timeout(std::mem::replace(&mut self.patience, OFFSETS_PATIENCE));
         outcome.unwrap_or(Err(KafkaError::Global(Code::OperationTimedOut)))
     }
 }
@@ -219,7 +223,8 @@ impl<'a> Transactions<'a> {
         // So that the last records are on their way while the offsets are.
         self.writer.flush(POLL_SLICE);
         if let Some((offsets, group)) = offsets {
-            self.checked("commit offsets", self.offsets.send(offsets, group))?;
+            let sent = self.offsets.send(offsets, group);
+            self.checked("commit offsets", sent)?;
         }
         self.drain();
         self.checked("commit a transaction", self.writer.producer.commit_transaction(COMMIT_TIMEOUT))?;
