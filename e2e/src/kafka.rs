@@ -218,7 +218,9 @@ impl Broker {
     /// The first offset of a partition, and the one after its last.
     pub fn offsets(&self, topic: &str, partition: i32) -> (i64, i64) {
         wait_for("the partition's leader", || {
-            self.admin.inner().fetch_watermarks(topic, partition, ONE_TRY).map_err(|it| it.to_string())
+            let offsets = self.admin.inner().fetch_watermarks(topic, partition, ONE_TRY);
+            // The client goes by what it last heard of the topic, which may have grown since.
+            offsets.inspect_err(|_| _ = self.metadata(Some(topic))).map_err(|it| it.to_string())
         })
     }
 
