@@ -10,10 +10,10 @@ fn leaders_and_coordinators_are_killed_frozen_restarted_and_reassigned() {
     // Each broker also leads a third of all partitions.
     let coordinators = [TransactionCoordinator, GroupCoordinator];
     for fault in [coordinators.map(Kill), coordinators.map(Freeze)].concat() {
-        soak.inflict(fault);
+        println!("{fault:?}: {:.1?}", soak.inflict(fault));
     }
     for fault in [Restart, Restart, Restart, Reassign] {
-        soak.inflict(fault);
+        println!("{fault:?}: {:.1?}", soak.inflict(fault));
     }
     soak.balance();
     soak.check();
