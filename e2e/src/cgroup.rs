@@ -15,11 +15,13 @@ fn as_root(script: &str) -> Command {
 
 impl Cgroup {
     pub fn new(name: &str, mebibytes: u64) -> Cgroup {
-        let (root, limit) = match Path::new("/sys/fs/cgroup/memory").is_dir() {
-            true => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
-            false => ("/sys/fs/cgroup", "memory.max"),
+        let own = std::fs::read_to_string("/proc/self/cgroup").unwrap();
+        let (parent, limit) = match own.lines().find_map(|line| line.split_once(":memory:")) {
+            Some((_, path)) => (format!("/sys/fs/cgroup/memory{path}"), "memory.limit_in_bytes"),
+            // In cgroup v2, one that has processes cannot have limited children.
+            None => ("/sys/fs/cgroup".to_owned(), "memory.max"),
         };
-        let folder = Path::new(root).join(format!("culvert-test-{}-{name}", std::process::id()));
+        let folder = Path::new(&parent).join(format!("culvert-test-{}-{name}", std::process::id()));
         output(
             as_root(r#"mkdir "$0" && echo "$2" >"$0/$1""#)
                 .arg(&folder)
