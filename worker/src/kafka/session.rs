@@ -71,12 +71,14 @@ impl<'a> Session<'a> {
         let mut result = Ok(());
         while result.is_ok() && session.goes_on() {
             let mut refusals = Vec::new();
-            result = Transactions::start(job, admissions.clone(), stage, &id).and_then(|mut out| {
-                let result = session.serve(&mut out);
-                admissions = std::mem::take(&mut out.admissions);
-                refusals = out.abandon();
-                result
-            });
+            result = Transactions::start(job, admissions.clone(), stage, &id, session.failures).and_then(
+                |mut out| {
+                    let result = session.serve(&mut out);
+                    admissions = std::mem::take(&mut out.admissions);
+                    refusals = out.abandon();
+                    result
+                },
+            );
             session.count();
             if result.is_ok() {
                 session.hand_over_trails();

@@ -26,7 +26,7 @@ const POLL_SLICE: Duration = Duration::from_millis(1);
 /// A killed broker's partitions and coordinators move after about 10 s, and a transaction should ride that out.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(18);
 /// Offsets that take longer are more likely lost in the library than slow, and a new producer is the quicker way on.
-const OFFSETS_PATIENCE: Duration = Duration::from_secs(4);
+const OFFSETS_PATIENCE: Duration = Duration::from_secs(3);
 const DEFAULT_BATCH_BYTES: usize = 900 << 10;
 
 #[derive(Default)]
@@ -63,31 +63,33 @@ impl ProducerContext for Deliveries {
     }
 }
 
-/// The library's call to send offsets can outlast its timeout for ever, if connections are reset during it.
+/// The library's call to send offsets can outlast its timeout for ever: it looks for a lost coordinator
+/// again only when some connection comes or goes.
 /// So it is made on a thread that can be left behind with its producer, which the next one fences.
 struct OffsetSender {
     requests: mpsc::Sender<(TopicPartitionList, ConsumerGroupMetadata)>,
     outcomes: mpsc::Receiver<KafkaResult<()>>,
-    /// A producer's first commit may follow one that was given up, so it waits out a failover.
     patience: Duration,
 }
 
 impl OffsetSender {
-    fn start(producer: Arc<BaseProducer<Deliveries>>) -> OffsetSender {
+    /// The patience grows with the `failures` in a row, so that a broker that is only slow gets its time.
+    fn start(producer: Arc<BaseProducer<Deliveries>>, failures: u32) -> OffsetSender {
         let ((requests, waiting), (done, outcomes)) = (mpsc::channel(), mpsc::channel());
         std::thread::spawn(move || {
             waiting.iter().try_for_each(|(offsets, group)| {
                 done.send(producer.send_offsets_to_transaction(&offsets, &group, COMMIT_TIMEOUT))
             })
         });
-        OffsetSender { requests, outcomes, patience: COMMIT_TIMEOUT + TIMEOUT / 10 }
+        let patience =
+            (OFFSETS_PATIENCE * failures.saturating_sub(1)).clamp(OFFSETS_PATIENCE, COMMIT_TIMEOUT);
+        OffsetSender { requests, outcomes, patience }
     }
 
     /// It must not be used again after an error.
-    fn send(&mut self, offsets: TopicPartitionList, group: ConsumerGroupMetadata) -> KafkaResult<()> {
+    fn send(&self, offsets: TopicPartitionList, group: ConsumerGroupMetadata) -> KafkaResult<()> {
         self.requests.send((offsets, group)).ok();
-        let outcome = self.outcomes.recv_timeout(std::mem::replace(&mut self.patience, OFFSETS_PATIENCE));
-        outcome.unwrap_or(Err(KafkaError::Global(Code::OperationTimedOut)))
+        self.outcomes.recv_timeout(self.patience).unwrap_or(Err(KafkaError::Global(Code::OperationTimedOut)))
     }
 }
 
@@ -111,7 +113,13 @@ pub(super) struct Transactions<'a> {
 
 impl<'a> Transactions<'a> {
     /// Fences every earlier producer with this `id`, and settles the transaction it left open.
-    pub fn start(job: &'a Job, admissions: Vec<Admission>, stage: usize, id: &str) -> Result<Self, Fault> {
+    pub fn start(
+        job: &'a Job,
+        admissions: Vec<Admission>,
+        stage: usize,
+        id: &str,
+        failures: u32,
+    ) -> Result<Self, Fault> {
         let log_room = job.destinations.logs.get(stage).map_or(usize::MAX, |log| log.batch_bytes);
         let smallest = admissions.iter().map(|it| it.limits.batch_bytes).fold(log_room, usize::min);
         let largest_record = LARGEST_RECORD_BYTES.to_string();
@@ -134,7 +142,7 @@ impl<'a> Transactions<'a> {
             .map(Writer::new)
             .map_err(|error| Diagnosis::default().fault("make a producer", &error))?;
         let transactions = Transactions {
-            offsets: OffsetSender::start(writer.producer.clone()),
+            offsets: OffsetSender::start(writer.producer.clone(), failures),
             writer,
             compresses: matches!(config.get("compression.type"), Some("lz4" | "zstd" | "gzip")),
             sources: &job.setups[0].topics,
