@@ -1,6 +1,7 @@
 //! Input that is small on the broker and large in memory, for a worker that the kernel kills at 256 MiB.
 
 use culvert_e2e::*;
+use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
 use serde_json::{Value, json};
 
@@ -18,44 +19,109 @@ fn run(manifest: &Manifest, id: &str, broker: &Broker, mut done: impl FnMut() ->
     worker.stop();
 }
 
-#[test]
-fn a_backlog_that_expands_hundreds_of_times_is_read_in_pieces() {
-    // In batches of 1 MB, these expand about 200, 300 and 10,000 times.
-    for (codec, padding, count) in
-        [("zstd", 1_000, 400_000), ("gzip", 3_000, 130_000), ("zstd", 100_000, 4_000)]
-    {
-        let id = format!("packed-{padding}");
-        let (mut manifest, broker, topics) = open_job("payments", &id);
-        manifest.spec_mut()["steps"] = json!([{"filter": {"where": "n % 1000 = 0"}}]);
-        let (sender, padding) =
-            (Sender::new(&[("compression.type", codec), ("linger.ms", "50")]), "x".repeat(padding));
-        for (partition, first) in (0..PARTITIONS).cycle().zip((0..count).step_by(count / 10)) {
-            let records = (first..first + count / 10).map(|n| format!(r#"{{"n":{n},"pad":"{padding}"}}"#));
-            let (records, to) =
-                (Vec::from_iter(records), || BaseRecord::<str, str>::to(&topics[0]).partition(partition));
-            sender.send(records.iter().map(|record| to().payload(record)));
-        }
-        run(&manifest, &id, &broker, || true);
-        assert_eq!(Reader::new(&topics[1]).catch_up().records.len(), count / 1000);
-    }
+/// It puts all that it is given at once into batches of up to `batch_bytes`, before compression.
+fn packer(codec: &str, batch_bytes: &str) -> Sender {
+    Sender::new(&[
+        ("compression.type", codec),
+        ("linger.ms", "60000"),
+        ("batch.size", batch_bytes),
+        ("batch.num.messages", "1000000"),
+        ("queue.buffering.max.messages", "1000000"),
+        ("message.max.bytes", "400000000"),
+    ])
 }
 
 #[test]
-fn a_batch_that_expands_past_the_limit_holds_up_only_its_partition() {
+fn a_backlog_that_expands_hundreds_of_times_is_read_in_pieces() {
+    let (mut manifest, broker, topics) = open_job("payments", "packed");
+    broker.replace_topic(&topics[0], &[("max.message.bytes", "20000000")]);
+    manifest.spec_mut()["steps"] = json!([{"filter": {"where": "n % 1000 = 0"}}]);
+    let mut sent = 0;
+    // Each partition changes without warning from plain records to 300 MB in batches, or in one.
+    for (partition, (codec, batch_bytes, padding, count)) in (0..).zip([
+        ("zstd", "1000000", 1_000, 300_000),
+        ("zstd", "1000000", 100_000, 3_000),
+        ("zstd", "400000000", 100_000, 3_000),
+        ("gzip", "400000000", 100_000, 3_000),
+        ("lz4", "400000000", 100_000, 3_000),
+        // What the library keeps for each record is the most of these.
+        ("zstd", "400000000", 0, 900_000),
+    ]) {
+        for (sender, padding, count) in
+            [(packer("none", "10000"), 0, 20_000), (packer(codec, batch_bytes), padding, count)]
+        {
+            let padding = "x".repeat(padding);
+            let records =
+                Vec::from_iter((sent..sent + count).map(|n| format!(r#"{{"n":{n},"pad":"{padding}"}}"#)));
+            sender.send(
+                records
+                    .iter()
+                    .map(|it| BaseRecord::<str, str>::to(&topics[0]).partition(partition).payload(it)),
+            );
+            sent += count;
+        }
+    }
+    run(&manifest, "packed", &broker, || true);
+    assert_eq!(Reader::new(&topics[1]).catch_up().records.len(), sent / 1000);
+}
+
+#[test]
+fn a_record_larger_than_the_limit_is_set_aside_and_the_rest_of_its_batch_is_read() {
     let (mut manifest, broker, topics) = open_job("payments", "bomb");
+    broker.replace_topic(&topics[0], &[("max.message.bytes", "20000000")]);
     manifest.spec_mut()["steps"] = json!([{"filter": {"where": "true"}}]);
-    let sender = Sender::new(&[("compression.type", "zstd"), ("message.max.bytes", "400000000")]);
-    let send = |partition, value: &str| {
-        sender.send([BaseRecord::<str, str>::to(&topics[0]).partition(partition).payload(value)])
+    let (codecs, bomb) = (["gzip", "lz4", "zstd"], " ".repeat(300 << 20));
+    for codec in codecs {
+        let to = |value| BaseRecord::<str, str>::to(&topics[0]).partition(0).payload(value);
+        packer(codec, "400000000").send(["{}", &bomb, "{}"].map(to));
+    }
+    run(&manifest, "bomb", &broker, || true);
+    assert_eq!(Reader::new(&topics[1]).catch_up().texts(), ["{}"; 6]);
+    let letter =
+        |text: &str| serde_json::from_str(text).map(|it: Value| json!([it["offset"], it["reason"]])).unwrap();
+    let letters = Vec::from_iter(Reader::new(&topics[2]).catch_up().texts().into_iter().map(letter));
+    assert_eq!(letters, [1, 4, 7].map(|offset| json!([offset, "TooLarge"])));
+}
+
+#[test]
+fn a_batch_that_is_read_in_pieces_gives_each_record_once_across_kills() {
+    let (mut manifest, broker, topics) = open_job("payments", "pieces");
+    manifest.spec_mut()["steps"] = json!([{"filter": {"where": "n % 100 = 0"}}]);
+    let (count, now) = (400_000, jiff::Timestamp::now().as_millisecond());
+    let texts = Vec::from_iter((0..count).map(|n| (n, n.to_string(), format!(r#"{{"n":{n}}}"#))));
+    let records = || {
+        texts.iter().map(|(n, key, value)| {
+            let headers = OwnedHeaders::new().insert(Header { key: "n", value: Some(key) });
+            BaseRecord::to(&topics[0])
+                .partition(0)
+                .key(key)
+                .payload(value)
+                .timestamp(now - n)
+                .headers(headers)
+        })
     };
-    ["{}", &" ".repeat(300 << 20), "{}"].into_iter().for_each(|value| send(0, value));
-    let cgroup = Cgroup::new("bomb", 256);
-    let worker = Process::in_cgroup(&manifest, "bomb", &cgroup);
-    worker.wait_for_log("bomb-payments partition 0 waits at a batch");
-    send(1, "{}");
-    Reader::new(&topics[1]).wait_for(2);
-    worker.stop();
-    assert_eq!(broker.committed("bomb", &topics[0]), 2);
+    broker.replace_topic(&topics[0], &[("max.message.bytes", "20000000"), ("compression.type", "zstd")]);
+    let aborted = Sender::in_transaction("pieces-aborted");
+    aborted.send(records().take(30_000));
+    aborted.abort();
+    packer("zstd", "400000000").send(records());
+    let mut reached = 100_000;
+    for _ in 0..2 {
+        let _killed = Process::start(&manifest, "pieces", 0);
+        reached = wait_for("a commit inside the batch", || {
+            Some(broker.committed("pieces", &topics[0]))
+                .filter(|offset| *offset > reached.min(count))
+                .ok_or("none".into())
+        });
+    }
+    run(&manifest, "pieces", &broker, || true);
+    let mut sink = Reader::new(&topics[1]);
+    let written = sink.catch_up().records.iter();
+    let written = written.map(|it| format!("{:?} {} {:?} {:?}", it.key, it.text(), it.timestamp, it.headers));
+    let expected = texts.iter().step_by(100);
+    let expected = expected
+        .map(|(n, key, value)| format!("{:?} {value} {:?} {:?}", Some(key), Some(now - n), [("n", key)]));
+    assert_same(&Vec::from_iter(written), &Vec::from_iter(expected));
 }
 
 #[test]

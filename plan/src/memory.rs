@@ -24,7 +24,7 @@ pub struct Budget {
     pub unsent: usize,
     /// What the source's fetches bring on top of `fetched`, once they are decompressed.
     pub decompressed: usize,
-    /// What one batch of the source may expand to.
+    /// For one batch, as the broker sends it.
     pub largest_batch: usize,
     pub record: RecordBudget,
 }

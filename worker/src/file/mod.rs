@@ -123,7 +123,16 @@ fn start_source(blueprint: Blueprint, watermark: Option<i64>) -> SourceStage {
 #[inline(always)]
 fn line_record(line: i64, value: &[u8], now: Now) -> Record<'_> {
     let (input, timestamp) = (Input::default(), Some(now.millis));
-    Record { input, offset: line, key: None, value: Some(value), timestamp, headers: &[], read_at: now }
+    Record {
+        input,
+        offset: line,
+        key: None,
+        value: Some(value),
+        timestamp,
+        headers: &[],
+        is_too_large: false,
+        read_at: now,
+    }
 }
 
 /// `None` if the first steps make JSON of the rows.

@@ -6,7 +6,6 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
-use std::marker::PhantomData;
 use std::ptr;
 use std::time::Duration;
 
@@ -16,18 +15,22 @@ use rdkafka::client::Client;
 use rdkafka::error::KafkaError;
 
 use super::native::NO_ERROR;
+use super::packed::BatchTime;
 use crate::stage::Header;
 
 /// It must be dropped before its client.
 pub(super) struct Batches {
     queue: *mut rd::rd_kafka_queue_t,
     client: *mut rd::rd_kafka_t,
+    /// Taken from the queue, and not yet done with.
+    held: Vec<Fetched>,
 }
 
 impl Batches {
     pub fn new(client: &Client<impl ClientContext>) -> Batches {
         // SAFETY: the client outlives the queue.
-        Batches { queue: unsafe { rd::rd_kafka_queue_new(client.native_ptr()) }, client: client.native_ptr() }
+        let queue = unsafe { rd::rd_kafka_queue_new(client.native_ptr()) };
+        Batches { queue, client: client.native_ptr(), held: Vec::new() }
     }
 
     /// Has a partition's records come here, until it is revoked.
@@ -38,24 +41,6 @@ impl Batches {
             let own = rd::rd_kafka_queue_get_partition(self.client, topic.as_ptr(), partition);
             rd::rd_kafka_queue_forward(own, self.queue);
             rd::rd_kafka_queue_destroy(own);
-        }
-    }
-
-    /// How many records wait here.
-    pub fn waiting(&self) -> usize {
-        // SAFETY: the queue is alive.
-        unsafe { rd::rd_kafka_queue_length(self.queue) }
-    }
-
-    /// Sets `fetch.max.bytes` for the requests to come.
-    pub fn limit_fetches(&self, bytes: usize) {
-        let Ok(bytes) = CString::new(bytes.to_string()) else { return };
-        // SAFETY: the client's settings live as long as it does. The call stores one aligned integer and one flag,
-        // and allocates nothing. The library's threads only read that integer, once for each request, and
-        // either value is valid there.
-        unsafe {
-            let settings = rd::rd_kafka_conf(self.client).cast_mut();
-            rd::rd_kafka_conf_set(settings, c"fetch.max.bytes".as_ptr(), bytes.as_ptr(), ptr::null_mut(), 0);
         }
     }
 
@@ -70,26 +55,40 @@ impl Batches {
         }
     }
 
-    /// Refills `batch` with up to `most`, waiting for them all. The consumer's position moves
-    /// past them at once, so none may be passed over.
-    pub fn take<'a>(&'a self, batch: &mut Vec<Fetched<'a>>, most: usize, wait: Duration) {
-        batch.clear();
-        batch.reserve(most);
+    /// Unless it holds some, takes up to `most`, waiting for them all. The consumer's position moves past them at once.
+    pub fn fill(&mut self, most: usize, wait: Duration) {
+        if !self.held.is_empty() {
+            return;
+        }
+        self.held.reserve(most);
         // SAFETY: there is room for `most` pointers, and the library says how many it has written.
         unsafe {
             let count = rd::rd_kafka_consume_batch_queue(
                 self.queue,
                 wait.as_millis() as i32,
-                batch.as_mut_ptr().cast(),
+                self.held.as_mut_ptr().cast(),
                 most,
             );
-            batch.set_len(count.max(0).cast_unsigned());
+            self.held.set_len(count.max(0).cast_unsigned());
         }
+    }
+
+    pub fn held(&self) -> &[Fetched] {
+        &self.held
+    }
+
+    pub fn release_first(&mut self, count: usize) {
+        self.held.drain(..count);
+    }
+
+    pub fn release_partition(&mut self, topic: &str, partition: i32) {
+        self.held.retain(|message| (message.topic(), message.source().1) != (topic, partition));
     }
 }
 
 impl Drop for Batches {
     fn drop(&mut self) {
+        self.held.clear();
         // SAFETY: it was made once, and its client is still there.
         unsafe { rd::rd_kafka_queue_destroy(self.queue) }
     }
@@ -97,9 +96,9 @@ impl Drop for Batches {
 
 /// A record, or an error of its partition.
 #[repr(transparent)]
-pub(super) struct Fetched<'a>(*mut rd::rd_kafka_message_t, PhantomData<&'a Batches>);
+pub(super) struct Fetched(*mut rd::rd_kafka_message_t);
 
-impl Fetched<'_> {
+impl Fetched {
     fn fields(&self) -> &rd::rd_kafka_message_t {
         // SAFETY: it owns the message until it is dropped.
         unsafe { &*self.0 }
@@ -134,10 +133,6 @@ impl Fetched<'_> {
         unsafe { CStr::from_ptr(rd::rd_kafka_topic_name(self.fields().rkt)) }.to_str().unwrap_or_default()
     }
 
-    pub fn bytes_held(&self) -> usize {
-        self.fields().key_len + self.fields().len
-    }
-
     pub fn offset(&self) -> i64 {
         self.fields().offset
     }
@@ -150,10 +145,16 @@ impl Fetched<'_> {
         self.bytes(self.fields().payload, self.fields().len)
     }
 
-    pub fn timestamp(&self) -> Option<i64> {
-        // SAFETY: the message is alive, and its kind of timestamp need not be asked for.
-        Some(unsafe { rd::rd_kafka_message_timestamp(self.0, ptr::null_mut()) })
-            .filter(|millis| *millis != -1)
+    pub fn time(&self) -> BatchTime {
+        use rd::rd_kafka_timestamp_type_t::*;
+        let mut kind = RD_KAFKA_TIMESTAMP_NOT_AVAILABLE;
+        // SAFETY: the message is alive, and the call writes only its kind of timestamp.
+        let millis = unsafe { rd::rd_kafka_message_timestamp(self.0, &mut kind) };
+        if kind == RD_KAFKA_TIMESTAMP_LOG_APPEND_TIME {
+            BatchTime::Appended(millis)
+        } else {
+            BatchTime::Created(millis)
+        }
     }
 
     /// Those whose names are `kept`, or all. A name that is not UTF-8, which Kafka's protocol forbids, is passed over.
@@ -181,7 +182,7 @@ impl Fetched<'_> {
     }
 }
 
-impl Drop for Fetched<'_> {
+impl Drop for Fetched {
     fn drop(&mut self) {
         // SAFETY: it owns the message.
         unsafe { rd::rd_kafka_message_destroy(self.0) }

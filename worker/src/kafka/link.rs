@@ -4,16 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use culvert_plan::protocol::Trouble;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::batches::Fetched;
 use super::client::{KAFKA_FAILED, TIMEOUT, code};
-use super::fetch_size::FetchSize;
 use super::membership::Membership;
 use super::meter::Meter;
+use super::packed::{MOST_EXPANSION, Packed, Unpacked, unreadable};
 use super::scout::Scout;
 use super::start::Starter;
 use super::transactions::Transactions;
@@ -30,6 +28,10 @@ const POLL_WAIT: Duration = Duration::from_millis(20);
 /// For an answer that is not needed.
 const WAKING_WAIT: Duration = Duration::from_millis(200);
 const BATCH_RECORDS: usize = 64;
+/// The library's least.
+const LEAST_FETCH_BYTES: usize = 1_000;
+
+type Take<'a> = dyn FnMut(&Record) -> Result<bool, Fault> + 'a;
 
 pub(super) struct KafkaLink<'a> {
     job: &'a Job<'a>,
@@ -53,10 +55,8 @@ pub(super) struct KafkaLink<'a> {
     pub trails: BTreeMap<Input, Trail>,
     masked: Option<(Arc<str>, Throughput)>,
     pub meter: Meter,
-    /// Inputs that are paused at a batch which cannot be decompressed, until they are told to read again.
-    undecodable: BTreeSet<Input>,
-    /// A shuffle log needs none, as sealed records do not compress.
-    fetch_size: Option<FetchSize>,
+    /// The batch that is being read in pieces. It comes before all that `membership` holds.
+    packed: Option<(Input, Packed)>,
 }
 
 impl<'a> KafkaLink<'a> {
@@ -65,19 +65,25 @@ impl<'a> KafkaLink<'a> {
         let scout =
             |setup: Option<&'a StageSetup>| setup.map(|setup| Scout::new(&job.connection, setup)).transpose();
         let partitions = setup.topics.iter().map(|topic| topic.partitions as usize).sum();
-        let fetch_size = setup
-            .shards
-            .is_none()
-            .then(|| FetchSize::new(&job.budget, job.admin.brokers.len().min(partitions)));
-        let membership =
-            Membership::join(&job.connection, &setup.group, instance, &setup.topics, &job.budget)?;
-        fetch_size.iter().for_each(|size| membership.batches.limit_fetches(size.bytes));
+        // A fetch from each broker comes on top of the queue. Sealed records do not compress, but a source's may.
+        let fetch_bytes = match setup.shards {
+            Some(_) => usize::MAX,
+            None => job.budget.decompressed / MOST_EXPANSION / job.admin.brokers.len().min(partitions).max(1),
+        };
+        let fetch_bytes = fetch_bytes.min(job.budget.fetched / 8).max(LEAST_FETCH_BYTES);
+        let membership = Membership::join(
+            &job.connection,
+            &setup.group,
+            instance,
+            &setup.topics,
+            &job.budget,
+            fetch_bytes,
+        )?;
         Ok(KafkaLink {
             own_scout: scout(Some(setup).filter(|_| stage == 0 && job.worker.plan.follows_partitions()))?,
             next_scout: scout(next)?,
             membership,
-            fetch_size,
-            undecodable: BTreeSet::new(),
+            packed: None,
             job,
             setup,
             is_spent: false,
@@ -99,35 +105,14 @@ impl<'a> KafkaLink<'a> {
         Starter { job: self.job, setup: self.setup, membership: &self.membership }
     }
 
-    pub fn troubles(&self) -> impl Iterator<Item = Trouble> {
-        self.undecodable.iter().map(|input| {
-            let (topic, partition) = (self.membership.topic(*input), input.partition);
-            let cause = "is damaged, or expands to more than a third of the memory limit; raise that, or set the offset past it";
-            Trouble::new("InvalidRecord", format!("{topic} partition {partition} waits at a batch that {cause}"))
-        })
-    }
-
-    /// Returns whether `take` wants more. An input that it adds to `undecodable` must be paused.
-    fn hand_over(
-        &self,
-        batch: &[Fetched],
-        undecodable: &mut Vec<Input>,
-        take: &mut dyn FnMut(&Record) -> Result<bool, Fault>,
-    ) -> Result<bool, Fault> {
-        let (read_at, mut wants_more, mut last) = (Now::read(), true, None);
-        for message in batch {
+    /// Hands over what `membership` holds, up to a batch that is still packed. Returns whether `take` wants more.
+    fn hand_over(&mut self, take: &mut Take) -> Result<bool, Fault> {
+        let (read_at, mut wants_more, mut last, mut count) = (Now::read(), true, None, 0);
+        for message in self.membership.batches.held() {
+            count += 1;
             if let Some((error, reason)) = message.error() {
                 self.membership.consumer.context().error(error.clone(), &reason);
-                let is_undecodable = code(&error) == Some(Code::BadCompression);
-                match is_undecodable
-                    .then(|| self.membership.input(message.topic(), message.source().1))
-                    .flatten()
-                {
-                    // The library would step over it.
-                    Some(input) => undecodable.push(input),
-                    None => self.consumer_error(&error)?,
-                }
-                last = None;
+                self.consumer_error(&error)?;
                 continue;
             }
             let source @ (_, partition) = message.source();
@@ -135,20 +120,94 @@ impl<'a> KafkaLink<'a> {
             let find = || {
                 self.membership
                     .input(message.topic(), partition)
-                    .filter(|input| self.reading.contains_key(input) && !undecodable.contains(input))
+                    .filter(|input| self.reading.contains_key(input))
             };
             let (_, Some(input)) = *last.get_or_insert_with(|| (source, find())) else { continue };
+            let (offset, key, value) = (message.offset(), message.key(), message.value());
+            if let Some(packed) = Packed::open(key, value, offset, || message.time()) {
+                self.packed = Some((input, packed.map_err(|error| unreadable(message.topic(), &error))?));
+                break;
+            }
             wants_more &= take(&Record {
                 input,
-                offset: message.offset(),
-                key: message.key(),
-                value: message.value(),
-                timestamp: message.timestamp(),
+                offset,
+                key,
+                value,
+                timestamp: message.time().of_record(0),
                 headers: &message.headers(self.setup.kept_headers.as_ref()),
+                is_too_large: false,
                 read_at,
             })?;
         }
+        self.membership.batches.release_first(count);
         Ok(wants_more)
+    }
+
+    /// Hands over a few records of the packed batch. Returns whether `take` wants more.
+    fn unpack(&mut self, take: &mut Take) -> Result<bool, Fault> {
+        let Some((input, mut packed)) = self.packed.take() else { return Ok(true) };
+        let (read_at, from, mut wants_more) = (Now::read(), self.reading[&input], true);
+        let most_bytes = if self.setup.shards.is_some() { usize::MAX } else { self.job.budget.record.text };
+        for _ in 0..BATCH_RECORDS {
+            let next = packed
+                .next(from, most_bytes)
+                .map_err(|error| unreadable(self.membership.topic(input), &error));
+            let Some(Unpacked { offset, timestamp, key, value, mut headers, is_too_large }) = next? else {
+                return Ok(true);
+            };
+            headers
+                .retain(|(name, _)| self.setup.kept_headers.as_ref().is_none_or(|kept| kept.contains(*name)));
+            wants_more = take(&Record {
+                input,
+                offset,
+                key,
+                value,
+                timestamp,
+                headers: &headers,
+                is_too_large,
+                read_at,
+            })?;
+            if !wants_more {
+                break;
+            }
+        }
+        self.packed = Some((input, packed));
+        Ok(wants_more)
+    }
+
+    /// Hands over records until none is waiting, or `take` wants no more.
+    fn read(&mut self, take: &mut Take) -> Result<(), Fault> {
+        // A frame of a shuffle log is a batch already.
+        let most = if self.setup.shards.is_some() { 1 } else { BATCH_RECORDS };
+        loop {
+            let wants_more = match (&self.packed, self.membership.batches.held().first()) {
+                (Some(_), _) => self.unpack(take)?,
+                (None, Some(first)) => {
+                    self.meter.read(first.time().of_record(0));
+                    self.hand_over(take)?
+                }
+                (None, None) => false,
+            };
+            if !wants_more || self.job.is_stopping() {
+                return Ok(());
+            }
+            self.membership.batches.fill(most, Duration::ZERO);
+        }
+    }
+
+    /// Drops what has been fetched of the input, and not handed over.
+    fn stop_reading(&mut self, input: Input) {
+        self.reading.remove(&input);
+        self.packed.take_if(|(own, _)| *own == input);
+        self.membership.batches.release_partition(self.membership.topic(input), input.partition);
+    }
+
+    /// How far the library has got, for the inputs that are being read.
+    fn positions(&self) -> Result<Vec<(Input, i64)>, Fault> {
+        let positions = self.membership.checked("tell its position", self.membership.consumer.position())?;
+        let mut positions = Vec::from_iter(topics::offsets(&self.setup.topics, &positions));
+        positions.retain(|(input, _)| self.reading.contains_key(input));
+        Ok(positions)
     }
 
     fn consumer_error(&self, error: &KafkaError) -> Result<(), Fault> {
@@ -169,7 +228,7 @@ impl<'a> KafkaLink<'a> {
             }
             (_, Some(Code::AutoOffsetReset | Code::OffsetOutOfRange)) => {
                 let mut next = self.reading.clone();
-                next.extend(self.consumed()?);
+                next.extend(self.positions()?);
                 self.starter().check_topics()?;
                 next.into_iter()
                     .try_for_each(|(input, offset)| self.starter().check_in_range(input, offset))?;
@@ -213,27 +272,11 @@ impl<'a> Link for KafkaLink<'a> {
                 }
             }
         }
-        // A frame of a shuffle log is a batch already.
-        let (most, mut batch) = (if self.setup.shards.is_some() { 1 } else { BATCH_RECORDS }, Vec::new());
-        let mut undecodable = Vec::new();
-        self.membership.batches.take(&mut batch, 1, wait);
+        self.membership.batches.fill(1, if self.packed.is_some() { Duration::ZERO } else { wait });
         self.meter.waited += started.elapsed();
-        while let Some(first) = batch.first() {
-            self.meter.read(first.timestamp());
-            if let Some(size) = &mut self.fetch_size {
-                let (batches, bytes) =
-                    (&self.membership.batches, batch.iter().map(Fetched::bytes_held).sum());
-                size.observe(batch.len(), bytes, batches.waiting())
-                    .inspect(|bytes| batches.limit_fetches(*bytes));
-            }
-            if !self.hand_over(&batch, &mut undecodable, take)? || self.job.is_stopping() {
-                break;
-            }
-            self.membership.batches.take(&mut batch, most, Duration::ZERO);
-        }
-        drop(batch);
-        self.undecodable.extend(&undecodable);
-        undecodable.into_iter().try_for_each(|input| self.pause(input))
+        // After a failure, every input is read again from what is committed.
+        self.read(take)
+            .inspect_err(|_| self.membership.batches.release_first(self.membership.batches.held().len()))
     }
 
     fn rebalance(&self) -> Option<Rebalance> {
@@ -242,9 +285,8 @@ impl<'a> Link for KafkaLink<'a> {
 
     fn answer_rebalance(&mut self) -> Result<(), Fault> {
         if let Some(Rebalance::Revoked(inputs) | Rebalance::Lost(inputs)) = self.rebalance() {
-            self.reading.retain(|input, _| !inputs.contains(input));
+            inputs.iter().for_each(|input| self.stop_reading(*input));
             self.trails.retain(|input, _| !inputs.contains(input));
-            self.undecodable.retain(|input| !inputs.contains(input));
             self.seeking.clear();
         }
         self.membership.answer_rebalance().inspect_err(|_| self.is_spent = true)
@@ -268,7 +310,7 @@ impl<'a> Link for KafkaLink<'a> {
     }
 
     fn pause(&mut self, input: Input) -> Result<(), Fault> {
-        self.reading.remove(&input);
+        self.stop_reading(input);
         self.seeking.remove(&input);
         self.membership
             .checked("pause a partition", self.membership.consumer.pause(&self.membership.list([input])))
@@ -287,8 +329,8 @@ impl<'a> Link for KafkaLink<'a> {
                 membership
                     .checked("resume a partition", membership.consumer.resume(&membership.list([input])))?;
                 self.seeking.remove(&input);
-                self.undecodable.remove(&input);
                 self.is_asleep |= self.reading.is_empty();
+                self.stop_reading(input);
                 self.reading.insert(input, offset);
                 Ok(true)
             }
@@ -306,11 +348,11 @@ impl<'a> Link for KafkaLink<'a> {
     }
 
     fn consumed(&self) -> Result<Vec<(Input, i64)>, Fault> {
-        let positions = self.membership.checked("tell its position", self.membership.consumer.position())?;
-        Ok(topics::offsets(&self.setup.topics, &positions)
-            .into_iter()
-            .filter(|(input, _)| self.reading.contains_key(input))
-            .collect())
+        let held =
+            self.membership.batches.held().iter().map(|it| self.membership.input(it.topic(), it.source().1));
+        let unfinished =
+            BTreeSet::from_iter(held.flatten().chain(self.packed.as_ref().map(|(input, _)| *input)));
+        Ok(self.positions()?.into_iter().filter(|(input, _)| !unfinished.contains(input)).collect())
     }
 
     fn survey(&mut self) -> Result<Survey, Fault> {

@@ -99,10 +99,10 @@ impl<'a> Membership<'a> {
         instance: &str,
         topics: &'a [Topic],
         budget: &Budget,
+        fetch_bytes: usize,
     ) -> Result<Self, Fault> {
         let (queue_bytes, largest_batch) = (budget.fetched, budget.largest_batch.to_string());
-        // What one fetch brings comes on top of the queue, and grows when it is decompressed.
-        let (kilobytes, fetch_bytes) = ((queue_bytes >> 11).to_string(), (queue_bytes / 8).to_string());
+        let (kilobytes, fetch_bytes) = ((queue_bytes >> 11).to_string(), fetch_bytes.to_string());
         let records = (queue_bytes / 2 / RECORD_OVERHEAD_BYTES).to_string();
         let settings = [
             ("group.instance.id", instance),
@@ -112,7 +112,6 @@ impl<'a> Membership<'a> {
             // Neither refuses a larger record.
             ("fetch.max.bytes", &fetch_bytes),
             ("message.max.bytes", &fetch_bytes),
-            // It also bounds what one batch of zstd may expand to.
             ("receive.message.max.bytes", &largest_batch),
             ("fetch.queue.backoff.ms", "10"),
         ];

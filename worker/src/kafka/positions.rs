@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::StageSetup;
 use super::client::{Connection, TIMEOUT, code, offsets_at};
+use super::packed::{self, BatchTime, Packed};
 use super::topics::Topic;
 use crate::fault::Fault;
 
@@ -81,7 +82,7 @@ pub(super) fn recorded(connection: &Connection, topic: &Topic) -> Result<Recorde
     let (mut recorded, until) = (Recorded::default(), Instant::now() + 3 * TIMEOUT);
     while Instant::now() < until {
         match consumer.poll(Duration::from_millis(100)) {
-            Some(Ok(message)) => recorded.add(&message)?,
+            Some(Ok(message)) => recorded.add_all(&message)?,
             Some(Err(KafkaError::PartitionEOF(_))) => {
                 // Closing takes 100 ms.
                 std::thread::spawn(|| drop(consumer));
@@ -97,9 +98,21 @@ pub(super) fn recorded(connection: &Connection, topic: &Topic) -> Result<Recorde
 }
 
 impl Recorded {
-    fn add(&mut self, message: &impl Message) -> Result<(), Fault> {
-        let key = String::from_utf8_lossy(message.key().unwrap_or_default());
-        let (payload, topic) = (message.payload().unwrap_or_default(), message.topic());
+    fn add_all(&mut self, message: &impl Message) -> Result<(), Fault> {
+        let (topic, key, value) = (message.topic(), message.key(), message.payload());
+        let Some(packed) = Packed::open(key, value, message.offset(), || BatchTime::Created(0)) else {
+            return self.add(topic, key, value);
+        };
+        let failed = |error| packed::unreadable(topic, &error);
+        let mut packed = packed.map_err(failed)?;
+        while let Some(record) = packed.next(0, usize::MAX).map_err(failed)? {
+            self.add(topic, record.key, record.value)?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, topic: &str, key: Option<&[u8]>, value: Option<&[u8]>) -> Result<(), Fault> {
+        let (key, payload) = (String::from_utf8_lossy(key.unwrap_or_default()), value.unwrap_or_default());
         let unreadable = || {
             Fault::lasting(
                 "PositionLost",

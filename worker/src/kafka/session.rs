@@ -253,7 +253,7 @@ impl<'a> Session<'a> {
     fn report(&self) {
         let report = Report {
             ready: self.driver.has_joined,
-            troubles: self.driver.troubles().into_iter().chain(self.link.troubles()).collect(),
+            troubles: self.driver.troubles(),
             rules_generation: Some(self.driver.stage.rules_generation()),
             watermark: self.driver.stage.watermark(),
             holding: Some(self.driver.holding()),

@@ -186,7 +186,8 @@ impl<'a> Link for Consumer<'a> {
                         value,
                         timestamp,
                         headers: &[],
-                        read_at: world.now(),
+is_too_large: false,
+ read_at: world.now(),
                     })?
                     // The rest of a batch comes anyway.
                     && world.dice.one_in(2)

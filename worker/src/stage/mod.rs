@@ -70,6 +70,8 @@ pub struct Record<'a> {
     pub timestamp: Option<i64>,
     /// Only those that the job keeps.
     pub headers: &'a [Header<'a>],
+    /// It would not fit in memory, so it comes without key, value and headers.
+    pub is_too_large: bool,
     pub read_at: Now,
 }
 

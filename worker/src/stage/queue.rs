@@ -17,12 +17,13 @@ pub(super) struct Queued {
     value: Option<Vec<u8>>,
     timestamp: Option<i64>,
     headers: OwnedHeaders,
+    is_too_large: bool,
     read_at: Now,
 }
 
 impl Queued {
     pub fn with_record<T>(&self, work: impl FnOnce(&Record) -> T) -> T {
-        let Queued { input, offset, timestamp, read_at, .. } = *self;
+        let Queued { input, offset, timestamp, is_too_large, read_at, .. } = *self;
         let headers = &borrow_headers(&self.headers);
         work(&Record {
             input,
@@ -31,6 +32,7 @@ impl Queued {
             value: self.value.as_deref(),
             timestamp,
             headers,
+            is_too_large,
             read_at,
         })
     }
@@ -45,7 +47,7 @@ pub(super) struct Queue {
 impl Queue {
     /// Returns whether it is full.
     pub fn push(&mut self, record: &Record) -> bool {
-        let Record { input, offset, timestamp, read_at, .. } = *record;
+        let Record { input, offset, timestamp, is_too_large, read_at, .. } = *record;
         let (key, value) = (record.key.map(<[u8]>::to_vec), record.value.map(<[u8]>::to_vec));
         let headers = own_headers(record.headers);
         self.bytes += [&key, &value]
@@ -54,7 +56,16 @@ impl Queue {
             .flatten()
             .map(Vec::len)
             .sum::<usize>();
-        self.records.push_back(Queued { input, offset, key, value, timestamp, headers, read_at });
+        self.records.push_back(Queued {
+            input,
+            offset,
+            key,
+            value,
+            timestamp,
+            headers,
+            is_too_large,
+            read_at,
+        });
         self.records.len() >= MOST_RECORDS || self.bytes >= MOST_BYTES
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use culvert_crds::{SourcePartition, WatermarkStatus};
-use culvert_masking::Format;
+use culvert_masking::{Format, Rejection};
 use culvert_plan::details::Wait;
 use culvert_plan::protocol::Trouble;
 use culvert_plan::{EventTime, Part, time};
@@ -98,6 +98,9 @@ impl SourceStage {
         is_early: bool,
         out: &mut dyn Output,
     ) -> Result<Option<Reading>, Stopped> {
+        if record.is_too_large {
+            return Err(Rejection::TooLargeForMemory.into());
+        }
         let since = self.first_read(record);
         let (mut text, frame) = match (record.value, &self.format) {
             (Some(value), Format::Typed(kind)) => {

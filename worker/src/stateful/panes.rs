@@ -13,7 +13,7 @@ use culvert_state::{Changes, Db, StateError};
 use serde::{Deserialize, Serialize};
 
 use super::pane_table::PaneTable;
-use super::shelf::{Cell, Space, TIME_BYTES, text_of, time_of, timed};
+use super::shelf::{Cell, Space, TIME_BYTES, just_after, text_of, time_of, timed};
 use super::table::Table;
 use super::{Emit, Frontier, Logic, Outcome, Total, Totals, spend};
 use crate::invalid::Stopped;
@@ -183,7 +183,7 @@ impl Panes {
                 self.entries.add(db, pane, &key[2 * TIME_BYTES..], Some(totals))?;
                 self.earliest = self.earliest.min(pane);
                 spend(effort, key.len());
-                self.deferred.drop_before([&key[..], &[0]].concat());
+                self.deferred.drop_before(just_after(&key));
             }
             self.first_deferred = first_end(&self.deferred, db)?;
         }

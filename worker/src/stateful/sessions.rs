@@ -11,7 +11,9 @@ use std::ops::Range;
 use culvert_state::{Changes, Db, StateError};
 use serde::{Deserialize, Serialize};
 
-use super::shelf::{Space, Stored, TIME_BYTES, input_key, malformed, text_of, time_key, time_of, timed};
+use super::shelf::{
+    Space, Stored, TIME_BYTES, input_key, just_after, malformed, text_of, time_key, time_of, timed,
+};
 use super::table::Table;
 use super::{Emit, Frontier, Logic, Outcome, Total, Totals, effort_of, spend};
 use crate::invalid::Stopped;
@@ -193,7 +195,7 @@ impl Sessions {
     ) -> Result<bool, Stopped> {
         let due = self.ends.first_entries(db, (&[], &timed(time, &[])), *effort)?;
         let may_be_more = due.iter().map(|(key, ())| effort_of(key.len())).sum::<usize>() >= (*effort).max(1);
-        let mut rest = due.last().filter(|_| may_be_more).map(|(key, ())| [&key[..], &[0]].concat());
+        let mut rest = due.last().filter(|_| may_be_more).map(|(key, ())| just_after(key));
         for (key, ()) in due {
             if *effort == 0 || !self.close(db, &key[TIME_BYTES..], time_of(&key)?, effort, emit)? {
                 rest = Some(key);
