@@ -203,12 +203,12 @@ pub(super) fn timed(time: i64, rest: &[u8]) -> Vec<u8> {
     [&time_key(time), rest].concat()
 }
 
-/// Bytes that sort as the inputs do.
 /// The least key that is greater.
 pub(super) fn just_after(key: &[u8]) -> Vec<u8> {
     [key, &[0]].concat()
 }
 
+/// Bytes that sort as the inputs do.
 pub(super) fn input_key(input: Input) -> [u8; 8] {
     ((input.topic as u64) << 32 | u64::from(input.partition.unsigned_abs())).to_be_bytes()
 }
