@@ -39,7 +39,7 @@ pub(super) struct KafkaLink<'a> {
     pub membership: Membership<'a>,
     /// Only a new consumer can go on.
     pub is_spent: bool,
-    /// The inputs that are not paused, each with the offset that it was moved to.
+    /// The inputs that are not paused, each with the offset that it was moved to, or has been unpacked up to.
     reading: BTreeMap<Input, i64>,
     /// Nothing was being read before the inputs that have been resumed since the last poll.
     is_asleep: bool,
@@ -167,6 +167,7 @@ impl<'a> KafkaLink<'a> {
                 is_too_large,
                 read_at,
             })?;
+            self.reading.insert(input, offset + 1);
             if !wants_more {
                 break;
             }
@@ -352,7 +353,11 @@ impl<'a> Link for KafkaLink<'a> {
             self.membership.batches.held().iter().map(|it| self.membership.input(it.topic(), it.source().1));
         let unfinished =
             BTreeSet::from_iter(held.flatten().chain(self.packed.as_ref().map(|(input, _)| *input)));
-        Ok(self.positions()?.into_iter().filter(|(input, _)| !unfinished.contains(input)).collect())
+        // The library's position is already past what has not been handed over.
+        let handed_over = |(input, position)| {
+            (input, if unfinished.contains(&input) { self.reading[&input] } else { position })
+        };
+        Ok(self.positions()?.into_iter().map(handed_over).collect())
     }
 
     fn survey(&mut self) -> Result<Survey, Fault> {
