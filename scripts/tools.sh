@@ -196,9 +196,10 @@ need_services() {
   expose services minio moto_server
 }
 
-# A schema registry, the formats' own libraries, and two databases.
+# A schema registry, the formats' own libraries, Confluent's serializers, and two databases.
 need_formats() {
-  local name=apicurio-registry-app-2.3.1.Final libraries='avro==1.12.2 protobuf==7.37.1 grpcio-tools==1.86.1'
+  local name=apicurio-registry-app-2.3.1.Final
+  local libraries='avro==1.12.2 protobuf==7.37.1 grpcio-tools==1.86.1 confluent-kafka[avro,json,protobuf]==2.16.2'
   apt_install maven postgresql mariadb-server-core mariadb-client-core
   CULVERT_POSTGRES=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
   export CULVERT_POSTGRES CULVERT_REGISTRY_JAR=$cache/registry/$name-runner.jar CULVERT_FORMATS_PYTHON=$cache/formats/bin/python

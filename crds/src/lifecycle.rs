@@ -144,6 +144,9 @@ pub struct CanaryStatus {
     pub records: i64,
     pub exposed: i64,
     pub rejected: i64,
+    /// Records in which it changes a field that a stateful step reads.
+    #[serde(default)]
+    pub altered: i64,
     /// Its time, as a percentage of that of the rules in use.
     pub time_percent: i64,
     pub message: String,

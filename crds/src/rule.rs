@@ -33,14 +33,16 @@ pub struct MaskingRuleSpec {
     /// The rules are accepted only if these pass.
     pub tests: Option<Vec<RuleTest>>,
     pub canary: Option<Canary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirm: Option<Confirm>,
 }
 
 impl MaskingRuleSpec {
     /// All that workers need of it. Only they see a database, so only they can test and try what it gives.
     pub fn bare(&self) -> MaskingRuleSpec {
         match self.rules.iter().any(Rule::reads_database) {
-            true => self.clone(),
-            false => MaskingRuleSpec { tests: None, canary: None, ..self.clone() },
+            true => MaskingRuleSpec { confirm: None, ..self.clone() },
+            false => MaskingRuleSpec { tests: None, canary: None, confirm: None, ..self.clone() },
         }
     }
 }
@@ -56,11 +58,24 @@ impl Rule {
     }
 }
 
-/// A running job first tries an edit beside the rules in use, and discards that output.
+/// Lets through an edit that running jobs hold back. Their status gives the value, which fits that one edit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Confirm {
+    /// The edit is meant to show values that were hidden.
+    pub exposure: Option<String>,
+    /// Jobs keep their state, though the edit changes the fields that it is kept by.
+    pub keep_state: Option<String>,
+    /// The `tokenKey` is meant to be another, which changes every token.
+    pub token_key: Option<String>,
+}
+
+/// A running job first tries an edit beside the rules in use, and discards that output. Left out, it does
+/// so with these defaults, unless the edit can only hide more.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Canary {
-    /// The share of records that it is tried on. The default is 10.
+    /// The share of records that it is tried on, after each worker's first 1,000. The default is 10.
     #[schemars(range(min = 1, max = 100))]
     pub percent: Option<i32>,
     /// The default is `1m`.
@@ -143,7 +158,7 @@ pub struct Action {
     pub remove: Option<Empty>,
 }
 
-/// Turns the letters and digits in between into `*`. If fewer than three would be hidden, all are.
+/// Turns the letters, digits and symbols in between into `*`. If fewer than three would be hidden, all are.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Partial {

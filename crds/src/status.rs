@@ -43,6 +43,8 @@ pub struct StreamJobStatus {
     /// The generation of each MaskingRule that all workers run.
     pub masking_rules: Vec<RuleGeneration>,
     pub canary: Option<CanaryStatus>,
+    /// The state has been kept through an edit of rules that may feed it.
+    pub state_kept: bool,
     /// Digests of what databases gave and a canary held back, so that no worker starts with it.
     pub held_back_lists: Vec<String>,
     pub keys: Option<KeysStatus>,
@@ -110,6 +112,25 @@ pub struct RuleStatus {
     pub matches: i64,
     /// It has not matched once, before a restart either.
     pub never_matched: bool,
+    /// Each of its `fields`, if it has several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<PathStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PathStatus {
+    pub path: String,
+    /// The records that have a value there.
+    pub matches: i64,
+    /// None has had one, before a restart either.
+    pub never_matched: bool,
+}
+
+impl RuleStatus {
+    pub fn unmatched_paths(&self) -> impl Iterator<Item = &str> {
+        self.paths.iter().filter(|it| it.never_matched).map(|it| it.path.as_str())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -45,7 +45,7 @@ pub use process::Process;
 pub use prometheus::Prometheus;
 pub use proxy::{Fate, Proxy};
 pub use reader::{Reader, Record};
-pub use registry::{Registry, library};
+pub use registry::{Registry, library, serializers};
 pub use sender::Sender;
 pub use soak::{Fault, Gaps, Role, Soak};
 pub use sql::SqlCase;

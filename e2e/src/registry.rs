@@ -15,10 +15,19 @@ pub struct Registry {
 
 /// See `e2e/formats.py`.
 pub fn library(request: Value) -> Vec<Value> {
+    ask("e2e/formats.py", request)
+}
+
+/// See `e2e/serializers.py`.
+pub fn serializers(request: Value) -> Vec<Value> {
+    ask("e2e/serializers.py", request)
+}
+
+fn ask(script: &str, request: Value) -> Vec<Value> {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(request.to_string().as_bytes()).and_then(|()| file.rewind()).unwrap();
     serde_json::from_slice(&output(
-        Command::new(env("CULVERT_FORMATS_PYTHON")).arg(checkout().join("e2e/formats.py")).stdin(file),
+        Command::new(env("CULVERT_FORMATS_PYTHON")).arg("-B").arg(checkout().join(script)).stdin(file),
     ))
     .unwrap()
 }
@@ -52,6 +61,19 @@ impl Registry {
             let mut command = Command::new("python3");
             command.arg(checkout().join("e2e/login_proxy.py")).args([host().to_string(), port.to_string()]);
             command.args([&format!("{}/broker.pem", env("CULVERT_E2E_PKI")), &self.url, authorization]);
+            command
+        })
+    }
+
+    /// See `e2e/contexts_proxy.py`.
+    pub fn with_other_context(&self, other: &Registry) -> Server {
+        Server::start(|port, _| {
+            let mut command = Command::new("python3");
+            command.arg(checkout().join("e2e/contexts_proxy.py")).args([
+                &port.to_string(),
+                &self.url,
+                &other.url,
+            ]);
             command
         })
     }

@@ -70,7 +70,8 @@ fn an_edited_rule_reaches_a_running_worker_and_a_broken_edit_does_not() {
     let (before, started) = (mask_one(), cluster.containers());
     assert_ne!(before.0, "[REDACTED]");
 
-    manifest.spec_of("MaskingRule")["rules"][2] = json!({"name": "shop", "fields": ["$.merchant"]});
+    let rules = manifest.spec_of("MaskingRule")["rules"].as_array_mut().unwrap();
+    rules.insert(2, json!({"name": "shop", "fields": ["$.merchant"]}));
     cluster.apply(&manifest);
     cluster.kubectl(&["wait", JOB, "--for=jsonpath={.status.rulesGeneration}=2", "--timeout=60s"]).unwrap();
     cluster.wait_for_reason(JOB, "Running");
@@ -149,13 +150,13 @@ fn a_dictionary_is_reloaded_while_running_and_a_rule_that_never_matches_is_flagg
             .contains("nothing: payments-pii/typo")
     );
 
-    set_words(words("zqsecond"));
+    set_words(words("zqfirst\nzqsecond"));
     cluster.kubectl(&["wait", JOB, "--for=jsonpath={.status.rulesGeneration}=2", "--timeout=60s"]).unwrap();
     cluster.wait_for_reason(JOB, "Running");
-    assert_eq!(mask_one(), r#""zqfirst # # @""#);
+    assert_eq!(mask_one(), r##""# # # @""##);
     set_words("zq,".repeat(100));
     assert!(cluster.wait_for_reason(JOB, "InvalidRule").contains("put one word on each line"));
-    assert_eq!((mask_one(), cluster.containers()), (r#""zqfirst # # @""#.to_owned(), started));
+    assert_eq!((mask_one(), cluster.containers()), (r##""# # # @""##.to_owned(), started));
     let objects = cluster.kubectl(&["get", "culvert,configmaps,events", "-o", "json"]).unwrap();
     for word in ["zqfirst", "zqsecond", "zq99999", "zq,"] {
         assert!(!objects.contains(word) && !cluster.logs().contains(word));

@@ -1,11 +1,14 @@
 //! `./dev fuzz`. Whatever the bytes: no panic, JSON is accepted as a tree parser accepts it, and a
-//! masked record is as well-formed as it came.
+//! masked record is as well-formed as it came. Avro and Protobuf mean what they do to other libraries.
 
 #![no_main]
 
+#[path = "../tests/common/codecs.rs"]
+mod codecs;
+
 use std::cell::RefCell;
 
-use culvert_masking::csv::Csv;
+use culvert_masking::csv::{Csv, Wanted};
 use culvert_masking::survey::Survey;
 use culvert_masking::*;
 
@@ -23,6 +26,7 @@ fn maskers() -> [Masker; 3] {
         rule(&[], &[], Find::Dictionary(words), Action::Remove),
         rule(&["$..r"], &[], Find::Regex(r"(\d)(x)?\w*|\b".into()), Action::Replace("$2\"$1".into())),
         rule(&["$..[?(@.k == 1)].v", "$[1]"], &[], Find::WholeValue, Action::Encrypt(key.cipher(""))),
+        rule(&["$..password", "$.user.email"], &[], Find::WholeValue, Action::Replace("#".into())),
         rule(&["$..x"], &["$..x.y"], Find::WholeValue, Action::Remove),
         rule(&["$.d"], &[], Find::WholeValue, Action::Generalize(Generalization::Year)),
         rule(&["$.n"], &[], Find::WholeValue, Action::Generalize(Generalization::Bucket(7))),
@@ -39,8 +43,12 @@ fn is_json(text: &str) -> bool {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    codecs::agree_with_their_peers(bytes);
     let csv = Csv::new(None, None, vec!["r".into(), "d".into()]).unwrap();
-    Csv::new(None, None, Vec::new()).unwrap().read_header(bytes, &["r"]).ok();
+    Csv::new(None, None, Vec::new())
+        .unwrap()
+        .read_header(bytes, &Wanted { names: vec!["r"], hides_any: true })
+        .ok();
     for format in [Format::Json, Format::Text, Format::Csv(csv.clone().into())] {
         let Ok(record) = format.decode(bytes) else { continue };
         Survey::default().add(&format, &record).ok();

@@ -5,7 +5,9 @@ use std::ops::Range;
 use regex_automata::PatternID;
 use regex_automata::meta::Regex;
 
+use crate::detect::is_address;
 use crate::json::next_special;
+use crate::view::{fold, plain_form};
 use crate::{Cipher, Generalization, Tokenizer};
 
 /// Hiding fewer characters than this leaves a value easy to guess, so all are hidden instead.
@@ -34,23 +36,42 @@ impl Effect {
     }
 }
 
-/// Which of `count` letters and digits `partial` hides.
+/// Which of `count` characters `partial` hides.
 pub(crate) fn hidden_of(count: usize, keep_first: usize, keep_last: usize) -> Range<usize> {
     let too_few = count < keep_first.saturating_add(keep_last).saturating_add(FEWEST_HIDDEN);
     if too_few { 0..count } else { keep_first..count - keep_last }
 }
 
-/// The part of `text` whose letters and digits `partial` hides.
-pub(crate) fn partial_range(text: &str, keep_first: usize, keep_last: usize) -> Range<usize> {
-    let starts = || text.char_indices().filter(|(_, c)| is_hideable(*c)).map(|(at, _)| at);
+/// The part of `text` that `partial` hides.
+pub(crate) fn partial_range(text: &str, keep_first: usize, keep_last: usize, hides: Hides) -> Range<usize> {
+    let starts = || text.char_indices().filter(|(_, c)| hides.character(*c)).map(|(at, _)| at);
     let hidden = hidden_of(starts().count(), keep_first, keep_last);
     let start_of = |index| starts().nth(index).unwrap_or(text.len());
     start_of(hidden.start)..start_of(hidden.end)
 }
 
-/// Whether `partial` counts and hides this character. Anything else is a separator.
-pub(crate) fn is_hideable(character: char) -> bool {
-    character.is_alphanumeric()
+/// Which characters `partial` counts and hides. The others are separators.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Hides {
+    /// In a value of a known kind, whose other characters say nothing.
+    LettersAndDigits,
+    /// Such as those of a password.
+    SymbolsToo,
+}
+
+impl Hides {
+    pub fn in_value(text: &str) -> Hides {
+        let is_address = || text.contains(['@', '＠']) && is_address(fold(text).trim());
+        if is_address() { Hides::LettersAndDigits } else { Hides::SymbolsToo }
+    }
+
+    #[inline]
+    pub fn character(self, character: char) -> bool {
+        let is_separator = |it: char| it.is_whitespace() || "-./_:,()+'\"\\·，、。".contains(it);
+        let is_symbol =
+            || plain_form(character).unwrap_or(Some(character)).is_some_and(|it| !is_separator(it));
+        character.is_alphanumeric() || self == Hides::SymbolsToo && is_symbol()
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -27,6 +27,14 @@ pub(crate) struct Edits {
     pub is_incomplete: bool,
 }
 
+/// How much of a stretch some edits replace.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Overlap {
+    None,
+    Part,
+    Whole,
+}
+
 impl Default for Edits {
     fn default() -> Edits {
         Edits { list: Vec::new(), texts: String::new(), most_bytes: usize::MAX, is_incomplete: false }
@@ -81,6 +89,15 @@ impl Edits {
         self.list.extend(earlier.into_iter().chain(later));
         self.list[first..].sort_by_key(|edit| (edit.span.start, edit.span.end));
         self.list[first..].windows(2).all(|pair| pair[0].span.end <= pair[1].span.start)
+    }
+
+    pub fn overlap(&self, edits: Range<usize>, span: &Range<usize>) -> Overlap {
+        let edits = &self.list[edits];
+        match edits.get(edits.partition_point(|edit| edit.span.end <= span.start)).map(|edit| &edit.span) {
+            Some(edited) if edited.start <= span.start && span.end <= edited.end => Overlap::Whole,
+            Some(edited) if edited.start < span.end => Overlap::Part,
+            _ => Overlap::None,
+        }
     }
 
     pub fn truncate(&mut self, len: usize) {

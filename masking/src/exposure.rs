@@ -5,6 +5,8 @@ use std::ops::Range;
 use memchr::memmem;
 
 use crate::edits::Edits;
+use crate::keyed::without_keyed;
+use crate::view::decode_base64;
 
 /// How far ahead in a value a piece of its replacement is looked for. It keeps the work linear.
 const SEARCH_BYTES: usize = 4096;
@@ -39,34 +41,39 @@ fn is_name_or_null(record: &str, run: Range<usize>) -> bool {
 fn fates(record: &str, edits: &Edits) -> Vec<Fate> {
     let mut fates = vec![Fate::Shown; record.len()];
     for (span, text) in edits.iter() {
-        let (value, own) = (&record.as_bytes()[span.clone()], &mut fates[span]);
-        own.fill(if text.is_empty() { Fate::Removed } else { Fate::Replaced });
-        let (text, mut from) = (without_keyed(text.trim_matches('"')), 0);
-        for run in runs(&text) {
-            let piece = &text.as_bytes()[run.clone()];
-            let found = match run.end == text.len() && run.start > 0 {
-                true => memmem::rfind(&value[from..], piece),
-                false => {
-                    memmem::find(&value[from..value.len().min(from + piece.len() + SEARCH_BYTES)], piece)
-                }
-            };
-            if let Some(at) = found {
-                own[from + at..][..piece.len()].fill(Fate::Shown);
-                from += at + piece.len();
+        let (value, own) = (&record[span.clone()], &mut fates[span]);
+        match decode_base64(value).zip(decode_base64(text)) {
+            // Four characters of base64 are three bytes.
+            Some((value, text)) => {
+                let mut inner = vec![Fate::Replaced; value.len()];
+                mark_shown(value.as_bytes(), &text, &mut inner);
+                (0..)
+                    .zip(own)
+                    .for_each(|(at, fate)| *fate = *inner.get(at * 3 / 4).unwrap_or(&Fate::Replaced));
+            }
+            None => {
+                own.fill(if text.is_empty() { Fate::Removed } else { Fate::Replaced });
+                mark_shown(value.as_bytes(), text, own);
             }
         }
     }
     fates
 }
 
-/// Tokens and ciphertexts are random, so pieces of them would be found in a value by chance.
-fn without_keyed(text: &str) -> String {
-    let is_body = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
-    ["tok1_", "enc1("].iter().fold(text.to_owned(), |text, start| {
-        let mut parts = text.split(start);
-        let first = parts.next().unwrap_or_default().to_owned();
-        parts.fold(first, |kept, part| kept + "*" + part.trim_start_matches(is_body))
-    })
+fn mark_shown(value: &[u8], replacement: &str, fates: &mut [Fate]) {
+    // Tokens and ciphertexts are random, so pieces of them would be found in a value by chance.
+    let (text, mut from) = (without_keyed(replacement.trim_matches('"')), 0);
+    for run in runs(&text) {
+        let piece = &text.as_bytes()[run.clone()];
+        let found = match run.end == text.len() && run.start > 0 {
+            true => memmem::rfind(&value[from..], piece),
+            false => memmem::find(&value[from..value.len().min(from + piece.len() + SEARCH_BYTES)], piece),
+        };
+        if let Some(at) = found {
+            fates[from + at..][..piece.len()].fill(Fate::Shown);
+            from += at + piece.len();
+        }
+    }
 }
 
 /// The stretches of digits, and those of letters.

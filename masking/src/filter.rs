@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::json::is_number;
+use crate::names::{equal_but_for_case, same_name};
 use crate::path::{is_plain, quoted};
 
 const SYNTAX: &str =
@@ -77,7 +78,7 @@ impl Comparison {
     }
 
     fn values<'a>(&'a self, siblings: &'a [Sibling]) -> impl Iterator<Item = &'a str> {
-        siblings.iter().filter(|(name, _)| name.eq_ignore_ascii_case(&self.name)).map(|(_, value)| &**value)
+        siblings.iter().filter(|(name, _)| same_name(name, &self.name)).map(|(_, value)| &**value)
     }
 
     fn surely_equal(&self, siblings: &[Sibling]) -> bool {
@@ -88,8 +89,7 @@ impl Comparison {
     fn perhaps_equal(&self, siblings: &[Sibling]) -> bool {
         let number = self.literal.parse::<f64>().ok();
         self.values(siblings).map(str::trim).any(|value| {
-            value.eq_ignore_ascii_case(self.literal.trim())
-                || number.is_some() && value.parse().ok() == number
+            equal_but_for_case(value, self.literal.trim()) || number.is_some() && value.parse().ok() == number
         })
     }
 }

@@ -40,6 +40,16 @@ impl TokenKey {
     }
 }
 
+/// `text` with one fixed character for all tokens, and another for all ciphertexts.
+pub fn without_keyed(text: &str) -> String {
+    let is_body = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
+    [("tok1_", "\u{1}"), ("enc1(", "\u{2}")].iter().fold(text.to_owned(), |text, (start, mark)| {
+        let mut parts = text.split(start);
+        let first = parts.next().unwrap_or_default().to_owned();
+        parts.fold(first, |kept, part| kept + mark + part.trim_start_matches(is_body))
+    })
+}
+
 #[derive(Clone)]
 pub struct Tokenizer(Hmac<Sha256>);
 

@@ -2,6 +2,7 @@
 
 use crate::csv::Csv;
 use crate::json::Layout;
+use crate::matches::GaveUp;
 use crate::walk::{Spot, Walk};
 use crate::{AllowList, Format, Rejection, Rule};
 
@@ -35,7 +36,7 @@ impl Masker {
     /// Has it refuse a record whose matches would take more than about `bytes`.
     pub fn limit_memory(&mut self, bytes: usize) {
         self.walk.edits.most_bytes = bytes;
-        self.walk.matcher.limit_memory(bytes / 2);
+        self.walk.matcher.limit_memory(bytes);
     }
 
     /// Appends the masked form of `record` to `out`. A refused record appends nothing.
@@ -46,7 +47,7 @@ impl Masker {
         if walk.scopes.shrink() {
             self.layout = Layout::default();
         }
-        walk.knows_names = matches!(format, Format::Typed(_));
+        walk.knows_names = format.is_binary();
         match format {
             Format::Json | Format::Typed(_) => walk.json(&mut self.layout, record)?,
             Format::Text => walk.line(record)?,
@@ -57,7 +58,7 @@ impl Masker {
             .iter()
             .find(|&&rule| walk.hits.iter().all(|&hit| self.wholes[hit] != self.wholes[rule]))
         {
-            Some(&rule) if !walk.edits.is_incomplete => {
+            Some(&rule) if !walk.edits.is_incomplete && walk.matcher.gave_up.is_none() => {
                 Err(Rejection::RequiredRuleUnmatched { rule: walk.rules[rule].name.clone() })
             }
             _ => self.finish(record, out),
@@ -79,10 +80,14 @@ impl Masker {
     }
 
     fn finish(&self, record: &str, out: &mut String) -> Result<(), Rejection> {
-        if let Some(rule) = self.walk.matcher.too_costly {
-            return Err(Rejection::TooCostly { rule: self.walk.rules[rule].name.clone() });
-        } else if self.walk.edits.is_incomplete || self.walk.matcher.has_too_many {
-            return Err(Rejection::TooLargeForMemory);
+        match self.walk.matcher.gave_up {
+            Some(GaveUp::CostlyRegex { rule }) => {
+                return Err(Rejection::TooCostly { rule: self.walk.rules[rule].name.clone() });
+            }
+            Some(GaveUp::TooManyLayers) => return Err(Rejection::TooOftenEscaped),
+            Some(GaveUp::OutOfMemory) => return Err(Rejection::TooLargeForMemory),
+            None if self.walk.edits.is_incomplete => return Err(Rejection::TooLargeForMemory),
+            None => {}
         }
         self.walk.edits.apply(0, record, out);
         Ok(())
@@ -96,6 +101,18 @@ impl Masker {
     /// The index of the rule of each match in the last record.
     pub fn hits(&self) -> impl Iterator<Item = usize> {
         self.walk.hits.iter().map(|&hit| self.wholes[hit])
+    }
+
+    /// Each path at which the last record has a value, as the index of its rule and that in the rule's
+    /// `fields`. Only rules with several paths have theirs counted.
+    pub fn paths_reached(&self) -> impl Iterator<Item = (usize, usize)> {
+        let paths = self.walk.scopes.counted_paths().iter().zip(&self.walk.reached);
+        paths.filter(|(_, reached)| **reached).map(|((rule, field), _)| (self.wholes[*rule], *field))
+    }
+
+    /// Whether it hides a column whatever its name, and so must never take values for a header.
+    pub fn hides_any_column(&self) -> bool {
+        self.walk.scopes.clone().hides_any_member()
     }
 
     /// The names that its paths start with: for CSV, the columns that it reads.

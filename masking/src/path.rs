@@ -1,6 +1,7 @@
 //! The JSONPath syntax of `fields`, `except` and `keepOnly`.
 
 use crate::filter::Filter;
+use crate::names::{is_flat, same_name, segments};
 
 /// Each filter doubles a path that errs towards masking.
 const MOST_FILTERS: usize = 4;
@@ -35,9 +36,18 @@ pub(crate) fn compile(path: &str, exact: bool) -> Result<Vec<Path>, String> {
     } else if steps.windows(2).any(|pair| pair.iter().all(is_test)) {
         return Err(format!("`{path}`: join two filters in a row with `&&`"));
     }
+    let nested = Some(nested(&steps)).filter(|nested| !exact && *nested != steps);
+    Ok([Some(steps), nested]
+        .into_iter()
+        .flatten()
+        .flat_map(|steps| with_tests_placed(steps, exact))
+        .collect())
+}
+
+fn with_tests_placed(steps: Path, exact: bool) -> Vec<Path> {
     let mut paths = vec![Path::new()];
     for mut step in steps {
-        if is_test(&step) {
+        if matches!(step.selector, Selector::Test(_)) {
             let on_itself = if exact { Vec::new() } else { paths.clone() };
             let to_child = Step { selector: Selector::Any, descendant: std::mem::take(&mut step.descendant) };
             paths.iter_mut().for_each(|path| path.push(to_child.clone()));
@@ -45,23 +55,53 @@ pub(crate) fn compile(path: &str, exact: bool) -> Result<Vec<Path>, String> {
         }
         paths.iter_mut().for_each(|path| path.push(step.clone()));
     }
-    Ok(paths)
+    paths
+}
+
+/// `$['user.email']` as `$.user.email`.
+fn nested(steps: &[Step]) -> Path {
+    let split = |step: &Step| match &step.selector {
+        Selector::Name(name) if is_flat(name) && segments(name).count() > 1 => {
+            let part = |(index, part): (usize, &str)| Step {
+                selector: part.parse().map_or(Selector::Name(part.to_owned()), Selector::Index),
+                descendant: step.descendant && index == 0,
+            };
+            segments(name).enumerate().map(part).collect()
+        }
+        _ => vec![step.clone()],
+    };
+    steps.iter().flat_map(split).collect()
+}
+
+/// Which names a path is taken to match.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Spelling {
+    /// Those that it has, but for ASCII letter case. Stored digests rest on this.
+    Written,
+    Any,
 }
 
 /// Whether a path of `fields` may lead to a field, into it, or to a value that holds it.
-pub fn may_reach_field(path: &str, field: &[String]) -> bool {
+pub fn may_reach_field(path: &str, field: &[String], spelling: Spelling) -> bool {
+    let leads_there =
+        |steps: &[Step], names: &mut dyn Iterator<Item = &str>, same: fn(&str, &str) -> bool| {
+            let agrees = |(step, name): (&Step, &str)| match &step.selector {
+                Selector::Name(own) => Some(same(own, name)).filter(|_| !step.descendant),
+                _ => None,
+            };
+            steps.iter().zip(names).map_while(agrees).all(|agrees| agrees)
+        };
     let steps = parse(path).unwrap_or_default();
-    let agrees = |(step, name): (&Step, &String)| match &step.selector {
-        Selector::Name(own) => Some(own.eq_ignore_ascii_case(name)).filter(|_| !step.descendant),
-        _ => None,
-    };
-    steps.iter().zip(field).map_while(agrees).all(|agrees| agrees)
+    let mut flattened =
+        field.iter().flat_map(|name| segments(name)).filter(|it| it.parse::<usize>().is_err());
+    leads_there(&steps, &mut field.iter().map(String::as_str), str::eq_ignore_ascii_case)
+        || spelling == Spelling::Any && leads_there(&nested(&steps), &mut flattened, same_name)
 }
 
 /// Whether a path of `fields` starts at the record's own field `name`, by that name or by a wildcard.
 pub fn names_field(path: &str, name: &str) -> bool {
-    parse(path).unwrap_or_default().first().is_none_or(|step| match &step.selector {
-        Selector::Name(own) => own.eq_ignore_ascii_case(name),
+    nested(&parse(path).unwrap_or_default()).first().is_none_or(|step| match &step.selector {
+        Selector::Name(own) => same_name(own, segments(name).next().unwrap_or(name)),
         _ => true,
     })
 }

@@ -65,16 +65,56 @@ impl Effort {
 
 pub(crate) fn compile(pattern: &str) -> Result<Pattern, String> {
     // Java's `$` also matches before a final line break. Matching before every line break is the
-    // nearest meaning that masks no less.
-    translate(pattern, "(?mR:$)")
+    // nearest meaning that masks no less. `^` is then the start of each line too.
+    translate(pattern, ["(?mR:^)", "(?mR:$)"])
 }
 
-/// A regex that reads as a rule's does, except that `$` is only the end of the text.
+/// A regex that reads as a rule's does, except that `^` and `$` are only the ends of the text.
 pub fn regex(pattern: &str) -> Result<Pattern, String> {
-    translate(pattern, "$")
+    translate(pattern, ["^", "$"])
 }
 
-fn translate(pattern: &str, dollar: &'static str) -> Result<Pattern, String> {
+/// Whether a rule's regex takes words with `\w`, and so only those in ASCII.
+pub fn takes_only_ascii_words(pattern: &str) -> bool {
+    fn is_word(item: &ClassSetItem) -> bool {
+        match item {
+            ClassSetItem::Perl(class) => class.kind == ClassPerlKind::Word && !class.negated,
+            ClassSetItem::Union(union) => {
+                let is_wider = |item: &ClassSetItem| match item {
+                    ClassSetItem::Range(range) => !range.end.c.is_ascii(),
+                    other => matches!(other, ClassSetItem::Unicode(_)),
+                };
+                union.items.iter().any(is_word) && !union.items.iter().any(is_wider)
+            }
+            _ => false,
+        }
+    }
+    fn has_word(ast: &Ast, is_repeated: bool) -> bool {
+        match ast {
+            Ast::ClassPerl(class) => is_repeated && is_word(&ClassSetItem::Perl((**class).clone())),
+            Ast::ClassBracketed(class) => {
+                is_repeated
+                    && !class.negated
+                    && matches!(&class.kind, ast::ClassSet::Item(item) if is_word(item))
+            }
+            Ast::Repetition(repetition) => {
+                let is_fixed = matches!(
+                    repetition.op.kind,
+                    ast::RepetitionKind::Range(ast::RepetitionRange::Exactly(_))
+                        | ast::RepetitionKind::ZeroOrOne
+                );
+                has_word(&repetition.ast, is_repeated || !is_fixed)
+            }
+            Ast::Group(group) => has_word(&group.ast, is_repeated),
+            Ast::Concat(all) => all.asts.iter().any(|ast| has_word(ast, is_repeated)),
+            Ast::Alternation(any) => any.asts.iter().any(|ast| has_word(ast, is_repeated)),
+            _ => false,
+        }
+    }
+    ast::parse::Parser::new().parse(pattern).is_ok_and(|ast| has_word(&ast, false))
+}
+
+fn translate(pattern: &str, anchors: [&'static str; 2]) -> Result<Pattern, String> {
     if pattern.len() > LONGEST_PATTERN {
         return Err(format!(
             "it is longer than {} KiB; put a list of words in a dictionary",
@@ -91,7 +131,7 @@ fn translate(pattern: &str, dollar: &'static str) -> Result<Pattern, String> {
         let column = error.span().start.column;
         format!("{} at character {column}{hint}", error.kind())
     })?;
-    let Ok(mut rewrites) = ast::visit(&ast, JavaMeanings(Vec::new(), dollar));
+    let Ok(mut rewrites) = ast::visit(&ast, JavaMeanings(Vec::new(), anchors));
     rewrites.sort_by_key(|(span, _)| std::cmp::Reverse(span.start.offset));
     let mut pattern = pattern.to_owned();
     for (span, text) in rewrites {
@@ -130,8 +170,8 @@ fn fixed_groups(hir: &Hir, count: usize) -> Option<Vec<Range<usize>>> {
 }
 
 /// Collects the pieces whose default meaning here differs from Java's, each with its replacement.
-/// It is told what `$` should become.
-struct JavaMeanings(Vec<(ast::Span, String)>, &'static str);
+/// It is told what `^` and `$` should become.
+struct JavaMeanings(Vec<(ast::Span, String)>, [&'static str; 2]);
 
 impl JavaMeanings {
     fn class(&mut self, class: &ClassPerl) {
@@ -160,7 +200,8 @@ impl ast::Visitor for JavaMeanings {
                 let text = match assertion.kind {
                     AssertionKind::WordBoundary => r"(?-u:\b)",
                     AssertionKind::NotWordBoundary => r"(?-u:\B)",
-                    AssertionKind::EndLine => self.1,
+                    AssertionKind::StartLine => self.1[0],
+                    AssertionKind::EndLine => self.1[1],
                     _ => return Ok(()),
                 };
                 self.0.push((assertion.span, text.to_owned()));

@@ -12,6 +12,8 @@ pub const MAX_RECORD_BYTES: usize = 16 << 20;
 pub const MAX_DEPTH: usize = 128;
 /// The most that a string and the strings inside it, all decoded, may take at once.
 pub(crate) const MAX_DECODED_BYTES: usize = 8 * MAX_RECORD_BYTES;
+/// How many layers of escapes a value may have, such as those of a URL inside a URL.
+pub(crate) const MAX_ESCAPE_LAYERS: usize = 8;
 /// The one field of a [`Format::Text`] record.
 pub const TEXT_FIELD: &str = "line";
 
@@ -25,6 +27,11 @@ pub enum Format {
 }
 
 impl Format {
+    /// Whether the record's own names are those of a schema, and it can carry marks that say so.
+    pub fn is_binary(&self) -> bool {
+        matches!(self, Format::Typed(Kind::Avro | Kind::Protobuf))
+    }
+
     /// The record as text. Its syntax is checked later, by the pass that reads it.
     #[inline(always)]
     pub fn decode<'a>(&self, record: &'a [u8]) -> Result<Cow<'a, str>, Rejection> {
@@ -80,8 +87,10 @@ pub enum Rejection {
     TooLargeForMemory,
     #[error("the record is nested more than {MAX_DEPTH} levels deep")]
     TooDeep,
-    #[error("the record's layers of JSON inside strings add up to more than {} MiB", MAX_DECODED_BYTES >> 20)]
+    #[error("the record's layers of encoding add up to more than {} MiB", MAX_DECODED_BYTES >> 20)]
     TooOftenEncoded,
+    #[error("a value has more than {MAX_ESCAPE_LAYERS} layers of escapes")]
+    TooOftenEscaped,
     #[error("the regex of the rule `{rule}` would read the record too many times; bound its `*` and `+`")]
     TooCostly { rule: String },
     #[error("the record is not UTF-8 at byte {at}")]
@@ -102,10 +111,15 @@ pub enum Rejection {
         "the row does not have one cell for each of the {columns} columns; check the delimiter, and that no title stands above the header"
     )]
     WrongCellCount { columns: usize },
-    #[error("the record does not start with a zero byte and a schema id, as in the Confluent wire format")]
+    #[error("the record has no schema id at its start or in a header, as in the Confluent wire format")]
     NotFramed,
     #[error("the record names a message that is not the one of its schema")]
     WrongMessage,
+    #[error(
+        "the record fits several messages that its indexes can name, and they are masked differently; \
+         declare its message at the top level of the schema"
+    )]
+    AmbiguousMessage,
     #[error("the record does not fit its {kind:?} schema at byte {at}")]
     NotOfSchema { kind: Kind, at: usize },
     /// The path has only names from the schema.

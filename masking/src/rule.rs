@@ -52,7 +52,8 @@ pub(crate) enum Finder {
 #[derive(Clone)]
 pub struct Rule {
     pub(crate) name: String,
-    pub(crate) paths: Vec<Path>,
+    /// Each with the index in `fields` of the one that it was compiled from.
+    pub(crate) paths: Vec<(usize, Path)>,
     pub(crate) except: Vec<Path>,
     pub(crate) finder: Finder,
     pub(crate) effect: Effect,
@@ -67,15 +68,19 @@ pub struct AllowList(pub(crate) Vec<Path>);
 
 impl AllowList {
     pub fn compile(paths: &[String]) -> Result<AllowList, RuleError> {
-        compile_paths("keepOnly", paths, true).map(AllowList)
+        exact_paths("keepOnly", paths).map(AllowList)
     }
 }
 
-fn compile_paths(field: &str, texts: &[String], exact: bool) -> Result<Vec<Path>, RuleError> {
+fn exact_paths(field: &str, texts: &[String]) -> Result<Vec<Path>, RuleError> {
+    Ok(compile_paths(field, texts, true)?.into_iter().map(|(_, path)| path).collect())
+}
+
+fn compile_paths(field: &str, texts: &[String], exact: bool) -> Result<Vec<(usize, Path)>, RuleError> {
     let mut paths = Vec::new();
     for (index, text) in texts.iter().enumerate() {
         let wrong = |problem| RuleError { field: format!("{field}[{index}]"), problem };
-        paths.extend(path::compile(text, exact).map_err(wrong)?);
+        paths.extend(path::compile(text, exact).map_err(wrong)?.into_iter().map(|path| (index, path)));
     }
     Ok(paths)
 }
@@ -85,10 +90,10 @@ impl Rule {
         let wrong = |field: &'static str| move |problem| RuleError { field: field.to_owned(), problem };
         let mut paths = compile_paths("fields", &spec.fields, false)?;
         if paths.is_empty() {
-            paths.push(Path::new());
+            paths.push((0, Path::new()));
         }
-        let except = compile_paths("except", &spec.except, true)?;
-        if paths.iter().all(|path| except.iter().any(|exempt| path.starts_with(exempt))) {
+        let except = exact_paths("except", &spec.except)?;
+        if paths.iter().all(|(_, path)| except.iter().any(|exempt| path.starts_with(exempt))) {
             return Err(wrong("except")(
                 "it exempts all that the rule covers, so nothing would be masked".to_owned(),
             ));

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::{Input, MatchKind, PatternSet};
 
+use crate::action::Effect;
 use crate::detect::Detectors;
 use crate::rule::{Finder, Rule};
 
@@ -16,7 +17,8 @@ pub(crate) struct Active {
     pub detectors: Detectors,
     pub detecting: Vec<(usize, Detectors)>,
     pub regexes: Vec<usize>,
-    pub others: Vec<usize>,
+    pub dictionaries: Vec<usize>,
+    pub whole: Vec<usize>,
 }
 
 impl Active {
@@ -29,10 +31,27 @@ impl Active {
                     active.detecting.push((rule, detectors));
                 }
                 Finder::Regex(_) => active.regexes.push(rule),
-                Finder::WholeValue | Finder::Dictionary(_) => active.others.push(rule),
+                Finder::Dictionary(_) => active.dictionaries.push(rule),
+                Finder::WholeValue => active.whole.push(rule),
             }
         }
         Active { all, ..active }
+    }
+
+    /// A rule that masks each value of an object also masks the keys that a detector finds.
+    pub fn for_keys(rules: &[Rule], mut all: Vec<usize>) -> Active {
+        all.retain(|&rule| !rules[rule].masks_whole_value() || !matches!(rules[rule].effect, Effect::Remove));
+        let mut active = Active::new(rules, all);
+        for rule in std::mem::take(&mut active.whole) {
+            active.detectors = Detectors::ALL;
+            active.detecting.push((rule, Detectors::ALL));
+        }
+        active
+    }
+
+    #[inline(always)]
+    pub fn searches(&self) -> bool {
+        self.whole.len() < self.all.len()
     }
 }
 

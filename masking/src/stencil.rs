@@ -15,7 +15,7 @@ impl Stencil {
             if let HirKind::Concat(pieces) = hir.kind() { pieces } else { std::slice::from_ref(hir) };
         // These hold at the ends of any text.
         if let [first, rest @ ..] = pieces
-            && *first.kind() == HirKind::Look(Look::Start)
+            && matches!(first.kind(), HirKind::Look(Look::Start | Look::StartCRLF))
         {
             pieces = rest;
         }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::detect::{self, Detectors};
+use crate::detect::{self, Detectors, Names};
 use crate::json::{Cursor, Malformed, looks_like_json};
+use crate::view::View;
 use crate::{Detector, Format, Rejection, TEXT_FIELD, path};
 
 /// An object with more distinct keys than this is a map, whose keys are data.
@@ -73,19 +74,21 @@ impl Survey {
         match format {
             Format::Json | Format::Typed(_) => {
                 crate::json::members(record, |_, _| {})?;
-                visit.value(root, &mut Cursor::new(record), "")?;
+                visit.value(root, &mut Cursor::new(record), Names::default())?;
             }
-            Format::Text if looks_like_json(record) => visit.text(root, record, ""),
-            Format::Text => {
-                visit.text(root.members.entry(Some(TEXT_FIELD.to_owned())).or_default(), record, "")
-            }
+            Format::Text if looks_like_json(record) => visit.text(root, record, Names::default()),
+            Format::Text => visit.text(
+                root.members.entry(Some(TEXT_FIELD.to_owned())).or_default(),
+                record,
+                Names::default(),
+            ),
             Format::Csv(csv) => {
                 for (name, cell) in csv.columns.iter().zip(csv.cells(record)?) {
                     let column = root
                         .members
                         .entry(Some(name.clone()).filter(|name| !may_be_data(name)))
                         .or_insert_with(|| Field::named(name));
-                    visit.text(column, &cell.value, name);
+                    visit.text(column, &cell.value, Names::of(name));
                 }
             }
         }
@@ -155,7 +158,7 @@ struct Visit<'a> {
 
 impl Visit<'_> {
     /// The JSON has been validated, and so has a bounded depth.
-    fn value(&mut self, field: &mut Field, cursor: &mut Cursor, name: &str) -> Result<(), Malformed> {
+    fn value(&mut self, field: &mut Field, cursor: &mut Cursor, names: Names) -> Result<(), Malformed> {
         match cursor.peek()? {
             open @ (b'{' | b'[') => {
                 let close = if open == b'{' { b'}' } else { b']' };
@@ -164,22 +167,22 @@ impl Visit<'_> {
                     if open == b'{' {
                         let own = cursor.name()?.as_raw(cursor.text).decode();
                         let member = self.enter(field, &own);
-                        self.value(member, cursor, detect::telling_name(name, &own))?;
+                        self.value(member, cursor, names.member(&own))?;
                     } else {
-                        self.value(field, cursor, name)?;
+                        self.value(field, cursor, names)?;
                     }
                     more = cursor.next_item(close)?;
                 }
             }
-            b'"' => self.text(field, &cursor.string()?.as_raw(cursor.text).decode(), name),
+            b'"' => self.text(field, &cursor.string()?.as_raw(cursor.text).decode(), names),
             b'n' => cursor.skip_value(0)?,
-            _ => self.text(field, cursor.take_value(0)?, name),
+            _ => self.text(field, cursor.take_value(0)?, names),
         }
         Ok(())
     }
 
     fn enter<'f>(&mut self, field: &'f mut Field, name: &str) -> &'f mut Field {
-        let detected = count(&mut field.tally.in_keys, name, "").is_some();
+        let detected = count(&mut field.tally.in_keys, name, Names::default()).is_some();
         let name = Some(name).filter(|name| !detected && !may_be_data(name));
         if !field.is_map && !field.members.contains_key(&name.map(str::to_owned)) {
             if *self.fields >= MOST_FIELDS {
@@ -190,16 +193,16 @@ impl Visit<'_> {
         field.member(name)
     }
 
-    fn text(&mut self, field: &mut Field, text: &str, name: &str) {
+    fn text(&mut self, field: &mut Field, text: &str, names: Names) {
         if self.layers < MOST_LAYERS && looks_like_json(text) && crate::json::members(text, |_, _| {}).is_ok()
         {
             self.layers += 1;
-            self.value(field, &mut Cursor::new(text), name).ok();
+            self.value(field, &mut Cursor::new(text), names).ok();
             self.layers -= 1;
         } else if !text.is_empty() {
             field.tally.values += 1;
             field.tally.whole +=
-                u64::from(count(&mut field.tally.in_values, text, name) == Some(text.trim().len()));
+                u64::from(count(&mut field.tally.in_values, text, names) == Some(text.trim().len()));
         }
     }
 }
@@ -209,9 +212,9 @@ fn may_be_data(name: &str) -> bool {
 }
 
 /// Counts each detector once, but not for a match inside another. Gives the longest match's length.
-fn count(counts: &mut BTreeMap<Detector, u64>, text: &str, name: &str) -> Option<usize> {
+fn count(counts: &mut BTreeMap<Detector, u64>, text: &str, names: Names) -> Option<usize> {
     let mut spans = Vec::new();
-    detect::find(Detectors::ALL, text, name, &mut |by, span| {
+    detect::find(Detectors::ALL, &View::new(text, usize::MAX).ok()?, names, &mut |by, span| {
         spans.push((span.start, std::cmp::Reverse(span.end), by))
     });
     spans.sort_unstable();

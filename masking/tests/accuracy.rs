@@ -72,6 +72,27 @@ fn the_presidio_sentences_reach_their_recall_and_precision() {
     assert!(recall >= 0.6 && precision >= 0.9, "recall {recall}, precision {precision}");
 }
 
+#[test]
+fn every_example_number_of_every_country_is_found_with_its_plus() {
+    let mut examples = Vec::new();
+    for plan in phonenumber::metadata::DATABASE.iter() {
+        let kinds =
+            [plan.descriptors().mobile(), plan.descriptors().fixed_line(), plan.descriptors().toll_free()];
+        examples.extend(
+            kinds
+                .into_iter()
+                .flatten()
+                .filter_map(|it| Some(format!("+{}{}", plan.country_code(), it.example()?))),
+        );
+    }
+    let mut masker = masker(&[], Find::Detect(vec![Detector::Phone]));
+    let missed = Vec::from_iter(
+        examples.iter().filter(|it| mask(&mut masker, json!(it).to_string()).unwrap() != "\"#\""),
+    );
+    println!("{} examples", examples.len());
+    assert!(examples.len() > 600 && missed.is_empty(), "{missed:?}");
+}
+
 /// `9` is any digit, `8` any but zero, `f` any hex digit and `z` any letter or digit, between `<` and `>`.
 const LOG_LINES: [&str; 20] = [
     "2026-0<8>-1<9>T1<9>:3<9>:4<9>.<999999>Z INFO request <ffffffff-ffff>-4<fff>-a<fff-ffffffffffff> took <899>ms",

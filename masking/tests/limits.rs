@@ -57,6 +57,26 @@ fn text_that_repeats_one_awkward_piece_is_read_once() {
         "{\"",
         "x{\"a\":1}",
         "ssn ",
+        "ssn=",
+        "ssn=(",
+        "ssn: \"",
+        "ssn:\n ",
+        "<ssn>",
+        "<ssn a='",
+        "--ssn ",
+        "]=",
+        "%25",
+        "\\u005c",
+        "&amp;",
+        "&#1",
+        "YWFh",
+        "YWFh/",
+        "6161",
+        "61 ",
+        "1.2e9 ",
+        "1-",
+        "tel 1234567, ",
+        "+6512345 ",
         "x{\"\\",
     ];
     for (piece, start) in pieces.into_iter().flat_map(|piece| [(piece, "x"), (piece, "{")]) {
@@ -65,6 +85,19 @@ fn text_that_repeats_one_awkward_piece_is_read_once() {
             assert!(mask(masker, &record).is_ok(), "{piece}");
         }
     }
+}
+
+#[test]
+fn escapes_are_read_up_to_their_limit_and_within_the_memory_limit() {
+    let layer = |text: String, turn| {
+        if turn % 2 == 0 { text.replace('&', "%26") } else { text.replace('%', "&#37;") }
+    };
+    let record = |layers| json!((1..layers).fold("li%40example.com".to_owned(), layer)).to_string();
+    let mut masker = masker(&[], detectors());
+    assert_eq!(mask(&mut masker, record(8)).unwrap(), "\"#\"");
+    assert_eq!(mask(&mut masker, record(9)), Err(Rejection::TooOftenEscaped));
+    masker.limit_memory(10_000);
+    assert_eq!(mask(&mut masker, json!("%20".repeat(2000)).to_string()), Err(Rejection::TooLargeForMemory));
 }
 
 #[test]

@@ -188,11 +188,9 @@ impl Reference {
         };
         let stays = !covered(Kind::Remove)
             && (covered(Kind::Whole) || self.keep_only.as_ref().is_none_or(|it| any(it, true)));
+        let is_searched = covered(Kind::Detect) || value.is_object() && covered(Kind::Whole);
         let searched = |text: &str| {
-            PLANTED
-                .iter()
-                .filter(|_| covered(Kind::Detect))
-                .fold(text.to_owned(), |text, it| text.replace(it, "#"))
+            PLANTED.iter().filter(|_| is_searched).fold(text.to_owned(), |text, it| text.replace(it, "#"))
         };
         match value {
             Value::Object(members)

@@ -1,9 +1,13 @@
 //! Avro and Protobuf, on bytes that are written out by hand. `./dev e2e formats` has their own libraries.
 
-use culvert_masking::schema::{Codec, Frame, Kind, Schema, Texts};
+#[path = "common/codecs.rs"]
+mod codecs;
+
+use culvert_masking::schema::{Codec, Frame, Kind, Schema, SchemaId, Texts};
 use culvert_masking::{Action, Dictionary, Find, Format, Masker, Rejection, Rule, RuleSpec};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::strategy::ValueTree;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 fn codec(own: &str) -> Codec {
     let kind = if own.starts_with("syntax") { Kind::Protobuf } else { Kind::Avro };
@@ -113,7 +117,7 @@ fn protobuf_is_read_as_its_own_parsers_read_it() {
         Err(Rejection::NotOfSchema { kind: Kind::Protobuf, at: 2 })
     );
     let frame = Frame::read(Kind::Protobuf, b"\0\0\0\x01\x02\x04\x02\x00rest").unwrap();
-    assert_eq!((frame.id, &frame.indexes[..], frame.length), (258, &[1, 0][..], 8));
+    assert_eq!((frame.id, &frame.indexes[..], frame.length), (SchemaId::Number(258), &[1, 0][..], 8));
 }
 
 #[test]
@@ -169,6 +173,74 @@ fn a_few_bytes_cannot_make_an_endless_record() {
     assert_eq!(decode(&codec(AVRO), &[2; 100_000], true), Err(Rejection::TooDeep));
     assert!(encode(&codec(r#""long""#), "1e999999999").is_err());
     assert!(encode(&codec(r#""float""#), "1e40").is_err());
+}
+
+#[test]
+fn both_codecs_agree_with_their_formats_own_libraries() {
+    let tag = (1..10_u8, 0..2_u8).prop_map(|(field, wire)| (field << 3) | (wire * 2));
+    let byte = prop_oneof![6 => (0..4_u8).prop_map(|it| it * 2), 3 => tag, 1 => any::<u8>()];
+    let (records, mut runner, mut compared) =
+        (prop::collection::vec(byte, 2..12), TestRunner::deterministic(), [0; 2]);
+    for _ in 0..100_000 {
+        let outcome = codecs::agree_with_their_peers(&records.new_tree(&mut runner).unwrap().current());
+        compared = [0, 1].map(|it| compared[it] + usize::from(outcome[it]));
+    }
+    assert!(compared.iter().all(|count| *count > 100), "{compared:?}");
+}
+
+const NESTED: &str = r#"syntax = "proto3"; message Event { map<string, string> tags = 1;
+    message Order { string id = 1; int32 cents = 2; } message Customer { string email = 1; string town = 3; } }"#;
+
+#[test]
+fn a_nested_message_is_found_however_its_client_counts_and_is_refused_where_that_matters() {
+    let schema = Schema::parse(Kind::Protobuf, Texts { own: NESTED, references: &[] }).unwrap();
+    let read = |index, bytes: &[u8], hidden: &str| {
+        let codec = schema.codec(&[0, index])?;
+        let mask =
+            |json: &str| Some(json.replace(&format!(r#""{hidden}":"x""#), &format!(r##""{hidden}":"#""##)));
+        let json = decode(&*codec.for_record(bytes, mask)?, bytes, false)?;
+        assert_eq!(encode(&codec, &json).unwrap(), bytes);
+        Ok(json)
+    };
+    let (customer, order) = (r#"{"email":"x","town":""}"#, r#"{"id":"x","cents":0}"#);
+    assert_eq!(read(0, b"\x0a\x01x", "id").unwrap(), order, "Java's first");
+    assert_eq!(read(1, b"\x0a\x01x", "email").unwrap(), customer, "Java's second");
+    assert_eq!(read(2, b"\x0a\x01x", "id").unwrap(), customer, "Python's second");
+    assert_eq!(read(1, b"\x0a\x01x\x10\x07", "id").unwrap(), order.replace('0', "7"), "Python's first");
+    assert_eq!(read(1, b"\x0a\x01x", "id"), Err(Rejection::AmbiguousMessage));
+    assert_eq!(read(3, b"", "id"), Err(Rejection::WrongMessage));
+}
+
+#[test]
+fn a_schema_may_import_what_confluent_builds_in_and_use_options_that_it_does_not_declare() {
+    let google = "calendar_period color date datetime dayofweek decimal expr fraction interval latlng money month \
+        phone_number postal_address quaternion timeofday";
+    let files = google.split(' ').map(|it| format!("google/type/{it}"));
+    let files = files.chain(["confluent/type/variant".into(), "confluent/meta".into()]);
+    let imports = String::from_iter(files.map(|it| format!(r#"import "{it}.proto";"#)));
+    let phone =
+        codec(&format!(r#"syntax = "proto3"; {imports} message M {{ google.type.PhoneNumber a = 1; }}"#));
+    assert_eq!(
+        decode(&phone, b"\x0a\x03\x0a\x011", false).unwrap(),
+        r#"{"a":{"e164_number":"1","extension":""}}"#
+    );
+    let debezium = codec(
+        r#"syntax = "proto3"; message M { option (confluent.message_meta) = { doc: "x" };
+        repeated int32 a = 1 [deprecated = true, (confluent.field_meta) = { params: [{ key: "connect.type", value: "int16" }] }]; }"#,
+    );
+    assert_eq!(encode(&debezium, r#"{"a":[1]}"#).unwrap(), b"\x0a\x01\x01");
+}
+
+#[test]
+fn the_entries_of_a_map_may_be_written_out_as_confluents_registry_prints_them() {
+    let own = r#"syntax = "proto3"; message M { repeated TagsEntry tags = 1;
+        message TagsEntry { option map_entry = true; string key = 1; string value = 2; }
+        message Order { string id = 1; } message Customer { string email = 1; } }"#;
+    assert_eq!(decode(&codec(own), b"\x0a\x06\x0a\x01k\x12\x01v", false).unwrap(), r#"{"tags":{"k":"v"}}"#);
+    let second =
+        Schema::parse(Kind::Protobuf, Texts { own, references: &[] }).unwrap().codec(&[0, 1]).unwrap();
+    let chosen = second.for_record(b"\x0a\x01x", |json| Some(json.to_owned())).unwrap();
+    assert_eq!(decode(&chosen, b"\x0a\x01x", false).unwrap(), r#"{"id":"x"}"#);
 }
 
 proptest! {

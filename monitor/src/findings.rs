@@ -83,9 +83,7 @@ pub(crate) fn findings(view: &JobView, plan: Option<&Plan>, workers: &[SeenWorke
     }
     all.extend(plan.and_then(|plan| open_windows(view, plan)));
     all.extend(late_records(&view.records));
-    all.extend(
-        view.rules.iter().filter(|it| it.counts.never_matched && it.counts.records > 0).map(unmatched),
-    );
+    all.extend(view.rules.iter().filter(|it| it.counts.records > 0).filter_map(unmatched));
     all.sort_by_key(|it| it.severity);
     all
 }
@@ -241,7 +239,14 @@ fn late_records(&RecordCounts { late, partly_late, .. }: &RecordCounts) -> Optio
     Some(finding(Severity::Warning, "LateRecords", message))
 }
 
-fn unmatched(RuleView { counts, fields, .. }: &RuleView) -> Finding {
+fn unmatched(RuleView { counts, fields, .. }: &RuleView) -> Option<Finding> {
+    if !counts.never_matched {
+        let paths = some_of(counts.unmatched_paths().map(|path| format!("`{path}`")))?;
+        let (name, of) = (&counts.name, &counts.masking_rule);
+        let message =
+            format!("no record has had {paths}, which the rule `{name}` of `{of}` names; check the spelling");
+        return Some(finding(Severity::Warning, "NeverMatched", message));
+    }
     let paths = some_of(fields.iter().map(|path| format!("`{path}`")));
     let check = paths
         .map_or("check what it looks for".to_owned(), |paths| format!("check that records have {paths}"));
@@ -249,7 +254,7 @@ fn unmatched(RuleView { counts, fields, .. }: &RuleView) -> Finding {
         "the rule `{}` of `{}` has never matched, so it may protect nothing; {check}",
         counts.name, counts.masking_rule
     );
-    finding(Severity::Warning, "NeverMatched", message)
+    Some(finding(Severity::Warning, "NeverMatched", message))
 }
 
 fn span(seconds: i64) -> String {

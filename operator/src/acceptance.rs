@@ -1,12 +1,12 @@
 //! Whether a MaskingRule may reach workers: it must compile, and pass its tests, with its real
 //! dictionaries and key.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Mutex, PoisonError};
 
-use culvert_crds::MaskingRuleSpec;
+use culvert_crds::{Confirm, MaskingRuleSpec, Rule};
 use culvert_plan::protocol::Trouble;
-use culvert_plan::rules::{CanaryLimits, Materials, RuleSet, Rules, check_rules, sources, tables};
+use culvert_plan::rules::{CanaryLimits, Materials, RuleSet, Rules, Source, check_rules, sources, tables};
 use culvert_plan::{digest, read_spec};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
@@ -21,6 +21,9 @@ pub struct Accepted {
     /// Just this one.
     pub rules: Rules,
     pub canary: Option<CanaryLimits>,
+    pub confirm: Confirm,
+    /// See [`culvert_plan::rules::Edit::outgrown`].
+    pub outgrown: BTreeSet<String>,
 }
 
 impl Accepted {
@@ -33,7 +36,13 @@ impl Accepted {
         let (specs, generations) =
             ([(name.to_owned(), spec.bare())].into(), [(name.to_owned(), generation)].into());
         let canary = spec.canary.as_ref().and_then(|canary| CanaryLimits::of(canary).ok());
-        Accepted { rules: Rules { specs, materials, generations }, canary }
+        let rules = Rules { specs, materials, generations, ..Rules::default() };
+        Accepted {
+            rules,
+            canary,
+            confirm: spec.confirm.clone().unwrap_or_default(),
+            outgrown: BTreeSet::new(),
+        }
     }
 }
 
@@ -70,13 +79,16 @@ pub async fn judge(cluster: &Cluster, rule: &DynamicObject) -> kube::Result<Resu
         Ok(spec) => spec,
         Err(trouble) => return Ok(Err(trouble)),
     };
-    let mut materials = Materials::default();
+    let (mut materials, mut outgrown) = (Materials::default(), BTreeSet::new());
     for source in sources(&spec) {
         let values = cluster.values(namespace, &source).await?;
         let Some(content) = values.and_then(|(mut values, _)| values.remove(&source.reference().key)) else {
             let message = format!("{source} does not exist in this namespace; create it");
             return Ok(Err(Trouble::new(&format!("{}Missing", source.kind()), message)));
         };
+        if spec.rules.iter().filter_map(Rule::list).any(|list| Source::of(list).as_ref() == Some(&source)) {
+            outgrown.extend(cluster.lists.outgrown_by(format!("{namespace}/{}", source.path()), &content));
+        }
         materials.insert(source, content);
     }
     let digests = materials.digests(&spec);
@@ -88,7 +100,6 @@ pub async fn judge(cluster: &Cluster, rule: &DynamicObject) -> kube::Result<Resu
         }
         rules.pass_tests(&spec).map_err(|problem| Trouble::new("TestFailed", problem))
     });
-    Ok(passed.map(|()| {
-        Accepted::new(&rule.name_any(), rule.metadata.generation.unwrap_or_default(), &spec, digests)
-    }))
+    let generation = rule.metadata.generation.unwrap_or_default();
+    Ok(passed.map(|()| Accepted { outgrown, ..Accepted::new(&rule.name_any(), generation, &spec, digests) }))
 }

@@ -22,6 +22,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use crate::acceptance::Verdicts;
 use crate::conditions;
 use crate::control::Retries;
+use crate::lists::Lists;
 use crate::metrics::OperatorMetrics;
 use crate::settings::Settings;
 
@@ -37,6 +38,7 @@ pub struct Cluster {
     pub metrics: OperatorMetrics,
     pub settings: Settings,
     pub verdicts: Verdicts,
+    pub lists: Lists,
     retries: Retries,
     /// Passes that call the API at once. One that waits for a worker holds no turn.
     turns: Semaphore,
@@ -77,6 +79,7 @@ impl Cluster {
             settings,
             metrics: OperatorMetrics::default(),
             verdicts: Verdicts::default(),
+            lists: Lists::default(),
             retries: Retries::default(),
             turns: Semaphore::new(TURNS),
         })

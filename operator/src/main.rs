@@ -6,6 +6,7 @@ mod conditions;
 mod control;
 mod job;
 mod leader;
+mod lists;
 mod metrics;
 mod objects;
 mod rule;

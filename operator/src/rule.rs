@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use culvert_crds::{MaskingRule, MaskingRuleStatus, RuleGeneration, RuleStatus, RuleUser, StreamJobStatus};
 use culvert_plan::protocol::Trouble;
+use culvert_plan::rules::remarks;
 use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
@@ -43,7 +44,12 @@ async fn reconcile(
     jobs.wait_until_ready().await.ok();
     let (_turn, name) = (cluster.turn().await, rule.name_any());
     let (health, why) = match acceptance::judge(cluster, rule).await? {
-        Ok(_) => (Health::Ready, Trouble::new("Valid", "the rules are valid, and no test fails")),
+        Ok(accepted) => {
+            let remarks =
+                accepted.rules.specs.values().flat_map(remarks).take(3).map(|it| format!(". But {it}"));
+            let message = format!("the rules are valid, and no test fails{}", String::from_iter(remarks));
+            (Health::Ready, Trouble::new("Valid", message))
+        }
         Err(why) => (
             Health::Stalled,
             Trouble::new(&why.reason, format!("{}. Running jobs keep the last accepted rules", why.message)),
@@ -93,6 +99,10 @@ fn sums(counts: impl Iterator<Item = RuleStatus>) -> Vec<RuleStatus> {
             sum.records = sum.records.saturating_add(next.records);
             sum.matches = sum.matches.saturating_add(next.matches);
             sum.never_matched &= next.never_matched;
+            for (sum, next) in sum.paths.iter_mut().zip(&next.paths) {
+                sum.matches = sum.matches.saturating_add(next.matches);
+                sum.never_matched &= next.never_matched;
+            }
         }
         same
     });

@@ -16,6 +16,13 @@ pub enum Part {
     Key,
 }
 
+impl Part {
+    /// Where Confluent's serializers can put its frame, in place of its start.
+    pub fn id_header(self) -> &'static str {
+        if self == Part::Key { "__key_schema_id" } else { "__value_schema_id" }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Schemas {
     pub registry: Option<SchemaRegistry>,
@@ -40,8 +47,8 @@ pub struct SinkSchema {
     pub codec: Codec,
 }
 
-/// By [`Part`], each with the indexes that a frame names it by.
-pub type Described = [Option<(Codec, Vec<usize>)>; 2];
+/// By [`Part`].
+pub type Described = [Option<Codec>; 2];
 
 impl Descriptors {
     pub fn read(&self, content: &[u8]) -> Result<Described, String> {
@@ -81,8 +88,25 @@ impl Plan {
     /// Whether records are decoded with the white space that tells rules which names are the schema's, and
     /// that their way back to it needs.
     pub fn marks_records(&self) -> bool {
-        matches!(self.format_at(0), Format::Typed(_))
+        self.format_at(0).is_binary()
             && (self.masks().next().is_some() || !self.topics_with_source_schema().is_empty())
+    }
+
+    /// Whether all masks of values see a record under the names that it has in the source, and in the first stage.
+    pub fn masks_source_records(&self) -> bool {
+        let unchanged = self.stateless[0].iter().take_while(|step| step.keeps_format());
+        let is_mask = |step: &&Step| matches!(step, Step::Mask(_));
+        unchanged.filter(is_mask).count() == self.stateless.iter().flatten().filter(is_mask).count()
+    }
+
+    /// The headers that can hold the frames of what it reads or passes on.
+    pub fn id_headers(&self) -> impl Iterator<Item = &'static str> {
+        let parts = match self.format {
+            Format::Typed(_) => &[Part::Value, Part::Key][..],
+            _ if self.key_kind().is_some() => &[Part::Key],
+            _ => &[],
+        };
+        parts.iter().map(|part| part.id_header())
     }
 
     /// Of the source's keys, if it reads them.

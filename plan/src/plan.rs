@@ -156,11 +156,13 @@ impl Plan {
         self.masks().flat_map(|mask| &mask.rules).map(String::as_str).collect()
     }
 
-    /// The headers that every mask lets pass. Without a mask, that is all of them, or in SQL none.
+    /// The headers that every mask lets pass, and those with schema ids. Without a mask, that is all of them, or in SQL none.
     pub fn kept_headers(&self) -> Option<BTreeSet<String>> {
         let lists =
             self.masks().map(|mask| mask.keep_headers.iter().flatten().cloned().collect::<BTreeSet<_>>());
-        lists.reduce(|all, next| &all & &next).or(self.tables.as_ref().map(|_| BTreeSet::new()))
+        let kept =
+            lists.reduce(|all, next| &all & &next).or(self.tables.as_ref().map(|_| BTreeSet::new()))?;
+        Some(kept.into_iter().chain(self.id_headers().map(str::to_owned)).collect())
     }
 
     /// Whether no record has a key after a stage's stateless steps, whatever the source's have.

@@ -54,6 +54,9 @@ pub struct WorkerConfig {
     pub orders: Orders,
 }
 
+/// The reason of a worker's warning that none of its recent records was valid.
+pub const ALL_INVALID: &str = "AllRecordsInvalid";
+
 /// Rules to run beside those in use, on a share of the records.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trial {
@@ -197,6 +200,8 @@ pub struct TrialCounts {
     pub records: u64,
     pub exposed: u64,
     pub rejected: u64,
+    /// Records in which they change a field that a stateful step reads.
+    pub altered: u64,
     /// Of the rules in use, and of those on trial.
     pub nanos: [u64; 2],
 }
@@ -214,8 +219,9 @@ impl TrialCounts {
             *self = TrialCounts { id: other.id.clone(), ..TrialCounts::default() };
         }
         let [own, tried] = &mut self.nanos;
-        let sums = [&mut self.records, &mut self.exposed, &mut self.rejected, own, tried];
-        let parts = [other.records, other.exposed, other.rejected, other.nanos[0], other.nanos[1]];
+        let sums = [&mut self.records, &mut self.exposed, &mut self.rejected, &mut self.altered, own, tried];
+        let parts =
+            [other.records, other.exposed, other.rejected, other.altered, other.nanos[0], other.nanos[1]];
         sums.into_iter().zip(parts).for_each(|(sum, part)| *sum = sum.saturating_add(part));
     }
 }
@@ -229,12 +235,17 @@ pub struct RuleCounts {
     pub revision: String,
     pub records: u64,
     pub matches: u64,
+    /// Each of its `fields`, if it has several, and the records that have a value there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<(String, u64)>,
 }
 
 impl RuleCounts {
     pub fn of(masking_rule: &str, rule: &culvert_crds::Rule) -> RuleCounts {
         let (masking_rule, name) = (masking_rule.to_owned(), rule.name.clone());
-        RuleCounts { masking_rule, name, revision: crate::digest(rule), records: 0, matches: 0 }
+        let paths =
+            rule.fields.iter().filter(|it| it.len() > 1).flatten().map(|path| (path.clone(), 0)).collect();
+        RuleCounts { masking_rule, name, revision: crate::digest(rule), records: 0, matches: 0, paths }
     }
 
     pub fn is_same_rule(&self, other: &RuleCounts) -> bool {
@@ -246,6 +257,10 @@ impl RuleCounts {
             Some(sum) => {
                 sum.records = sum.records.saturating_add(self.records);
                 sum.matches = sum.matches.saturating_add(self.matches);
+                sum.paths
+                    .iter_mut()
+                    .zip(self.paths)
+                    .for_each(|((_, sum), (_, more))| *sum = sum.saturating_add(more));
             }
             None => sums.push(self),
         }

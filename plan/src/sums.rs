@@ -1,6 +1,6 @@
 //! Adds up what a job's workers have counted. A job chooses their image, so no sum may overflow.
 
-use culvert_crds::{RecordCounts, RuleStatus};
+use culvert_crds::{PathStatus, RecordCounts, RuleStatus};
 
 use crate::protocol::{Counts, RuleCounts, WorkerStatus};
 use crate::rules::RuleSpecs;
@@ -11,10 +11,22 @@ pub fn rules(running: &RuleSpecs, workers: &[&WorkerStatus], earlier: &[RuleStat
         let reported = || workers.iter().flat_map(|it| &it.rules).filter(|it| it.is_same_rule(&rule));
         let (records, matches) =
             (total(reported().map(|it| it.records)), total(reported().map(|it| it.matches)));
-        let RuleCounts { masking_rule, name, revision, .. } = rule;
-        let before = earlier.iter().find(|it| (&it.masking_rule, &it.revision) == (&masking_rule, &revision));
+        let before = earlier
+            .iter()
+            .find(|it| (&it.masking_rule, &it.revision) == (&rule.masking_rule, &rule.revision));
         let never_matched = matches == 0 && before.is_none_or(|it| it.never_matched);
-        RuleStatus { masking_rule, name, revision, records, matches, never_matched }
+        let path = |(index, (path, _)): (usize, &(String, u64))| {
+            let matches = total(reported().filter_map(|it| it.paths.get(index)).map(|(_, count)| *count));
+            let before = before.and_then(|it| it.paths.get(index));
+            PathStatus {
+                path: path.clone(),
+                matches,
+                never_matched: matches == 0 && before.is_none_or(|it| it.never_matched),
+            }
+        };
+        let paths = rule.paths.iter().enumerate().map(path).collect();
+        let RuleCounts { masking_rule, name, revision, .. } = rule;
+        RuleStatus { masking_rule, name, revision, records, matches, never_matched, paths }
     };
     running
         .iter()

@@ -31,6 +31,21 @@ fn exposes(before: &Value, after: &Value) -> [bool; 3] {
 }
 
 #[test]
+fn a_value_that_is_shown_inside_base64_is_exposed() {
+    // `li@example.com has 4111111111111111`
+    const RECORD: &str = r#""bGlAZXhhbXBsZS5jb20gaGFzIDQxMTExMTExMTExMTExMTE=""#;
+    let masker = |detect| {
+        let spec: MaskingRuleSpec =
+            read_spec(&json!({"rules": [{"name": "rule", "detect": detect}]})).unwrap();
+        let mut masker = RuleSet::masker(&[RuleSet::compile(&spec, &Materials::default()).unwrap()]);
+        masker.mask(&culvert_masking::Format::Json, RECORD, &mut String::new()).unwrap();
+        masker
+    };
+    let [both, one] = [json!(["Email", "PaymentCard"]), json!(["Email"])].map(masker);
+    assert!(one.exposes(&both, RECORD) && !both.exposes(&one, RECORD));
+}
+
+#[test]
 fn a_looser_rule_exposes_and_a_tighter_or_equal_one_does_not() {
     let partial =
         |first: i32, last: i32| json!({"action": {"partial": {"keepFirst": first, "keepLast": last}}});

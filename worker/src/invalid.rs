@@ -70,7 +70,7 @@ impl Invalid {
         match self {
             Invalid::Unreadable(rejection) => match rejection {
                 Rejection::TooLarge | Rejection::TooOftenEncoded | Rejection::TooLargeForMemory => "TooLarge",
-                Rejection::TooDeep => "TooDeep",
+                Rejection::TooDeep | Rejection::TooOftenEscaped => "TooDeep",
                 Rejection::TooCostly { .. } => "TooCostly",
                 Rejection::InvalidUtf8 { .. }
                 | Rejection::Binary { .. }
@@ -78,9 +78,10 @@ impl Invalid {
                 Rejection::NotEncodable { .. } => "NotEncodable",
                 Rejection::InvalidJson { .. } => "InvalidJson",
                 Rejection::InvalidCsv { .. } | Rejection::WrongCellCount { .. } => "InvalidCsv",
-                Rejection::NotFramed | Rejection::WrongMessage | Rejection::NotOfSchema { .. } => {
-                    "NotOfSchema"
-                }
+                Rejection::NotFramed
+                | Rejection::WrongMessage
+                | Rejection::AmbiguousMessage
+                | Rejection::NotOfSchema { .. } => "NotOfSchema",
                 Rejection::CannotHold { .. } => "CannotHold",
                 Rejection::RequiredRuleUnmatched { .. } => "RequiredRuleUnmatched",
             },

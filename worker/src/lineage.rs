@@ -1,5 +1,8 @@
 //! Whether stored state fits a job.
 
+use std::sync::Arc;
+
+use culvert_plan::rules::{KeptState, Rules};
 use culvert_plan::upgrade::stored_masking_change;
 use culvert_plan::{Plan, State};
 use culvert_state::Epoch;
@@ -13,6 +16,7 @@ pub struct Fit<'a> {
     plan: &'a Plan,
     /// As an epoch and a savepoint store it.
     pub shape: Value,
+    rules: Arc<Rules>,
 }
 
 impl<'a> Fit<'a> {
@@ -20,14 +24,25 @@ impl<'a> Fit<'a> {
     pub fn new(plan: &'a Plan, program: &Program, on_file: bool) -> Fit<'a> {
         let mut shape = plan.state_shape();
         (shape["onFile"], shape["masking"]) = (on_file.into(), program.masking.clone());
-        Fit { plan, shape }
+        Fit { plan, shape, rules: program.rules.clone() }
     }
 
-    /// Names what keeps a savepoint of this shape from being restored.
-    pub fn conflict(&self, stored: &Value) -> Option<String> {
-        self.plan
-            .shape_conflict(stored)
-            .or_else(|| stored_masking_change(&stored["masking"], &self.shape["masking"]))
+    /// Names what keeps state of this shape from being used. It `is_own` unless it is from a savepoint to restore.
+    pub fn conflict(&self, stored: &Value, is_own: bool) -> Option<String> {
+        let is_kept = self.rules.keeps_state >= if is_own { KeptState::Own } else { KeptState::Any };
+        self.plan.shape_conflict(stored).or_else(|| {
+            let change =
+                stored_masking_change(&stored["masking"], &self.shape["masking"]).filter(|_| !is_kept)?;
+            let ways = self
+                .rules
+                .specs
+                .keys()
+                .filter_map(|name| Some(format!("{:?} in `{name}`", self.rules.revision(name)?)));
+            Some(format!(
+                "{change} (to keep it all the same, set confirm.keepState to {})",
+                Vec::from_iter(ways).join(" or ")
+            ))
+        })
     }
 
     pub fn check(&self, state: &State, epoch: &Epoch) -> Result<(), Fault> {
@@ -36,7 +51,7 @@ impl<'a> Fit<'a> {
         } else if self.shape["onFile"] == false && state.shards.is_some_and(|wanted| wanted != epoch.shards) {
             Some(format!("it has {} shards", epoch.shards))
         } else {
-            self.conflict(&epoch.shape).or_else(|| self.plan.shape_change(&epoch.shape))
+            self.conflict(&epoch.shape, true).or_else(|| self.plan.shape_change(&epoch.shape))
         };
         change.map_or(Ok(()), |change| {
             let way_out = "undo that, or start over with new state (on a cluster: upgrade.mode DiscardState)";

@@ -51,6 +51,9 @@ impl From<Place> for Bookmark {
     }
 }
 
+/// Gives the job as it is now, as its rules can change while it runs.
+pub type Describe = std::sync::Arc<dyn Fn() -> About + Send + Sync>;
+
 impl About {
     /// With no offsets yet. `topic_ids` go with the plan's topics.
     pub fn new(plan: &Plan, shape: Value, topic_ids: impl IntoIterator<Item = String>) -> About {

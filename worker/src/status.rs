@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use culvert_crds::{AuditHead, WatermarkStatus};
 use culvert_plan::Plan;
 use culvert_plan::details::{Progress, StageDetails, WorkerDetails};
-use culvert_plan::protocol::{Holding, KeyReport, SourceReport, Trouble, WorkerStatus};
+use culvert_plan::protocol::{ALL_INVALID, Counts, Holding, KeyReport, SourceReport, Trouble, WorkerStatus};
 use culvert_plan::rules::Rules;
 use tokio::sync::watch;
 
@@ -22,6 +22,9 @@ const STANDSTILL: Duration = Duration::from_secs(10);
 
 /// Every wait of a stage has a far shorter limit, so one that is silent for this long hangs.
 const SILENCE: Duration = Duration::from_secs(300);
+
+/// So many invalid records in a row are no accident.
+const JUDGED_RECORDS: u64 = 10;
 
 /// The news from one part of the worker, such as a stage.
 #[derive(Default)]
@@ -67,6 +70,8 @@ struct Parts {
     /// When each stage last reported.
     heard: BTreeMap<String, Instant>,
     tally: Tally,
+    /// The counts when their share of invalid records was last looked at.
+    judged: Counts,
     notes: Notes,
     warnings: BTreeMap<&'static str, Trouble>,
     /// When the watermark last changed, unless its standstill has been logged.
@@ -116,7 +121,16 @@ impl Board {
     }
 
     pub fn count(&self, committed: Tally) {
-        self.parts().tally.add(committed);
+        let mut parts = self.parts();
+        parts.tally.add(committed);
+        let (now, then) = (parts.tally.counts, parts.judged);
+        if now.read - then.read >= JUDGED_RECORDS {
+            parts.judged = now;
+            drop(parts);
+            let message = "every recent record was set aside as invalid; the dead letters say why";
+            let has_none_left = now.invalid - then.invalid >= now.read - then.read;
+            self.warn("records", has_none_left.then(|| Fault::passing(ALL_INVALID, message)));
+        }
     }
 
     /// Replaces or ends the warning of `part`, and logs one that is new.
@@ -199,6 +213,17 @@ impl Board {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_worker_warns_for_as_long_as_all_its_records_are_invalid() {
+        let board = Board::default();
+        let warns_after = |(read, invalid)| {
+            board.count(Tally { counts: Counts { read, invalid, ..Counts::default() }, ..Tally::default() });
+            board.status().warnings.iter().any(|it| it.reason == ALL_INVALID)
+        };
+        let commits = [(1000, 0), (9, 9), (1, 1), (0, 0), (50, 49)];
+        assert_eq!(commits.map(warns_after), [false, false, true, true, false]);
+    }
 
     #[test]
     fn a_worker_in_trouble_is_live_until_a_stage_falls_silent() {

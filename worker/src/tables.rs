@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use culvert_crds::CanaryPhase;
 use culvert_plan::protocol::{Orders, Trial, TrialCounts};
-use culvert_plan::rules::{CanaryLimits, Materials, RuleSet, RuleSpecs, Rules, Source, Table, tables};
+use culvert_plan::rules::{
+    CanaryLimits, Entries, Materials, RuleSet, RuleSpecs, Rules, Source, Table, tables,
+};
 use culvert_plan::{Plan, digest, digest_of_bytes};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -207,11 +209,15 @@ impl Refresher {
         if self.board.status().held_back.iter().chain(&self.orders.borrow().held_back).any(|it| *it == id) {
             return Err(held_back(table, "it has failed its canary; undo it, or raise the canary's limits"));
         }
+        let has_only_grown =
+            materials.table(table).is_some_and(|known| Entries::of(&content).has_all_of(&Entries::of(known)));
         materials.set_table(table, content);
         let generation = self.program.borrow().stages[0].rules_generation;
         let next = block_in_place(|| Program::accept(&self.plan, &rules, &materials, generation))?;
-        let limits =
-            users(&rules.specs, table).filter_map(|(_, spec)| CanaryLimits::of(spec.canary.as_ref()?).ok());
+        let limits = users(&rules.specs, table).filter_map(|(_, spec)| match &spec.canary {
+            Some(canary) => CanaryLimits::of(canary).ok(),
+            None => (!has_only_grown).then(CanaryLimits::default),
+        });
         let has_passed = match limits.reduce(CanaryLimits::strictest) {
             Some(limits) => {
                 self.try_out(&rules, &next, (id, limits)).await.map_err(|why| held_back(table, &why))?

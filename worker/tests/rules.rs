@@ -48,6 +48,78 @@ fn a_failing_test_is_shown_with_its_line_and_difference_and_stops_a_run() {
 }
 
 #[test]
+fn validate_runs_every_test_that_it_can_without_the_key_and_the_words() {
+    let validate = |input: &str, output: &str| {
+        let (folder, secret) = (Folder::new(), json!({"name": "absent", "key": "key"}));
+        let rules = json!([
+            {"name": "id", "fields": ["$.id"], "action": {"token": {}}},
+            {"name": "card", "fields": ["$.cadr"]},
+            {"name": "names", "fields": ["$.note"], "dictionary": {"secret": secret}},
+        ]);
+        let spec = json!({"tokenKey": secret, "rules": rules, "tests": [{"name": "one", "input": input, "output": output}]});
+        let rule = json!({"apiVersion": "culvert.dev/v1alpha1", "kind": "MaskingRule", "metadata": {"name": "pii"}, "spec": spec});
+        folder.write("rule.yaml", rule.to_string());
+        folder.culvert("validate rule.yaml")
+    };
+    validate(r#"{"card":1}"#, r#"{"card":"[REDACTED]"}"#).assert_fails(1, "the test `one` fails");
+    validate(r#"{"di":1}"#, r#"{"di":"tok1_00"}"#).assert_fails(1, "the test `one` fails");
+    assert!(validate(r#"{"id":1}"#, r#"{"id":"tok1_00"}"#).stderr.contains("1 of 1 tests were run"));
+    assert!(
+        validate(r#"{"note":"Li"}"#, r#"{"note":"[REDACTED]"}"#).stderr.contains("0 of 1 tests were run")
+    );
+}
+
+#[test]
+fn a_key_that_kubectl_would_rename_is_refused_unless_it_is_quoted() {
+    let folder = Folder::new();
+    let validate = |key: &str| {
+        folder.write(
+            "words.yaml",
+            format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata: {{{key}: x}}\n"),
+        );
+        folder.culvert("validate payments.yaml words.yaml")
+    };
+    for (key, other) in
+        [("n", "`false`"), ("Yes", "`true`"), ("off", "`false`"), ("010", "a number"), ("1_0", "a number")]
+    {
+        validate(key).assert_fails(2, &format!("data.{key}: kubectl reads this key as {other}"));
+        validate(&format!("'{key}'")).output();
+    }
+    ["nO", "10", "e1", "infinity"].into_iter().for_each(|key| drop(validate(key).output()));
+}
+
+#[test]
+fn a_run_warns_of_a_misspelt_path_an_ascii_regex_and_a_file_without_a_valid_record() {
+    let folder = Folder::new();
+    folder.edit("payments.yaml", "[$.card.number]", "[$.card.number, $.crad.pan]");
+    folder.edit("payments.yaml", r"^(\d{4})\d{10}(\w{4})$", r"^(\d{4})\d{10}(\w+)$");
+    let run = |event: Value| {
+        folder.write("events", event.to_string());
+        folder.culvert("run payments.yaml --input events --dead-letter dead").stderr
+    };
+    let told = run(json!({"card": {"number": "1"}, "customer": {"residentId": "11010519491231002X"}}));
+    assert!(told.contains("$.card.number is in 1") && told.contains("no record has `$.crad.pan`"), "{told}");
+    assert!(
+        told.contains(r"spec.rules[1].regex: `\w` takes only ASCII") && !told.contains("set aside"),
+        "{told}"
+    );
+    assert!(run(json!({})).contains("every record was set aside"));
+}
+
+#[test]
+fn any_line_ends_give_the_same_records() {
+    let folder = Folder::new();
+    folder.edit("payments.yaml", "required: true", "required: false");
+    let events = "{\"note\":\"li@example.com\"}\n\n{\"note\":1}\n{\n{}\n";
+    let outcomes = ["\n", "\r\n", "\r"].map(|end| {
+        folder.write("events", events.replace('\n', end));
+        (folder.culvert("run payments.yaml --input events --dead-letter dead").output(), folder.read("dead"))
+    });
+    assert_eq!(outcomes[0].0, "{\"note\":\"[REDACTED]\"}\n{\"note\":1}\n{}\n");
+    assert!(outcomes.iter().all(|it| *it == outcomes[0]), "{outcomes:?}");
+}
+
+#[test]
 fn reveal_undoes_encrypt_and_refuses_anything_else() {
     let (folder, _) = with_cases();
     folder.edit("payments.yaml", "[payments-pii]", "[actions]");

@@ -32,9 +32,9 @@ spec:
             description: Says what is sensitive in a record, and what replaces it.
             properties:
               canary:
-                description: >-
-                  A running job first tries an edit beside the rules in use, and discards that
-                  output.
+                description: |-
+                  A running job first tries an edit beside the rules in use, and discards that output. Left out, it does
+                  so with these defaults, unless the edit can only hide more.
                 nullable: true
                 properties:
                   duration:
@@ -69,12 +69,34 @@ spec:
                     nullable: true
                     type: integer
                   percent:
-                    description: The share of records that it is tried on. The default is 10.
+                    description: >-
+                      The share of records that it is tried on, after each worker's first 1,000. The
+                      default is 10.
                     format: int32
                     maximum: 100.0
                     minimum: 1.0
                     nullable: true
                     type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              confirm:
+                description: >-
+                  Lets through an edit that running jobs hold back. Their status gives the value,
+                  which fits that one edit.
+                nullable: true
+                properties:
+                  exposure:
+                    description: The edit is meant to show values that were hidden.
+                    nullable: true
+                    type: string
+                  keepState:
+                    description: Jobs keep their state, though the edit changes the fields that it is kept by.
+                    nullable: true
+                    type: string
+                  tokenKey:
+                    description: The `tokenKey` is meant to be another, which changes every token.
+                    nullable: true
+                    type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               keepOnly:
@@ -144,8 +166,8 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         partial:
                           description: >-
-                            Turns the letters and digits in between into `*`. If fewer than three would be
-                            hidden, all are.
+                            Turns the letters, digits and symbols in between into `*`. If fewer than three
+                            would be hidden, all are.
                           nullable: true
                           properties:
                             keepFirst:
@@ -583,6 +605,24 @@ spec:
                       default: false
                       description: It has not matched once, before a restart either.
                       type: boolean
+                    paths:
+                      description: Each of its `fields`, if it has several.
+                      items:
+                        properties:
+                          matches:
+                            default: 0
+                            description: The records that have a value there.
+                            format: int64
+                            type: integer
+                          neverMatched:
+                            default: false
+                            description: None has had one, before a restart either.
+                            type: boolean
+                          path:
+                            default: ""
+                            type: string
+                        type: object
+                      type: array
                     records:
                       default: 0
                       description: The records that it has seen.

@@ -2463,6 +2463,11 @@ spec:
                 description: An edit of the rules, tried on live records.
                 nullable: true
                 properties:
+                  altered:
+                    default: 0
+                    description: Records in which it changes a field that a stateful step reads.
+                    format: int64
+                    type: integer
                   digest:
                     description: Of the rules on trial, their limits and the rules in use.
                     type: string
@@ -2887,6 +2892,24 @@ spec:
                       default: false
                       description: It has not matched once, before a restart either.
                       type: boolean
+                    paths:
+                      description: Each of its `fields`, if it has several.
+                      items:
+                        properties:
+                          matches:
+                            default: 0
+                            description: The records that have a value there.
+                            format: int64
+                            type: integer
+                          neverMatched:
+                            default: false
+                            description: None has had one, before a restart either.
+                            type: boolean
+                          path:
+                            default: ""
+                            type: string
+                        type: object
+                      type: array
                     records:
                       default: 0
                       description: The records that it has seen.
@@ -2957,6 +2980,10 @@ spec:
                 default: ""
                 description: Selects the workers' pods.
                 type: string
+              stateKept:
+                default: false
+                description: The state has been kept through an edit of rules that may feed it.
+                type: boolean
               suspension:
                 nullable: true
                 properties:

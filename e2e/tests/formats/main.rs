@@ -1,6 +1,7 @@
 //! Avro and Protobuf on a real registry, written and read by their own libraries, and real databases.
 
 mod avro;
+mod confluent;
 mod databases;
 mod protobuf;
 

@@ -43,7 +43,7 @@ fn a_list_that_its_canary_held_back_does_not_go_live_with_a_restart() {
     cluster.kubectl(&["delete", "pod", "culvert-enrich-0"]).unwrap();
     assert!(cluster.wait_for_reason(JOB, "CanaryHeldBack").contains("a list in the database"));
     assert!(Reader::new(&topics[1]).catch_up().texts().iter().all(|it| !it.contains("Kim")));
-    manifest.spec_of("MaskingRule")["canary"] = json!(null);
+    manifest.spec_of("MaskingRule")["canary"]["maxExposed"] = json!(1_000_000);
     cluster.apply(&manifest);
     gives("Kim [REDACTED] [REDACTED]");
     assert!(!cluster.logs().contains("database-password"));

@@ -41,7 +41,7 @@ fn a_rule_goes_live_at_once_or_after_its_canary_and_one_that_exposes_a_field_nev
 
     let (canary, mut leaky) = (json!({"percent": 50, "duration": "3s", "minRecords": 50}), rules("third"));
     leaky[0]["fields"] = json!(["$.cadr"]);
-    edit(json!({"rules": leaky, "canary": canary}));
+    edit(json!({"rules": leaky}));
     assert!(cluster.wait_for_reason(JOB, "CanaryHeldBack").contains("showed a value"));
     let figures = cluster.get(JOB)["status"]["canary"].take();
     assert!(figures["exposed"].as_i64() > Some(0) && figures["exposed"] == figures["records"], "{figures}");
@@ -77,4 +77,48 @@ fn a_rule_goes_live_at_once_or_after_its_canary_and_one_that_exposes_a_field_nev
         rows.iter().map(|row| serde_json::from_str::<Value>(row).unwrap()["id"].as_u64()),
     );
     assert!(rows.len() == sent && ids.len() == sent && rows.iter().all(|row| !row.contains(CARD)));
+}
+
+#[test]
+fn state_is_kept_through_an_edit_that_spares_its_fields_and_other_edits_wait_to_be_confirmed() {
+    let _turn = beside_others();
+    let (mut job, spend) = (Running::prepare("kept-state", 1), super::JOB);
+    let canary = json!({"duration": "2s", "minRecords": 20, "maxTimePercent": 10_000});
+    let set_key = |manifest: &mut Manifest, digit: &str| {
+        manifest.set_secret("tokens", json!({"key": digit.repeat(32)}))
+    };
+    job.manifest.0.extend(Manifest::example("payments").only("MaskingRule").0);
+    *job.manifest.spec_of("MaskingRule") = json!({
+        "tokenKey": {"name": "tokens", "key": "key"},
+        "rules": [{"name": "mail", "fields": ["$.mail"], "action": {"token": {}}}],
+        "canary": canary,
+    });
+    set_key(&mut job.manifest, "1");
+    let mask = json!({"mask": {"rules": ["payments-pii"], "recordKey": "Keep"}});
+    job.manifest.spec_mut()["steps"].as_array_mut().unwrap().insert(0, mask);
+    let feeder = job.ledger.feed_from(0, BATCH);
+    job.cluster.apply(&job.manifest);
+    job.flows();
+
+    let with_rule = |rule: Value| {
+        let mut manifest = job.manifest.clone();
+        manifest.spec_of("MaskingRule")["rules"].as_array_mut().unwrap().push(rule);
+        job.cluster.apply(&manifest);
+        manifest
+    };
+    with_rule(json!({"name": "account", "fields": ["$.account"]}));
+    assert!(job.cluster.wait_for_reason(spend, "IncompatibleChange").contains("confirm.keepState"));
+    let mut edited = with_rule(json!({"name": "anywhere", "detect": ["Email"]}));
+    job.cluster.wait_for_status(spend, "/maskingRules/0/generation", 3);
+
+    set_key(&mut edited, "2");
+    job.cluster.apply(&edited);
+    let message = job.cluster.wait_for_reason(spend, "TokenKeyChanged");
+    edited.spec_of("MaskingRule")["confirm"] = json!({"tokenKey": message.split('"').nth(1)});
+    job.cluster.apply(&edited);
+    job.cluster.wait_for_status(spend, "/maskingRules/0/generation", 4);
+
+    job.cluster.kubectl(&["delete", "pod", "culvert-spend-0"]).unwrap();
+    job.flows();
+    feeder.stop_and_check(&job.id);
 }

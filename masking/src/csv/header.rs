@@ -1,12 +1,16 @@
 //! A file's first row. A header passes on almost unmasked, so values must never be taken for one.
 
 use super::{Csv, split};
-use crate::{Format, Rejection, detect};
+use crate::{Format, Rejection, detect, names};
 
 const MOST_COLUMNS: usize = 16_384;
 /// A name may have a year and a month in it, but not a whole date or an account's number.
 const MOST_DIGITS: usize = 6;
 const OTHER_DELIMITERS: [u8; 3] = [b';', b'\t', b'|'];
+const COLUMN_WORDS: &str = "id key no number name firstname lastname surname username first last email mail phone \
+    mobile tel address street city state country zip postcode code date time timestamp ts at dob birth age gender \
+    card account iban ssn ip amount price total count quantity currency type kind status note notes comment text \
+    message description title value user customer company password 姓名 电话 手机 手机号 地址 邮箱 身份证号 备注 金额 日期 编号";
 
 /// It has no field that could hold content.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,10 +34,40 @@ pub enum HeaderError {
          or set source.csv.columns for a file without one"
     )]
     NoKnownColumn,
+    #[error(
+        "the first row may hold values, which would pass unmasked as a header; set source.csv.columns, \
+         whether the file has a header or not"
+    )]
+    MayHoldValues,
+}
+
+/// What a job asks of a file's columns.
+#[derive(Default)]
+pub struct Wanted<'a> {
+    pub names: Vec<&'a str>,
+    /// It hides a column whatever its name, so the first row's values would pass unmasked as a header.
+    pub hides_any: bool,
+}
+
+/// Whether a path that starts with `name` covers a column, or leads into it.
+pub fn is_column_for(name: &str, column: &str) -> bool {
+    names::same_name(column, name)
+        || names::segments(column).next().is_some_and(|it| names::same_name(it, name))
 }
 
 fn same_name(one: &str, other: &str) -> bool {
-    one.trim().eq_ignore_ascii_case(other.trim())
+    names::equal_but_for_case(one.trim(), other.trim())
+}
+
+/// Nothing but their words tells `Name,City` from `Mara,Oslo`, so most must be such as columns have.
+fn look_like_columns(names: &[String]) -> bool {
+    let is_usual = |name: &&String| {
+        let last =
+            detect::words(name).next().unwrap_or_default().trim_end_matches(|c: char| c.is_ascii_digit());
+        let has_digits_apart = detect::words(name).any(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+        !has_digits_apart && COLUMN_WORDS.split(' ').any(|word| same_name(word, last))
+    };
+    2 * names.iter().filter(is_usual).count() > names.len()
 }
 
 impl Csv {
@@ -53,7 +87,8 @@ impl Csv {
 
     /// Takes the columns from a file's first row, and says whether that is a header. It must be one
     /// unless columns were set, and must then have one of the names in `wanted`, if there are any.
-    pub fn read_header(&mut self, row: &[u8], wanted: &[&str]) -> Result<bool, HeaderError> {
+    pub fn read_header(&mut self, row: &[u8], wanted: &Wanted) -> Result<bool, HeaderError> {
+        let Wanted { names: wanted, hides_any } = wanted;
         self.choose_delimiter(row)?;
         let row = Format::Csv(self.clone().into()).decode(row);
         let cells = row.and_then(|row| {
@@ -78,14 +113,15 @@ impl Csv {
         }) {
             return Err(HeaderError::HoldsValues);
         }
-        let mut any_wanted = wanted.is_empty();
-        for name in &mut names {
+        if wanted.is_empty() && *hides_any && !look_like_columns(&names) {
+            return Err(HeaderError::MayHoldValues);
+        }
+        let is_wanted = |column: &String| wanted.iter().any(|name| is_column_for(name, column));
+        let any_wanted = wanted.is_empty() || names.iter().any(is_wanted);
+        for name in names.iter_mut().filter(|name| !wanted.contains(&name.as_str())) {
             // Steps spell a name exactly, and a file's letter case should make no difference to them.
             if let Some(spelling) = wanted.iter().find(|wanted| same_name(wanted, name)) {
-                any_wanted = true;
-                if !wanted.contains(&name.as_str()) {
-                    *name = (*spelling).to_owned();
-                }
+                *name = (*spelling).to_owned();
             }
         }
         self.columns = names;

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8};
 
-pub use header::HeaderError;
+pub use header::{HeaderError, Wanted, is_column_for};
 
 use crate::Rejection;
 
@@ -77,6 +77,7 @@ impl Csv {
             (Quoting::Inside, b'"') => Quoting::MayOpen,
             (Quoting::Inside, _) | (Quoting::MayOpen, b'"') => Quoting::Inside,
             _ if byte == self.delimiter => Quoting::MayOpen,
+            (Quoting::MayOpen, b' ') => Quoting::MayOpen,
             _ => Quoting::Outside,
         })
     }
@@ -104,6 +105,14 @@ fn split(row: &str, delimiter: u8, most: usize) -> Result<Vec<Cell<'_>>, Rejecti
     let row = row.trim_end_matches(['\r', '\n']);
     let (bytes, mut cells, mut start) = (row.as_bytes(), Vec::new(), 0);
     while start <= row.len() && cells.len() < most {
+        let spaces =
+            |at: usize| bytes[at..].iter().take_while(|byte| **byte == b' ' && delimiter != b' ').count();
+        // Spaces may stand around a quoted cell.
+        let is_quoted = |start: &usize| {
+            let end = after_closing_quote(bytes, *start).filter(|end| end > start);
+            end.is_some_and(|end| bytes.get(end + spaces(end)).is_none_or(|next| *next == delimiter))
+        };
+        start = Some(start + spaces(start)).filter(|at| *at > start && is_quoted(at)).unwrap_or(start);
         let (value, end) = if bytes.get(start) == Some(&b'"') {
             let end = after_closing_quote(bytes, start).ok_or(Rejection::InvalidCsv { at: start })?;
             let inner = &row[start + 1..end - 1];
@@ -113,11 +122,12 @@ fn split(row: &str, delimiter: u8, most: usize) -> Result<Vec<Cell<'_>>, Rejecti
             let end = length.map_or(row.len(), |length| start + length);
             (row[start..end].into(), end)
         };
-        if bytes.get(end).is_some_and(|next| *next != delimiter) {
+        let after = end + spaces(end);
+        if bytes.get(after).is_some_and(|next| *next != delimiter) {
             return Err(Rejection::InvalidCsv { at: end });
         }
         cells.push(Cell { value, span: start..end });
-        start = end + 1;
+        start = after + 1;
     }
     Ok(cells)
 }

@@ -1,20 +1,53 @@
 //! Payment card numbers: an issuer's prefix and length, and the Luhn check.
 
-use std::ops::Range;
+use super::Found;
+use super::cue::{Cues, List, Names};
+use super::digits::{Number, Spacing};
 
-use super::digits::Number;
+const CUES: Cues = Cues {
+    sure: "card cards pan cardno cardnum cardnumber creditcard debitcard bankcard cc ccn ccnum",
+    likely: "karte kartennummer kreditkarte carte tarjeta cartao carta карта карты 卡 銀行卡 银行卡 信用卡",
+    vague: "pan cc",
+};
 
-pub(super) fn payment_card(number: &Number) -> Option<Range<usize>> {
-    let found = is_written_like_a_card(number)
-        && is_issued(number.value(0..4), number.digits.len())
-        && passes_luhn(number.digits);
-    found.then(|| number.span.clone())
+pub(super) fn payment_card(number: &Number, names: Names, list: &List) -> Option<Found> {
+    let Number { text, digits, span, spacing, .. } = number;
+    if digits.len() < 12
+        || !is_written_like_a_card(number)
+        || !passes_luhn(digits)
+        || number.starts_in_timestamp()
+    {
+        return None;
+    }
+    let is_cued = || CUES.point_to(text, list.head(text, span.start), names);
+    if is_issued(number.value(0..4), digits.len()) {
+        (!is_negative_id(number) || is_cued()).then(|| Found::new(span.clone(), *spacing != Spacing::Rare))
+    } else {
+        (digits.len() >= 15 && digits[0] != 0 && is_cued()).then(|| Found::Likely(span.clone()))
+    }
+}
+
+/// A random 64-bit number, as in `blk_-6951234567890123452`. Cards of that length are nearly all UnionPay's.
+fn is_negative_id(Number { text, digits, groups, span, .. }: &Number) -> bool {
+    let is_negative = match text.as_bytes()[..span.start] {
+        [.., before, b'-'] => b"_ =:[(,".contains(&before),
+        [b'-'] => true,
+        _ => false,
+    };
+    is_negative && matches!(groups, [17..=19]) && !digits.starts_with(&[6, 2])
 }
 
 /// Other text has rows of numbers, dates and waybills, of which one in ten passes the Luhn check.
-fn is_written_like_a_card(number @ Number { text, digits, groups, span, loose }: &Number) -> bool {
-    if *loose {
-        return matches!(groups, [4, 4, 4, 4] | [4, 4, 4, 4, 3] | [4, 6, 5]);
+fn is_written_like_a_card(number @ Number { text, digits, groups, span, spacing }: &Number) -> bool {
+    match spacing {
+        Spacing::Loose => return matches!(groups, [4, 4, 4, 4] | [4, 4, 4, 4, 3] | [4, 6, 5 | 4]),
+        Spacing::Rare => {
+            // Three more digits after another separator are a security code.
+            let is_alike = || text.as_bytes()[span.start + 4] == text.as_bytes()[span.end - 4];
+            return matches!(groups, [4, 4, 4, 4] | [4, 6, 5 | 4])
+                || matches!(groups, [4, 4, 4, 4, 3]) && (is_alike() || digits.starts_with(&[6, 2]));
+        }
+        Spacing::Usual => {}
     }
     let leading = &groups[..groups.len() - 1];
     let as_printed = leading.iter().all(|length| length % 4 == 0)

@@ -1,15 +1,16 @@
 //! Resident identity numbers (GB 11643) and mobile numbers of mainland China.
 
-use std::ops::Range;
+use super::Found;
+use super::digits::{Number, Spacing, is_joined_to_more};
 
-use super::digits::Number;
-
-pub(super) fn resident_id(number: &Number) -> Option<Range<usize>> {
+pub(super) fn resident_id(number: &Number) -> Option<Found> {
     let is_province = matches!(
         number.value(0..2),
         11..=15 | 21..=23 | 31..=37 | 41..=46 | 50..=54 | 61..=65 | 71 | 81..=83
     );
-    if !is_province || number.loose || number.groups[0] < 3 {
+    let is_usual = number.spacing == Spacing::Usual;
+    if !is_province || number.groups[0] < 3 || !is_usual && !matches!(number.groups, [6, 8, _] | [6, 4, 4, _])
+    {
         return None;
     }
     let mut span = number.span.clone();
@@ -17,7 +18,7 @@ pub(super) fn resident_id(number: &Number) -> Option<Range<usize>> {
         // The first generation has a two-digit year and no check digit, so its grouping counts for more.
         15 if matches!(number.groups[0], 6 | 15) => {
             let born = is_date(1900 + number.value(6..8), number.value(8..10), number.value(10..12));
-            return born.then_some(span);
+            return (born && is_usual && !number.starts_in_timestamp()).then_some(Found::Sure(span));
         }
         17 => {
             span.end += number.text[span.end..].starts_with(['X', 'x']).then_some(1)?;
@@ -29,7 +30,7 @@ pub(super) fn resident_id(number: &Number) -> Option<Range<usize>> {
     // ISO 7064 MOD 11-2
     let sum = number.digits[..17].iter().fold(0, |sum, &digit| (sum + u32::from(digit)) * 2 % 11);
     let born = is_date(number.value(6..10), number.value(10..12), number.value(12..14));
-    (born && (sum + check) % 11 == 1).then_some(span)
+    (born && (sum + check) % 11 == 1).then(|| Found::new(span, is_usual))
 }
 
 pub(crate) fn is_date(year: u32, month: u32, day: u32) -> bool {
@@ -44,7 +45,7 @@ pub(crate) fn is_date(year: u32, month: u32, day: u32) -> bool {
 }
 
 /// Eleven digits from 13 to 19. A country code that touches them is left visible.
-pub(super) fn mobile(number: &Number) -> Option<Range<usize>> {
+pub(super) fn mobile(number: &Number) -> Option<Found> {
     let (national, code) = match number.digits {
         [0, 0, 8, 6, national @ ..] => (national, 4),
         [8, 6, national @ ..] if !number.follows_a_code() => (national, 2),
@@ -52,8 +53,12 @@ pub(super) fn mobile(number: &Number) -> Option<Range<usize>> {
     };
     let grouped =
         usize::from(number.groups[0]) >= code + 3 && number.groups[1..].iter().all(|&length| length >= 3);
-    if !grouped || number.loose || national.len() != 11 || !matches!(national, [1, 3..=9, ..]) {
+    if !grouped || national.len() != 11 || !matches!(national, [1, 3..=9, ..]) || number.starts_in_timestamp()
+    {
         return None;
     }
-    Some(number.span.start + code..number.span.end)
+    let is_usual = number.spacing == Spacing::Usual;
+    let is_apart = || !is_joined_to_more(number.text.as_bytes(), &number.span);
+    (is_usual || number.groups[1..] == [4, 4] && is_apart())
+        .then(|| Found::new(number.span.start + code..number.span.end, is_usual))
 }

@@ -18,14 +18,62 @@ pub(super) struct Number<'a> {
     /// The number of digits in each group.
     pub groups: &'a [u8],
     pub span: Range<usize>,
-    /// It has a separator that other numbers use more: a point, a plus or two spaces.
-    pub loose: bool,
+    /// That of its rarest separator.
+    pub spacing: Spacing,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Spacing {
+    Usual,
+    /// Other numbers use it more: a point, a plus or two spaces.
+    Loose,
+    /// A slash, an underscore, a tab, or a line break with what may stand around one.
+    Rare,
+}
+
+/// The length of the separator at `at`.
+#[inline]
+pub(super) fn separator(bytes: &[u8], at: usize) -> Option<(usize, Spacing)> {
+    let usual = match bytes.get(at..)? {
+        [b' ', b'-', b' ', ..] => (3, Spacing::Usual),
+        [b' ', b' ', ..] => (2, Spacing::Loose),
+        [b' ' | b'-', ..] => (1, Spacing::Usual),
+        [b'.' | b'+', ..] => (1, Spacing::Loose),
+        [b'/' | b'_' | b'\t', ..] => (1, Spacing::Rare),
+        [b'\r' | b'\n', ..] => (0, Spacing::Rare),
+        [0xc2, 0xb7, ..] => (2, Spacing::Rare),
+        _ => return None,
+    };
+    let next = at + usual.0;
+    Some(line_break(&bytes[next..]).map_or(usual, |length| (usual.0 + length, Spacing::Rare)))
+}
+
+/// With the next line's indentation, or its marks of quoted mail.
+pub(super) fn line_break(bytes: &[u8]) -> Option<usize> {
+    let length = match bytes {
+        [b'\r', b'\n', ..] => 2,
+        [b'\r' | b'\n', ..] => 1,
+        _ => return None,
+    };
+    Some(length + bytes[length..].iter().take(16).take_while(|byte| b" \t>".contains(byte)).count())
 }
 
 impl Number<'_> {
     /// Whether capitals touch it, as they do a waybill's number.
     pub fn follows_a_code(&self) -> bool {
         matches!(self.text.as_bytes()[..self.span.start], [.., b'A'..=b'Z', b'A'..=b'Z'])
+    }
+
+    /// Whether it starts with the date or the time of `240611 140522`.
+    pub fn starts_in_timestamp(&self) -> bool {
+        let (bytes, start) = (self.text.as_bytes(), self.span.start);
+        let is_stamp = |at: usize| {
+            let pair = |at: usize| (bytes[at] - b'0') * 10 + bytes[at + 1] - b'0';
+            [run(bytes, at), run(bytes, at + 7)] == [6, 6]
+                && bytes[at + 6] == b' '
+                && matches!([2, 4, 7, 9, 11].map(|it| pair(at + it)), [1..=12, 1..=31, ..24, ..60, ..60])
+        };
+        self.groups[0] == 6 && (is_stamp(start) || start.checked_sub(7).is_some_and(is_stamp))
     }
 
     pub fn value(&self, digits: Range<usize>) -> u32 {
@@ -52,7 +100,7 @@ pub(super) fn run(bytes: &[u8], at: usize) -> usize {
 /// is never split, so a piece of a longer number is not a candidate.
 pub(super) fn candidates(text: &str, start: usize, mut visit: impl FnMut(&Number)) {
     let (bytes, mut digits, mut groups) = (text.as_bytes(), [0; MOST_DIGITS], [0; MOST_DIGITS]);
-    let (mut count, mut at, mut loose) = (0, start, false);
+    let (mut count, mut at, mut spacing) = (0, start, Spacing::Usual);
     for group in 0..MOST_DIGITS {
         let length = run(bytes, at);
         if length == 0 || count + length > MOST_DIGITS {
@@ -69,26 +117,54 @@ pub(super) fn candidates(text: &str, start: usize, mut visit: impl FnMut(&Number
                 digits: &digits[..count],
                 groups: &groups[..=group],
                 span: start..at,
-                loose,
+                spacing,
             });
         }
-        let (length, is_loose) = match bytes[at..] {
-            [b' ', b'-', b' ', ..] => (3, false),
-            [b' ', b' ', ..] => (2, true),
-            [b' ' | b'-', ..] => (1, false),
-            [b'.' | b'+', ..] => (1, true),
-            _ => return,
-        };
-        (at, loose) = (at + length, loose | is_loose);
+        let Some((length, next)) = separator(bytes, at) else { return };
+        (at, spacing) = (at + length, spacing.max(next));
     }
 }
 
 /// Whether a dash or a point ties `span` to further digits, or it starts or ends inside a time.
 pub(super) fn is_joined_to_more(bytes: &[u8], span: &Range<usize>) -> bool {
-    matches!(bytes[..span.start], [.., b'0'..=b'9', b'-' | b'.'])
-        || matches!(bytes[span.end..], [b'-' | b'.', b'0'..=b'9', ..])
-        || matches!(bytes[..span.start], [.., b'0'..=b'9', b':']) && run(bytes, span.start) == 2
+    let (before, own, after) = (&bytes[..span.start], &bytes[span.clone()], &bytes[span.end..]);
+    let is_listed = follows_list_number(before) && !own.contains(&b'.');
+    let was_float = after.starts_with(b".0") && run(after, 1) == 1 && run(own, 0) == own.len();
+    matches!(before, [.., b'0'..=b'9', b'-' | b'.']) && !is_listed
+        || matches!(after, [b'-' | b'.', b'0'..=b'9', ..]) && !was_float
+        || matches!(before, [.., b'0'..=b'9', b':']) && run(bytes, span.start) == 2
         || matches!(bytes[span.end - 3..], [b' ', _, _, b':', b'0'..=b'9', ..])
+}
+
+fn follows_list_number(before: &[u8]) -> bool {
+    match before {
+        [rest @ .., b'1'..=b'9', b'0'..=b'9', b'.'] | [rest @ .., b'1'..=b'9', b'.'] => starts_in_prose(rest),
+        _ => false,
+    }
+}
+
+/// Whether a number after this is not a piece of another, or the value of a member or setting.
+fn starts_in_prose(before: &[u8]) -> bool {
+    !matches!(
+        before,
+        [.., b'0'..=b'9' | b'.' | b'-' | b'+' | b'=' | b'[' | b'$']
+            | [.., b'"' | b'0'..=b'9', b':']
+            | [.., b'"', b':', b' ']
+    )
+}
+
+/// Whether what makes a decimal of `span` may be a list's number before it or a full stop after it.
+pub(super) fn has_points_of_prose(text: &str, span: &Range<usize>) -> bool {
+    let (before, after) = (&text.as_bytes()[..span.start], &text.as_bytes()[span.end..]);
+    let is_fraction = matches!(before, [.., b'0'..=b'9', b'.']);
+    // `1.13812345678.2.13912345678` has a whole value before its point.
+    let follows_value =
+        || before.iter().rev().take(24).filter(|it| it.is_ascii_digit()).count() > FEWEST_DIGITS;
+    let is_only_a_number = text.len() < 64 && crate::json::is_number(text.trim());
+    let has_unit = after.first().is_some_and(|byte| byte.is_ascii_alphabetic() || *byte == b'%');
+    let is_listed =
+        || follows_list_number(before) || matches!(before, [.., b'.', _, b'.']) && follows_value();
+    !is_only_a_number && !has_unit && if is_fraction { is_listed() } else { starts_in_prose(before) }
 }
 
 /// Whether the digits at `span` belong to a hash, a memory address or a UUID.

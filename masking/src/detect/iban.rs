@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::digits::line_break;
+
 /// Each country with its length, from the IBAN registry. These have only digits after the country.
 const OF_DIGITS: &str = "AE23 AT20 BA20 BE16 BI27 CR22 CZ24 DE22 DJ27 DK18 EE20 EG29 ES24 FI18 FO18 GL18 HR21 \
     HU28 IL23 IS26 LT20 LY25 ME22 MN20 MR27 NO15 PL28 PT25 RS22 SD18 SE24 SI19 SK24 SO23 ST25 TL23 TN24 VA22 XK20 ";
@@ -37,7 +39,8 @@ pub(super) fn at(text: &str, digits: usize) -> Option<Range<usize>> {
     };
     let (mut end, mut remainder) = (digits + 2, 0);
     for _ in 4..length {
-        end += bytes[end..].iter().take(2).take_while(|byte| matches!(byte, b' ' | b'-' | b'+')).count();
+        end += bytes[end..].iter().take(2).take_while(|byte| b" -+./_\t".contains(byte)).count();
+        end += line_break(&bytes[end..]).unwrap_or_default();
         remainder = append(remainder, bytes.get(end).filter(fits)?);
         end += 1;
     }

@@ -75,19 +75,38 @@ pub(super) fn fill_in(at: usize, value: u64, out: &mut Vec<u8>) {
     }
 }
 
-/// A zero byte and a schema's id. For Protobuf, the indexes of the message in its file follow.
+/// How a registry knows a schema.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SchemaId {
+    /// Unique only within one of the registry's contexts.
+    Number(u32),
+    Guid([u8; 16]),
+}
+
+/// A zero byte and a schema's number, or a one and its GUID. For Protobuf, the indexes of the message in
+/// its file follow. It stands before a record or in one of its headers.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Frame {
-    pub id: u32,
+    pub id: SchemaId,
     pub indexes: SmallVec<[usize; 4]>,
     pub length: usize,
 }
 
 impl Frame {
+    /// No JSON and no Protobuf message starts as a frame does.
+    pub fn may_start(record: &[u8]) -> bool {
+        matches!(record, [0 | 1, ..])
+    }
+
     pub fn read(kind: Kind, record: &[u8]) -> Result<Frame, Rejection> {
-        let Some((&[0, id @ ..], rest)) = record.split_first_chunk::<5>() else {
-            return Err(Rejection::NotFramed);
+        let id = match record {
+            [0, rest @ ..] => {
+                rest.split_first_chunk().map(|(id, rest)| (SchemaId::Number(u32::from_be_bytes(*id)), rest))
+            }
+            [1, rest @ ..] => rest.split_first_chunk().map(|(guid, rest)| (SchemaId::Guid(*guid), rest)),
+            _ => None,
         };
+        let (id, rest) = id.ok_or(Rejection::NotFramed)?;
         let mut rest = Reader(rest);
         let mut next =
             || rest.signed().ok().and_then(|it| usize::try_from(it).ok()).ok_or(Rejection::NotFramed);
@@ -96,7 +115,7 @@ impl Frame {
             MAX_DEPTH.. => return Err(Rejection::NotFramed),
             count => (0..count).map(|_| next()).collect::<Result<_, _>>()?,
         };
-        Ok(Frame { id: u32::from_be_bytes(id), indexes, length: record.len() - rest.0.len() })
+        Ok(Frame { id, indexes, length: record.len() - rest.0.len() })
     }
 
     /// For Protobuf, of the first message.

@@ -4,24 +4,25 @@
 //! descendant steps make the full set exponential while real records reach only a few.
 
 mod routes;
+mod state;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use routes::{Move, Progress, Role, Routes, takes_first_item};
+use routes::{Move, Progress, Routes};
+use state::Scope;
 
-use crate::action::Effect;
-use crate::filter::{Filter, Sibling};
+use crate::filter::Sibling;
 use crate::json::KnownName;
-use crate::path::{Selector, Step};
-use crate::sieve::Active;
+use crate::names::{has_key, is_flat, segments};
+use crate::path::Selector;
 use crate::{AllowList, Rule, TEXT_FIELD};
 
 /// Past this many states, all are dropped before the next record.
 const MOST_STATES: usize = 4096;
 const MOST_REMEMBERED: usize = 64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ScopeId(usize);
 
 impl ScopeId {
@@ -29,68 +30,6 @@ impl ScopeId {
     pub const NONE: ScopeId = ScopeId(0);
     pub const ROOT: ScopeId = ScopeId(1);
     pub const TEXT_ROOT: ScopeId = ScopeId(2);
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Scope {
-    /// The rules that cover this place.
-    pub rules: Active,
-    /// Those of them that search inside values, and so search object keys too.
-    pub searching: Active,
-    /// Each rule that could still match further in, with the last name on its way there.
-    pub awaited: Vec<(usize, Option<String>)>,
-    /// A value here is removed, unless something inside it stays.
-    pub drops: bool,
-    /// The filters that an object here is tested with, and whether each must be exact.
-    pub filters: Vec<(Filter, bool)>,
-    pub last_members: Vec<Option<(KnownName, ScopeId)>>,
-    progress: BTreeSet<Progress>,
-    /// Those that must match exactly come first, so that the first to match decides.
-    names: Vec<(String, bool, Option<ScopeId>)>,
-    other_name: Option<ScopeId>,
-    indexes: Vec<(usize, Option<ScopeId>)>,
-    other_index: Option<ScopeId>,
-    awaits_list: bool,
-    single: Option<ScopeId>,
-    tested: HashMap<Vec<bool>, ScopeId>,
-}
-
-impl Scope {
-    fn new(rules: &[Rule], routes: &Routes, progress: BTreeSet<Progress>) -> Scope {
-        let (mut scope, mut covering) = (Scope::default(), Vec::new());
-        for (role, ahead) in progress.iter().map(|&path| routes.ahead(path)) {
-            let exact = role.is_exact();
-            match ahead.first().map(|step| &step.selector) {
-                Some(Selector::Name(name)) => scope.names.push((name.clone(), exact, None)),
-                Some(Selector::Index(index)) => scope.indexes.push((*index, None)),
-                Some(Selector::Test(filter)) => scope.filters.push((filter.clone(), exact)),
-                Some(Selector::Any | Selector::Each) | None => {}
-            }
-            scope.awaits_list |= !exact && ahead.first().is_some_and(takes_first_item);
-            match role {
-                Role::Covers { rule } if ahead.is_empty() => covering.push(rule),
-                Role::Covers { rule } => scope.awaited.push((rule, last_name(ahead))),
-                _ => {}
-            }
-        }
-        covering.dedup();
-        scope.names.sort_by(|a, b| (!a.1, &a.0).cmp(&(!b.1, &b.0)));
-        scope.names.dedup();
-        let (whole, searching): (Vec<_>, _) =
-            covering.iter().partition(|&&rule| rules[rule].masks_whole_value());
-        (scope.rules, scope.searching) = (Active::new(rules, covering), Active::new(rules, searching));
-        let keeps = |list| routes.finished(&progress).any(|role| role == Role::Keeps { list });
-        scope.drops = whole.iter().any(|&rule: &usize| matches!(rules[rule].effect, Effect::Remove))
-            || whole.is_empty() && !(0..routes.allow_lists).all(keeps);
-        Scope { progress, ..scope }
-    }
-}
-
-fn last_name(steps: &[Step]) -> Option<String> {
-    steps.iter().rev().find_map(|step| match &step.selector {
-        Selector::Name(name) => Some(name.to_ascii_lowercase()),
-        _ => None,
-    })
 }
 
 #[derive(Clone)]
@@ -153,11 +92,56 @@ impl Scopes {
         }
     }
 
+    pub fn counted_paths(&self) -> &[(usize, usize)] {
+        &self.routes.counted
+    }
+
+    /// Whether a record's own member is masked whole or removed even if no path names it.
+    pub fn hides_any_member(&mut self) -> bool {
+        let member = self.member(ScopeId::ROOT, "\0");
+        self[member].drops || !self[member].rules.whole.is_empty()
+    }
+
     pub fn member(&mut self, from: ScopeId, name: &str) -> ScopeId {
-        let scope = &self[from];
-        let slot = scope.names.iter().position(|(known, exact, _)| {
-            known.len() == name.len() && (known == name || !exact && known.eq_ignore_ascii_case(name))
-        });
+        match !self[from].awaited.is_empty() && is_flat(name) {
+            true => self.flat_member(from, name),
+            false => self.named_member(from, name),
+        }
+    }
+
+    fn slot(&self, from: ScopeId, name: &str) -> Option<usize> {
+        self[from]
+            .names
+            .iter()
+            .position(|(known, exact, _)| if *exact { known == name } else { has_key(name, known) })
+    }
+
+    /// A key such as `user.email` is also covered by all that covers the path which it spells.
+    fn flat_member(&mut self, from: ScopeId, name: &str) -> ScopeId {
+        let mut nested = from;
+        for segment in segments(name) {
+            nested = match segment.parse() {
+                Ok(index) => self.element(nested, index),
+                Err(_) => {
+                    let object = self.single(nested);
+                    self.named_member(object, segment)
+                }
+            };
+        }
+        let known = (self.slot(from, name), nested);
+        if let Some(next) = self[from].flat.get(&known) {
+            return *next;
+        }
+        let mut progress = self.routes.advance(&self[from].progress, Move::Member(name));
+        progress.extend(self[nested].progress.iter().filter(|path| !self.routes.ahead(**path).0.is_exact()));
+        self.routes.exempt(&mut progress);
+        let next = self.intern(progress);
+        self.states[from.0].flat.insert(known, next);
+        next
+    }
+
+    fn named_member(&mut self, from: ScopeId, name: &str) -> ScopeId {
+        let (scope, slot) = (&self[from], self.slot(from, name));
         if let Some(next) = slot.map_or(scope.other_name, |slot| scope.names[slot].2) {
             return next;
         }
@@ -203,7 +187,10 @@ impl Scopes {
 
     #[cold]
     fn build(&mut self, from: ScopeId, into: Move) -> ScopeId {
-        let progress = self.routes.advance(&self[from].progress, into);
+        self.intern(self.routes.advance(&self[from].progress, into))
+    }
+
+    fn intern(&mut self, progress: BTreeSet<Progress>) -> ScopeId {
         *self.known.entry(progress).or_insert_with_key(|progress| {
             let scope = Scope::new(&self.rules, &self.routes, progress.clone());
             if !scope.drops && scope.rules.is_empty() && scope.awaited.is_empty() {

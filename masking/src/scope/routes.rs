@@ -3,15 +3,24 @@
 use std::collections::BTreeSet;
 
 use crate::filter::Sibling;
+use crate::names::same_name;
 use crate::path::{Path, Selector, Step};
 use crate::{AllowList, Rule};
 
 /// What it means for a place that a path ends at or above it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
-    Covers { rule: usize },
-    Exempts { rule: usize },
-    Keeps { list: usize },
+    /// `counted` is its place in [`Routes::counted`].
+    Covers {
+        rule: usize,
+        counted: Option<usize>,
+    },
+    Exempts {
+        rule: usize,
+    },
+    Keeps {
+        list: usize,
+    },
 }
 
 impl Role {
@@ -41,20 +50,30 @@ pub(super) enum Move<'a> {
 pub(super) struct Routes {
     routes: Vec<(Role, Path)>,
     pub allow_lists: usize,
+    /// The rule and the index in its `fields` of each path that is not the only one there.
+    pub counted: Vec<(usize, usize)>,
 }
 
 impl Routes {
     pub fn new(rules: &[Rule], lists: &[AllowList]) -> Routes {
-        let mut routes = Vec::new();
-        let mut add = |role, paths: &[Path]| routes.extend(paths.iter().map(|path| (role, path.clone())));
-        for (rule, Rule { paths, except, .. }) in rules.iter().enumerate() {
-            add(Role::Covers { rule }, paths);
-            add(Role::Exempts { rule }, except);
+        let (mut routes, mut counted) = (Vec::new(), Vec::new());
+        for (rule, Rule { paths, except, continues, .. }) in rules.iter().enumerate() {
+            let is_counted = !continues && paths.iter().any(|(field, _)| *field > 0);
+            for (field, path) in paths {
+                if is_counted && counted.last() != Some(&(rule, *field)) {
+                    counted.push((rule, *field));
+                }
+                routes.push((
+                    Role::Covers { rule, counted: is_counted.then(|| counted.len() - 1) },
+                    path.clone(),
+                ));
+            }
+            routes.extend(except.iter().map(|path| (Role::Exempts { rule }, path.clone())));
         }
         for (list, AllowList(paths)) in lists.iter().enumerate() {
-            add(Role::Keeps { list }, paths);
+            routes.extend(paths.iter().map(|path| (Role::Keeps { list }, path.clone())));
         }
-        Routes { routes, allow_lists: lists.len() }
+        Routes { routes, allow_lists: lists.len(), counted }
     }
 
     pub fn start(&self) -> BTreeSet<Progress> {
@@ -82,7 +101,7 @@ impl Routes {
                 (_, Move::Test(_) | Move::Single) => (false, true),
                 (Selector::Any | Selector::Each, _) => (true, false),
                 (Selector::Name(want), Move::Member(name)) => {
-                    (want == name || !exact && want.eq_ignore_ascii_case(name), false)
+                    (want == name || !exact && same_name(name, want), false)
                 }
                 (Selector::Name(_) | Selector::Test(_), Move::Element(_)) => (false, !exact),
                 (Selector::Index(want), Move::Element(index)) => (index == *want, false),
@@ -99,9 +118,17 @@ impl Routes {
                 next.insert(path);
             }
         }
-        let exempt: Vec<_> = self.finished(&next).collect();
-        next.retain(|&path| !matches!(self.ahead(path).0, Role::Covers { rule } if exempt.contains(&Role::Exempts { rule })));
+        self.exempt(&mut next);
         next
+    }
+
+    /// Ends the paths of each rule that has reached one of its exemptions.
+    pub fn exempt(&self, progress: &mut BTreeSet<Progress>) {
+        let finished: Vec<_> = self.finished(progress).collect();
+        progress.retain(|&path| match self.ahead(path).0 {
+            Role::Covers { rule, .. } => !finished.contains(&Role::Exempts { rule }),
+            _ => true,
+        });
     }
 
     pub fn finished(&self, progress: &BTreeSet<Progress>) -> impl Iterator<Item = Role> {

@@ -3,7 +3,7 @@
 use super::folding::may_start_folded;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Census {
+pub(crate) struct Census {
     pub digits: usize,
     pub may_have_email: bool,
     pub may_fold: bool,
@@ -48,7 +48,7 @@ fn by_blocks(bytes: &[u8]) -> Census {
         let unseen = |half: u32, seen: usize| (half >> seen.min(16)).count_ones() as usize;
         digits += unseen(found & 0xffff, start - low) + unseen(found >> 16, start + 16 - high);
         at_signs |= equal(!0, b'@');
-        folded |= equal(!0, b'%') | equal(!0, b'\\') | equal(!0, 0x1b);
+        folded |= equal(!0, b'%') | equal(!0, b'&') | equal(!0, b'\\') | equal(!0, 0x1b);
         folded |= equal(!0, 0xC2) | equal(!2, 0xD9) | equal(!1, 0xE2) | equal(!0, 0xEF);
     }
     Census { digits, may_have_email: at_signs != 0, may_fold: folded != 0 }

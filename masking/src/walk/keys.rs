@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Walk;
+use crate::detect::Names;
 use crate::json::Token;
 use crate::scope::ScopeId;
 
@@ -17,8 +18,8 @@ pub(super) struct SearchedKey {
 impl Walk {
     pub(super) fn key(&mut self, document: &str, token: Token, name: &str, scope: ScopeId) {
         let first = self.edits.len();
-        let active = &self.scopes[scope].searching;
-        self.matcher.mask(&self.rules, active, name, "", &mut self.edits, &mut self.hits);
+        let active = &self.scopes[scope].for_keys;
+        self.matcher.mask(&self.rules, active, name, Names::default(), &mut self.edits, &mut self.hits);
         let masked = (self.edits.len() > first).then(|| {
             let mut masked = String::new();
             self.edits.apply(first, name, &mut masked);

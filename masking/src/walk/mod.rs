@@ -1,5 +1,6 @@
 //! The one pass over a record: it validates the JSON, follows the paths and collects edits.
 
+mod free_text;
 mod keys;
 mod row;
 mod shortcut;
@@ -10,10 +11,11 @@ use std::sync::Arc;
 use keys::SearchedKey;
 pub(crate) use shortcut::Spot;
 
-use crate::detect::telling_name;
+use crate::detect::Names;
 use crate::edits::Edits;
 use crate::json::{Cursor, KnownName, Layout, Malformed, RawStr, Token, quote};
 use crate::matches::Matcher;
+use crate::names::same_name;
 use crate::record::MAX_DECODED_BYTES;
 use crate::schema::DECLARED;
 use crate::scope::{ScopeId, Scopes};
@@ -24,8 +26,7 @@ use crate::{AllowList, Rule};
 struct Place<'a> {
     scope: ScopeId,
     depth: usize,
-    /// Of the nearest field at or above it.
-    name: &'a str,
+    names: Names<'a>,
 }
 
 /// Whoever holds a value that is removed takes it out, and discards the edits inside it.
@@ -41,6 +42,8 @@ pub(crate) struct Walk {
     pub edits: Edits,
     /// The rule of each match in this record.
     pub hits: Vec<usize>,
+    /// For each counted path, whether this record has a value there.
+    pub reached: Vec<bool>,
     pub matcher: Matcher,
     pub scopes: Scopes,
     /// The record is from a schema, whose own names are no data.
@@ -60,8 +63,10 @@ struct Items {
 impl Walk {
     pub fn new(rules: Vec<Rule>, lists: &[AllowList]) -> Walk {
         let rules: Arc<[Rule]> = rules.into();
+        let scopes = Scopes::new(rules.clone(), lists);
         Walk {
-            scopes: Scopes::new(rules.clone(), lists),
+            reached: vec![false; scopes.counted_paths().len()],
+            scopes,
             matcher: Matcher::new(&rules),
             rules,
             edits: Edits::default(),
@@ -75,6 +80,7 @@ impl Walk {
     pub fn reset(&mut self) {
         self.edits.clear();
         self.hits.clear();
+        self.reached.iter_mut().for_each(|reached| *reached = false);
         self.keys.clear();
         self.matcher.reset();
     }
@@ -85,7 +91,8 @@ impl Walk {
             return Ok(());
         }
         self.reset();
-        let fate = self.document(record, Place { scope: ScopeId::ROOT, depth: 0, name: "" })?;
+        let fate =
+            self.document(record, Place { scope: ScopeId::ROOT, depth: 0, names: Names::default() })?;
         self.learn(layout, record);
         if fate == Fate::Removed && !record.trim_ascii_start().starts_with(['{', '[']) {
             self.replace_record(record, "null");
@@ -94,7 +101,9 @@ impl Walk {
     }
 
     pub fn line(&mut self, record: &str) -> Result<(), Malformed> {
-        if self.text(record, Place { scope: ScopeId::TEXT_ROOT, depth: 0, name: "" })? == Fate::Removed {
+        if self.text(record, Place { scope: ScopeId::TEXT_ROOT, depth: 0, names: Names::default() })?
+            == Fate::Removed
+        {
             self.replace_record(record, "");
         }
         Ok(())
@@ -111,17 +120,26 @@ impl Walk {
         cursor.finish().map(|()| fate)
     }
 
+    #[inline(always)]
+    fn reach(&mut self, scope: ScopeId) {
+        self.scopes[scope].paths.iter().for_each(|path| self.reached[*path] = true);
+    }
+
     /// Of a value that has nothing inside it that stays.
     fn fate(&self, scope: ScopeId) -> Fate {
         if self.scopes[scope].drops { Fate::Removed } else { Fate::Stays }
     }
 
     #[inline(always)]
-    fn value(&mut self, cursor: &mut Cursor, Place { scope, depth, name }: Place) -> Result<Fate, Malformed> {
+    fn value(
+        &mut self,
+        cursor: &mut Cursor,
+        Place { scope, depth, names }: Place,
+    ) -> Result<Fate, Malformed> {
         if scope == ScopeId::NONE {
             return cursor.skip_value(depth).map(|()| Fate::Stays);
         }
-        let place = || Place { scope, depth, name };
+        let place = || Place { scope, depth, names };
         match cursor.peek()? {
             b'{' => self.object(cursor, place()),
             b'[' => self.array(cursor, place()),
@@ -133,15 +151,16 @@ impl Walk {
     fn object(
         &mut self,
         cursor: &mut Cursor,
-        Place { scope, depth, name: parent }: Place,
+        Place { scope, depth, names }: Place,
     ) -> Result<Fate, Malformed> {
         let mut scope = self.scopes.single(scope);
         if !self.scopes[scope].filters.is_empty() {
             scope = self.apply_filters(*cursor, scope, depth)?;
         }
+        self.reach(scope);
         let is_declared =
             || self.knows_names && self.decoded_bytes == 0 && cursor.text[cursor.at..].starts_with(DECLARED);
-        let search_keys = !self.scopes[scope].searching.is_empty() && !is_declared();
+        let search_keys = !self.scopes[scope].for_keys.is_empty() && !is_declared();
         let (first_key, mut items) =
             (self.keys.len(), Items { close: b'}', any_stay: false, previous_end: 0 });
         let mut more = cursor.open(b'}', depth)?;
@@ -156,10 +175,7 @@ impl Walk {
                 if search_keys {
                     self.key(cursor.text, token, &name, scope);
                 }
-                self.value(
-                    cursor,
-                    Place { scope: inner, depth: depth + 1, name: telling_name(parent, &name) },
-                )?
+                self.value(cursor, Place { scope: inner, depth: depth + 1, names: names.member(&name) })?
             };
             if search_keys && fate == Fate::Removed {
                 self.keys.pop();
@@ -192,6 +208,7 @@ impl Walk {
     }
 
     fn array(&mut self, cursor: &mut Cursor, place: Place) -> Result<Fate, Malformed> {
+        self.reach(place.scope);
         let (mut index, mut items) = (0, Items { close: b']', any_stay: false, previous_end: 0 });
         // In a record from a schema, the spaces before an item belong to it.
         let (mut after_comma, mut more) = (cursor.at + 1, cursor.open(b']', place.depth)?);
@@ -248,7 +265,7 @@ impl Walk {
         while more {
             let (name, value) = (cursor.name()?.as_raw(cursor.text).decode(), cursor.take_value(depth + 1)?);
             let mut wanted = self.scopes[scope].filters.iter().flat_map(|(filter, _)| filter.names());
-            if wanted.any(|wanted| wanted.eq_ignore_ascii_case(&name)) {
+            if wanted.any(|wanted| same_name(&name, wanted)) {
                 siblings.push((name, RawStr::of(value).map_or(value.into(), RawStr::decode)));
             }
             more = cursor.next_item(b'}')?;
@@ -260,7 +277,7 @@ impl Walk {
     fn string(
         &mut self,
         cursor: &mut Cursor,
-        Place { scope, depth, name }: Place,
+        Place { scope, depth, names }: Place,
     ) -> Result<Fate, Malformed> {
         let token = cursor.string()?;
         let string = token.as_raw(cursor.text);
@@ -269,7 +286,7 @@ impl Walk {
         }
         let first = self.edits.len();
         self.decoded_bytes += string.raw.len();
-        let fate = self.text(&string.decode(), Place { scope, depth, name });
+        let fate = self.text(&string.decode(), Place { scope, depth, names });
         self.decoded_bytes -= string.raw.len();
         if fate.is_ok() && self.edits.len() > first {
             self.edits.move_out_of_string(first, string, token.start);
@@ -281,6 +298,7 @@ impl Walk {
     fn scalar(&mut self, cursor: &mut Cursor, first: u8, place: Place) -> Result<Fate, Malformed> {
         let (start, place) = (cursor.at, Place { scope: self.scopes.single(place.scope), ..place });
         cursor.scalar(first)?;
+        self.reach(place.scope);
         let (text, first_edit) = (&cursor.text[start..cursor.at], self.edits.len());
         if first != b'n' {
             self.plain_text(text, place);
@@ -295,7 +313,7 @@ impl Walk {
     fn plain_text(&mut self, text: &str, place: Place) {
         let active = &self.scopes[place.scope].rules;
         if !active.is_empty() {
-            self.matcher.mask(&self.rules, active, text, place.name, &mut self.edits, &mut self.hits);
+            self.matcher.mask(&self.rules, active, text, place.names, &mut self.edits, &mut self.hits);
         }
     }
 }

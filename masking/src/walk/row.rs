@@ -3,6 +3,7 @@
 use super::{Fate, Place, Walk};
 use crate::Rejection;
 use crate::csv::Csv;
+use crate::detect::Names;
 use crate::scope::ScopeId;
 
 impl Walk {
@@ -14,11 +15,14 @@ impl Walk {
                 csv.columns.iter().zip(&cells).map(|(name, cell)| (name.into(), (&*cell.value).into()));
             scope = self.scopes.tested(scope, &siblings.collect::<Vec<_>>());
         }
-        // An empty cell is null.
-        for (name, cell) in csv.columns.iter().zip(cells).filter(|(_, cell)| !cell.value.is_empty()) {
-            let (place, first) =
-                (Place { scope: self.scopes.member(scope, name), depth: 1, name }, self.edits.len());
-            if place.scope == ScopeId::NONE {
+        for (name, cell) in csv.columns.iter().zip(cells) {
+            let (place, first) = (
+                Place { scope: self.scopes.member(scope, name), depth: 1, names: Names::of(name) },
+                self.edits.len(),
+            );
+            // An empty cell is null.
+            if place.scope == ScopeId::NONE || cell.value.is_empty() {
+                self.reach(place.scope);
                 continue;
             }
             let fate = self.text(&cell.value, place)?;
@@ -42,7 +46,14 @@ impl Walk {
     pub fn header(&mut self, csv: &Csv, row: &str) -> Result<(), Rejection> {
         for cell in csv.cells(row)? {
             let (active, first) = (&self.scopes[ScopeId::ROOT].searching, self.edits.len());
-            self.matcher.mask(&self.rules, active, &cell.value, "", &mut self.edits, &mut self.hits);
+            self.matcher.mask(
+                &self.rules,
+                active,
+                &cell.value,
+                Names::default(),
+                &mut self.edits,
+                &mut self.hits,
+            );
             if let Some(masked) = self.edits.take_applied(first, &cell.value) {
                 self.edits.push(cell.span, |out| csv.write_cell(&masked, false, out));
             }

@@ -1,7 +1,7 @@
 //! The walk through a record that has the layout of those before it.
 
 use super::{Fate, Place, Walk};
-use crate::detect::telling_name;
+use crate::detect::Names;
 use crate::json::Layout;
 use crate::scope::ScopeId;
 
@@ -10,29 +10,40 @@ use crate::scope::ScopeId;
 pub(crate) struct Spot {
     scope: ScopeId,
     depth: usize,
-    name: Box<str>,
+    own_name: Box<str>,
+    parent_name: Box<str>,
+}
+
+impl Spot {
+    fn new(scope: ScopeId, depth: usize, names: Names) -> Spot {
+        Spot { scope, depth, own_name: names.own.into(), parent_name: names.parent.into() }
+    }
+
+    #[inline(always)]
+    fn place(&self) -> Place<'_> {
+        Place {
+            scope: self.scope,
+            depth: self.depth,
+            names: Names { own: &self.own_name, parent: &self.parent_name },
+        }
+    }
 }
 
 impl Walk {
     /// Whether the record fits. One that loses a value does not, as its commas have to change.
     pub(super) fn follow(&mut self, layout: &mut Layout<Spot>, record: &str) -> bool {
-        layout.read(record, |cursor, Spot { scope, depth, name }| {
-            matches!(self.value(cursor, Place { scope: *scope, depth: *depth, name }), Ok(Fate::Stays))
-        })
+        layout.read(record, |cursor, spot| matches!(self.value(cursor, spot.place()), Ok(Fate::Stays)))
     }
 
     /// An object stays one value if its walk depends on more than its names, or would change one.
     pub(super) fn learn(&mut self, layout: &mut Layout<Spot>, record: &str) {
-        layout.learn(record, Spot { scope: ScopeId::ROOT, depth: 0, name: "".into() }, |object, name| {
+        layout.learn(record, Spot::new(ScopeId::ROOT, 0, Names::default()), |object, name| {
             let scope = self.scopes.single(object.scope);
             let is_plain = scope != ScopeId::NONE
                 && self.scopes[scope].filters.is_empty()
-                && !self.matcher.finds_any(&self.rules, &self.scopes[scope].searching, name);
-            is_plain.then(|| Spot {
-                scope: self.scopes.member(scope, name),
-                depth: object.depth + 1,
-                name: telling_name(&object.name, name).into(),
-            })
+                && !self.matcher.finds_any(&self.rules, &self.scopes[scope].for_keys, name);
+            let names = object.place().names.member(name);
+            is_plain.then(|| Spot::new(self.scopes.member(scope, name), object.depth + 1, names))
         });
     }
 }

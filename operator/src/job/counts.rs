@@ -66,7 +66,12 @@ fn is_plausible(head: &AuditHead) -> bool {
 
 /// What is worth a write, however long the job has been settled.
 fn gist(status: &StreamJobStatus) -> impl PartialEq + use<> {
-    let rules = Vec::from_iter(status.rules.iter().map(|rule| (rule.records > 0, rule.never_matched)));
+    let rules = Vec::from_iter(
+        status
+            .rules
+            .iter()
+            .map(|rule| (rule.records > 0, rule.never_matched, rule.unmatched_paths().count())),
+    );
     (
         rules,
         status
@@ -78,10 +83,16 @@ fn gist(status: &StreamJobStatus) -> impl PartialEq + use<> {
 
 fn verdict(rules: &[RuleStatus]) -> (Option<bool>, Trouble) {
     let unmatched = || rules.iter().filter(|rule| rule.never_matched);
-    let tried: Vec<_> = unmatched()
-        .filter(|rule| rule.records > 0)
-        .map(|rule| format!("{}/{}", rule.masking_rule, rule.name))
-        .collect();
+    let name = |rule: &RuleStatus| {
+        let (own, paths) =
+            (format!("{}/{}", rule.masking_rule, rule.name), Vec::from_iter(rule.unmatched_paths()));
+        match (rule.never_matched, paths.is_empty()) {
+            (true, _) => Some(own),
+            (false, false) => Some(format!("{own} at {}", paths.join(" and "))),
+            (false, true) => None,
+        }
+    };
+    let tried = Vec::from_iter(rules.iter().filter(|rule| rule.records > 0).filter_map(name));
     if !tried.is_empty() {
         let message =
             format!("these rules have never matched, so they may protect nothing: {}", tried.join(", "));

@@ -70,7 +70,7 @@ pub fn decide(job: &Job, seen: &Observed, defaults: &WorkerDefaults, now: Timest
     pass.scale();
     pass.follow_keys();
     let is_delivered = pass.render(desired.as_ref().ok(), &rollout, refusal.is_some());
-    let look_again = pass.judge_health(refusal, is_delivered);
+    let look_again = pass.judge_health(refusal.or(rollout.refusal), is_delivered);
     pass.count();
     pass.judge_protection();
     Decision { status: pass.status, actions: pass.actions, look_again }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use culvert_crds::{CanaryPhase, HoldPurpose, Phase, StreamJobStatus, UpgradePhase, UpgradeStatus};
-use culvert_plan::protocol::Trouble;
+use culvert_plan::protocol::{ALL_INVALID, Trouble};
 use k8s_openapi::jiff::Timestamp;
 
 use super::Job;
@@ -89,6 +89,9 @@ impl Pass<'_> {
             let names = Vec::from_iter(canary.masking_rules.iter().map(|rule| rule.name.as_str())).join(", ");
             (canary.phase, format!("the edit of the MaskingRule {names}: {}", canary.message))
         });
+        let alters_state = status.canary.as_ref().is_some_and(|it| it.altered > 0 && it.exposed == 0);
+        let all_invalid =
+            self.reports().flat_map(|it| &it.warnings).find(|it| it.reason == ALL_INVALID).cloned();
         match (self.seen.trouble_of(self.running_name()), canary) {
             (Some(why), _) => stalled(Phase::Degraded, why, ""),
             _ if !self.is_steady() || status.scaling.partitions == 0 => {
@@ -110,7 +113,7 @@ impl Pass<'_> {
             }
             (_, Some((CanaryPhase::HeldBack, message))) => stalled(
                 Phase::Degraded,
-                Trouble::new("CanaryHeldBack", message),
+                Trouble::new(if alters_state { "IncompatibleChange" } else { "CanaryHeldBack" }, message),
                 ". The workers keep the rules in use",
             ),
             (_, Some((CanaryPhase::Running, message))) => {
@@ -119,6 +122,7 @@ impl Pass<'_> {
             _ if self.reports().any(|worker| worker.rules_generation < status.rules_generation) => {
                 on_its_way(Phase::Running, "RulesChanging", "the workers are taking the new rules")
             }
+            _ if let Some(why) = all_invalid => stalled(Phase::Degraded, why, ""),
             // A savepoint is no news to GitOps, but the end of an upgrade or a suspension is.
             _ if !is_delivered && !matches!(self.job.status.phase, Some(Phase::Running | Phase::Paused)) => {
                 on_its_way(Phase::Starting, "WorkersStarting", "the workers are being released")

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use culvert_crds::{Encryption, KeysStatus, StreamJobSpec};
-use culvert_plan::protocol::{KeyOrders, Trouble};
+use culvert_plan::protocol::{ALL_INVALID, KeyOrders, Trouble};
 use culvert_plan::{MasterKey, digest, master_key};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
@@ -119,7 +119,7 @@ impl Pass<'_> {
     }
 
     pub(super) fn warning(&self) -> Option<Trouble> {
-        self.reports().find_map(|worker| worker.warnings.first()).cloned()
+        self.reports().flat_map(|worker| &worker.warnings).find(|it| it.reason != ALL_INVALID).cloned()
     }
 
     pub(super) fn judge_protection(&mut self) {

@@ -2,6 +2,7 @@
 
 mod admit;
 mod apply;
+mod canary;
 mod counts;
 mod decide;
 mod health;

@@ -145,8 +145,8 @@ impl Pass<'_> {
         orders: Orders,
     ) -> (Stored, bool) {
         let config = &mut next.config;
-        config.rules_generation +=
-            i64::from((&rules.specs, &rules.materials) != (&config.rules.specs, &config.rules.materials));
+        let [new, old] = [&rules, &config.rules].map(|it| (&it.specs, &it.materials, it.keeps_state));
+        config.rules_generation += i64::from(new != old);
         (config.rules, config.orders, config.opening) = (rules, orders, revision.opening.clone());
         (config.earlier_keys, config.secrets_version) =
             (self.earlier_keys(&config.spec), digest(&self.seen.secret_versions));

@@ -46,8 +46,10 @@ impl Pass<'_> {
     pub(super) fn runs(&self, desired: Option<&Desired>, rollout: &Rollout) -> bool {
         let Some((desired, revision)) = desired.zip(self.status.revision.as_ref()) else { return false };
         let (plan, rules) = (&desired.checked.plan, &rollout.rules_for(&desired.checked.plan));
-        let changes_state =
-            |stored: &Stored| masking_change(version(stored), Version { plan, rules }).is_some();
+        let changes_state = |stored: &Stored| {
+            let before = Version { plan: &stored.plan, rules: &rollout.rules_of_state(stored) };
+            masking_change(before, Version { plan, rules }).is_some()
+        };
         revision.digest == desired.digest && !self.running().is_some_and(changes_state)
     }
 
@@ -69,13 +71,15 @@ impl Pass<'_> {
             return Ok(());
         }
         let (plan, rules) = (&desired.checked.plan, &rollout.rules_for(&desired.checked.plan));
+        let before = Version { plan: &running.plan, rules: &rollout.rules_of_state(running) };
         // An edit of a rule that only needs other mounts is no reason to discard.
         let is_unchanged = running.config.spec == desired.checked.spec
-            && masking_change(version(running), Version { plan, rules }).is_none();
+            && masking_change(before, Version { plan, rules }).is_none();
         let mode = Some(plan.upgrade_mode)
             .filter(|mode| *mode != UpgradeMode::DiscardState || !is_unchanged)
             .unwrap_or_default();
-        let cause = self.cause(running, Version { plan, rules }, mode).inspect_err(|_| self.give_up())?;
+        let cause =
+            self.cause(running, [before, Version { plan, rules }], mode).inspect_err(|_| self.give_up())?;
         let is_as_planned = |upgrade: &UpgradeStatus| {
             (&upgrade.to.digest, upgrade.mode, own_cause(&upgrade.to)) == (&desired.digest, mode, cause)
         };
@@ -159,14 +163,19 @@ impl Pass<'_> {
         }
     }
 
+    /// One that has not been acted on.
+    pub(super) fn new_restore<'p>(&self, running: &Stored, plan: &'p Plan) -> Option<&'p Restore> {
+        let last = running.plan.restore().map(Restore::value).or(self.status.restored_from.as_deref());
+        plan.restore().filter(|it| Some(it.value()) != last)
+    }
+
     fn cause(
         &self,
         running: &Stored,
-        next: Version,
+        [before, next]: [Version; 2],
         mode: UpgradeMode,
     ) -> Result<Option<OpeningCause>, Trouble> {
-        let last = running.plan.restore().map(Restore::value).or(self.status.restored_from.as_deref());
-        let restore = next.plan.restore().filter(|it| Some(it.value()) != last);
+        let restore = self.new_restore(running, next.plan);
         if let Some(restore) = restore.filter(|restore| self.url_of(restore).is_none()) {
             let message = format!(
                 "the Savepoint `{}` does not exist in this namespace, or is not complete",
@@ -174,7 +183,7 @@ impl Pass<'_> {
             );
             return Err(Trouble::new("SavepointMissing", message));
         }
-        succession(version(running), next, mode, restore.is_some()).map_err(|change| {
+        succession(before, next, mode, restore.is_some()).map_err(|change| {
             Trouble::new("IncompatibleChange", format!("the job's state cannot follow this change: {change}"))
         })
     }
@@ -289,10 +298,6 @@ impl Pass<'_> {
             && self.seen.trouble_of(revision).is_none()
             && inputs.is_some_and(|inputs| workers.map(|it| u64::from(it.restored)).sum::<u64>() >= inputs)
     }
-}
-
-fn version(stored: &Stored) -> Version<'_> {
-    Version { plan: &stored.plan, rules: &stored.config.rules }
 }
 
 /// Not that of an opening which it has inherited.

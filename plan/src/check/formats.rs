@@ -30,7 +30,7 @@ pub fn format(format: Option<crds::Format>, csv: crds::Csv) -> Result<Format, Pr
 }
 
 /// Of its values, and of its keys.
-pub(super) fn of_source(source: &crds::Source) -> Result<[Format; 2], Problem> {
+pub(super) fn of_source(Flow { source, sql, .. }: &Flow) -> Result<[Format; 2], Problem> {
     ensure(
         source.csv.is_none() || source.format == Some(crds::Format::Csv),
         "source.csv",
@@ -40,7 +40,10 @@ pub(super) fn of_source(source: &crds::Source) -> Result<[Format; 2], Problem> {
         format(source.format, source.csv.clone().unwrap_or_default()).map_err(|it| it.under("source.csv"))?;
     ensure(source.key_format != Some(crds::Format::Csv), "source.keyFormat", "cannot be `Csv`; use `Text`")?;
     let keys = format(source.key_format.or(source.format), Default::default())?;
-    Ok([values, if let Format::Csv(_) = keys { Format::Text } else { keys }])
+    let is_framed = source.schema_registry.is_some() && sql.is_none();
+    let formats = [values, if let Format::Csv(_) = keys { Format::Text } else { keys }];
+    Ok(formats
+        .map(|format| if format == Format::Json && is_framed { Format::Typed(Kind::Json) } else { format }))
 }
 
 pub(crate) fn inline_schema(field: &str, kind: Kind, text: &str) -> Result<Codec, Problem> {
@@ -80,7 +83,7 @@ pub(super) fn schemas(flow: &Flow, plan: &Plan, made: &Made) -> Result<Schemas, 
     let read = [if let Format::Typed(kind) = plan.format { Some(kind) } else { None }, plan.key_kind()];
     let descriptors = source.descriptor_set.as_ref().map(|set| descriptors(set, read)).transpose();
     let descriptors = descriptors.map_err(|it| it.under("source.descriptorSet"))?;
-    let reads_registry = read.iter().flatten().any(|kind| *kind == Kind::Avro || descriptors.is_none());
+    let reads_registry = read.iter().flatten().any(|kind| *kind != Kind::Protobuf || descriptors.is_none());
     let others = "is needed to read Avro, or Protobuf without a descriptorSet";
     ensure(
         source.schema_registry.is_some() == reads_registry,
@@ -119,7 +122,7 @@ pub(super) fn schemas(flow: &Flow, plan: &Plan, made: &Made) -> Result<Schemas, 
 fn sink_schemas(sink: &crds::Sink, format: &Format, made: &Made) -> Result<[Option<SinkSchema>; 2], Problem> {
     let read = |field, text: &Option<String>, fields: Option<&Fields>| {
         let Some(text) = text.clone() else { return Ok(None) };
-        let Format::Typed(kind) = *format else {
+        let Format::Typed(kind @ (Kind::Avro | Kind::Protobuf)) = *format else {
             return Err(Problem::new(field, "needs sink.format `Avro` or `Protobuf`"));
         };
         let fields = fields

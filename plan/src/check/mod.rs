@@ -43,7 +43,7 @@ fn check_spec(job: &JobName, spec: &StreamJobSpec) -> Result<Plan, Problem> {
     let upgrade_timeout =
         duration::setting("upgrade.timeout", upgrade.timeout.as_deref().unwrap_or("10m"), ["10s", "7d"])?;
     let flow = Flow::of(spec)?;
-    let [format, key_format] = formats::of_source(&flow.source)?;
+    let [format, key_format] = formats::of_source(&flow)?;
     let steps::Checked { stateless, stateful, time, made } = steps::check(&flow, &format, key_format)?;
     let state = match (&spec.state, stateful.first()) {
         (Some(state), Some(_)) => Some(state::check(state).map_err(|problem| problem.under("state"))?),

@@ -1,5 +1,6 @@
 //! Reads the files that go to `kubectl`.
 
+mod keys;
 mod lines;
 mod resource;
 
@@ -83,6 +84,9 @@ impl Manifests {
             namespace: object["metadata"]["namespace"].as_str().map(str::to_owned),
             content: (),
         };
+        if api_version.starts_with(GROUP) || matches!(kind, "Secret" | "ConfigMap") {
+            header.lines.check_keys("").map_err(|problem| header.problem(problem))?;
+        }
         match (api_version, kind) {
             ("v1", "Secret") => insert(&mut self.secrets, header, data(object, "data", "stringData")),
             ("v1", "ConfigMap") => insert(&mut self.config_maps, header, data(object, "binaryData", "data")),

@@ -18,6 +18,12 @@ pub struct CanaryLimits {
     pub max_time_percent: u32,
 }
 
+impl Default for CanaryLimits {
+    fn default() -> CanaryLimits {
+        CanaryLimits::of(&Canary::default()).expect("the defaults are within their ranges")
+    }
+}
+
 impl CanaryLimits {
     pub fn of(canary: &Canary) -> Result<CanaryLimits, Problem> {
         let limits = || {

@@ -21,7 +21,7 @@ pub enum Source {
 }
 
 impl Source {
-    pub(crate) fn of(list: &Dictionary) -> Option<Source> {
+    pub fn of(list: &Dictionary) -> Option<Source> {
         Source::one_of(&list.secret, &list.config_map)
     }
 

@@ -3,6 +3,7 @@
 mod action;
 mod canary;
 mod compile;
+mod edit;
 mod materials;
 mod table;
 mod testing;
@@ -10,15 +11,16 @@ mod testing;
 use std::collections::BTreeMap;
 
 use culvert_crds::{Mask, MaskingRuleSpec, RecordKey};
-use culvert_masking::{Masker, Tokenizer};
+use culvert_masking::{Masker, Tokenizer, takes_only_ascii_words};
 use serde::{Deserialize, Serialize};
 
 pub use action::DEFAULT_DOMAIN;
 pub use canary::CanaryLimits;
 pub use compile::{MOST_RULES, RuleSet};
+pub use edit::{Edit, Entries};
 pub use materials::{Materials, Source, sources};
 pub use table::{Table, tables};
-pub use testing::{Outcome, TestResult};
+pub use testing::{Outcome, TestResult, pass_tests_without_all};
 
 use crate::upgrade::fed_by_database;
 use crate::{Plan, Problem, digest};
@@ -39,15 +41,40 @@ pub struct Rules {
     pub materials: BTreeMap<String, String>,
     /// The `metadata.generation` of each.
     pub generations: BTreeMap<String, i64>,
+    #[serde(default, skip_serializing_if = "KeptState::is_none")]
+    pub keeps_state: KeptState,
+}
+
+/// Which state that was made with other rules these may go on with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum KeptState {
+    #[default]
+    None,
+    /// The job's own, which the operator has let follow each edit.
+    Own,
+    /// That of a savepoint too, as a MaskingRule confirms.
+    Any,
+}
+
+impl KeptState {
+    fn is_none(&self) -> bool {
+        *self == KeptState::None
+    }
 }
 
 impl Rules {
     pub fn of(specs: &RuleSpecs, materials: &Materials) -> Rules {
-        Rules {
+        let mut rules = Rules {
             specs: specs.iter().map(|(name, spec)| (name.clone(), spec.bare())).collect(),
             materials: specs.values().flat_map(|spec| materials.digests(spec)).collect(),
-            generations: BTreeMap::new(),
+            ..Rules::default()
+        };
+        let mut confirmed =
+            specs.iter().filter_map(|(name, spec)| Some((name, spec.confirm.clone()?.keep_state?)));
+        if confirmed.any(|(name, revision)| rules.revision(name) == Some(revision)) {
+            rules.keeps_state = KeptState::Any;
         }
+        rules
     }
 
     /// Adds one MaskingRule of `other`, if that has it.
@@ -90,6 +117,17 @@ pub fn check_rules(spec: &MaskingRuleSpec) -> Result<(), Problem> {
     RuleSet::compile(spec, &Materials::default().or_stand_ins(spec))?;
     spec.canary.iter().try_for_each(|canary| CanaryLimits::of(canary).map(drop))?;
     testing::check(spec)
+}
+
+/// What is allowed, but may not do what was meant.
+pub fn remarks(spec: &MaskingRuleSpec) -> impl Iterator<Item = Problem> {
+    let message = r"`\w` takes only ASCII, so it passes over `王芳` and stops inside `José`; write `[\p{L}\p{N}_]` for any script, or `[A-Za-z0-9_]` if ASCII is meant";
+    let rules = spec
+        .rules
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| it.regex.as_deref().is_some_and(takes_only_ascii_words));
+    rules.map(move |(index, _)| Problem::new(format!("spec.rules[{index}].regex"), message))
 }
 
 /// Whether a job's MaskingRules have what its steps need of them.

@@ -4,11 +4,11 @@ use std::error::Error;
 use std::sync::Arc;
 
 use culvert_crds::{MaskingRuleSpec, RuleTest};
-use culvert_masking::csv::{Csv, Quoting};
+use culvert_masking::csv::{Csv, Quoting, Wanted};
 use culvert_masking::schema::Codec;
-use culvert_masking::{Format, Masker, Rejection};
+use culvert_masking::{Format, Masker, Rejection, TokenKey, without_keyed};
 
-use super::RuleSet;
+use super::{Materials, RuleSet, Source};
 use crate::check::formats::inline_schema;
 use crate::problem::{Problem, ensure};
 
@@ -25,6 +25,11 @@ pub struct TestResult<'a> {
 impl TestResult<'_> {
     pub fn passed(&self) -> bool {
         self.actual.as_ref().ok() == self.test.output.as_ref()
+    }
+
+    /// What it got could show which words a dictionary has.
+    fn failure(&self) -> Problem {
+        Problem::new(&self.field, format!("the test `{}` fails; `culvert test` shows how", self.test.name))
     }
 }
 
@@ -66,13 +71,55 @@ impl RuleSet {
         spec.tests.iter().flatten().enumerate().map(run).collect()
     }
 
-    /// Names the first test that fails. What it got could show which words a dictionary has.
+    /// Names the first test that fails.
     pub fn pass_tests(&self, spec: &MaskingRuleSpec) -> Result<(), Problem> {
-        self.run_tests(spec).iter().try_for_each(|result| {
-            let message = format!("the test `{}` fails; `culvert test` shows how", result.test.name);
-            ensure(result.passed(), &result.field, message)
-        })
+        self.run_tests(spec)
+            .iter()
+            .find(|result| !result.passed())
+            .map_or(Ok(()), |result| Err(result.failure()))
     }
+}
+
+/// Runs the tests where a key or a list is not at hand, and gives the number of those that it could not judge.
+/// Without the key, any token passes for another. Without a list, a test may fail if the list can bear on it.
+pub fn pass_tests_without_all(spec: &MaskingRuleSpec, materials: &Materials) -> Result<usize, Problem> {
+    let complete = materials.clone().or_stand_ins(spec);
+    let lacks = |source: Option<Source>| source.is_none_or(|it| materials.get(&it).is_none());
+    let lacks_key = spec.token_key.clone().is_some_and(|key| lacks(Some(Source::Secret(key))));
+    // As if each missing list had no entry, and as if it had all.
+    let [least, most] = [r"[^\s\S]", r"(?s).+"].map(|regex| {
+        let mut spec = spec.clone();
+        for rule in spec.rules.iter_mut().filter(|it| it.list().is_some_and(|list| lacks(Source::of(list)))) {
+            (rule.dictionary, rule.regex_from, rule.regex, rule.action) =
+                (None, None, Some(regex.into()), None);
+        }
+        spec
+    });
+    let [least_set, most_set] = [&least, &most].map(|it| RuleSet::compile(it, &complete));
+    let mut unjudged = 0;
+    for (result, other) in least_set?.run_tests(&least).iter().zip(most_set?.run_tests(&most)) {
+        let [actual, expected] = [result.actual.as_ref().ok(), result.test.output.as_ref()]
+            .map(|it| it.map(|text| if lacks_key { without_keyed(text) } else { text.clone() }));
+        // Base64 has a token inside it, where it cannot be told from another.
+        let may_hide_token = || lacks_key && differs_by_key(&least, &complete, result);
+        match actual == expected {
+            true => {}
+            false if other.actual != result.actual || may_hide_token() => unjudged += 1,
+            false => return Err(result.failure()),
+        }
+    }
+    Ok(unjudged)
+}
+
+fn differs_by_key(spec: &MaskingRuleSpec, materials: &Materials, result: &TestResult) -> bool {
+    let mut materials = materials.clone();
+    spec.token_key
+        .iter()
+        .for_each(|key| materials.insert(Source::Secret(key.clone()), vec![0; TokenKey::FEWEST_BYTES]));
+    let again = RuleSet::compile(spec, &materials)
+        .ok()
+        .and_then(|it| mask(&mut RuleSet::masker(&[it]), result.test).ok());
+    again.as_deref().map(without_keyed) != result.actual.as_deref().ok().map(without_keyed)
 }
 
 fn mask(masker: &mut Masker, test: &RuleTest) -> Result<String, Box<dyn Error>> {
@@ -97,7 +144,10 @@ fn mask_table(
     out: &mut String,
 ) -> Result<(), Box<dyn Error>> {
     let (header, mut rest) = first_row(&csv, table);
-    csv.read_header(header.as_bytes(), &masker.field_names().collect::<Vec<_>>())?;
+    csv.read_header(
+        header.as_bytes(),
+        &Wanted { names: masker.field_names().collect(), hides_any: masker.hides_any_column() },
+    )?;
     masker.mask_header(&csv, header, out)?;
     let format = Format::Csv(csv.clone().into());
     while !rest.is_empty() {
@@ -111,7 +161,7 @@ fn mask_table(
 /// With its line break.
 fn first_row<'a>(csv: &Csv, table: &'a str) -> (&'a str, &'a str) {
     let (mut quoting, mut length) = (Quoting::default(), 0);
-    for line in table.split_inclusive('\n') {
+    for line in table.split_inclusive(if table.contains('\n') { '\n' } else { '\r' }) {
         (quoting, length) = (csv.follow(quoting, line.as_bytes()), length + line.len());
         if quoting != Quoting::Inside {
             break;

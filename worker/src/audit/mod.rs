@@ -27,7 +27,7 @@ pub enum Event {
         masking_rule: String,
         revision: Option<String>,
         generation: Option<i64>,
-        spec: Option<MaskingRuleSpec>,
+        spec: Option<Box<MaskingRuleSpec>>,
     },
     Masked {
         spans: Vec<Masked>,

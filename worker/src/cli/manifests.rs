@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use culvert_crds::SecretRef;
 use culvert_masking::schema::Kind;
 use culvert_plan::manifest::{Job, MAX_FILE_BYTES, ManifestError, Manifests, RuleResource, specs};
-use culvert_plan::rules::{RuleSet, Source, tables};
+use culvert_plan::rules::{RuleSet, Source, pass_tests_without_all, tables};
 use culvert_plan::{Part, Plan, SecretValues};
 
 use super::{Failure, rules};
 use crate::access::Access;
+use crate::fault::Fault;
 use crate::file::InputFile;
 use crate::steps::Program;
 
@@ -80,6 +81,7 @@ pub(super) fn validate(files: &[PathBuf]) -> Result<(), Failure> {
         return Err(Failure::wrong("the files have no StreamJob and no MaskingRule"));
     }
     for rule in &manifests.rules {
+        rules::remark(rule);
         let materials = manifests.materials(&[rule])?;
         let absent =
             materials.first_missing(&rule.content).map(|source| format!("these files lack {source}"));
@@ -90,9 +92,16 @@ pub(super) fn validate(files: &[PathBuf]) -> Result<(), Failure> {
             eprintln!("{}: valid", rule.place(""));
             continue;
         };
-        RuleSet::compile(&rule.content, &materials.or_stand_ins(&rule.content))
+        RuleSet::compile(&rule.content, &materials.clone().or_stand_ins(&rule.content))
             .map_err(|it| rule.problem(it))?;
-        eprintln!("{}: valid (no test was run, as {why})", rule.place(""));
+        let unjudged = pass_tests_without_all(&rule.content, &materials)
+            .map_err(|problem| Fault::lasting("TestFailed", rule.problem(problem)))?;
+        let tests = rule.content.tests.as_ref().map_or(0, Vec::len);
+        eprintln!(
+            "{}: valid ({} of {tests} tests were run, as far as they can be: {why})",
+            rule.place(""),
+            tests - unjudged
+        );
     }
     let check = |job: &Job| {
         let plan = job.plan()?;
@@ -127,7 +136,7 @@ fn check_descriptors(
     let mut program = Program::compile(plan, &specs(rules), &materials, 1).map_err(|it| job.error(it))?;
     let described =
         [Part::Value, Part::Key].into_iter().zip(descriptors.read(content).map_err(|it| job.error(it))?);
-    described.filter_map(|(part, it)| Some((part, it?.0))).try_for_each(|(part, codec)| {
+    described.filter_map(|(part, it)| Some((part, it?))).try_for_each(|(part, codec)| {
         program.check_fit(plan, (part, Kind::Protobuf), &codec).map_err(|it| job.error(it))
     })
 }

@@ -6,7 +6,7 @@ use clap::Args;
 use culvert_masking::{Cipher, Format};
 use culvert_plan::Plan;
 use culvert_plan::manifest::{Job, Manifests, RuleResource, specs};
-use culvert_plan::rules::{DEFAULT_DOMAIN, Materials, RuleSet, Source, tables};
+use culvert_plan::rules::{DEFAULT_DOMAIN, Materials, RuleSet, Source, remarks, tables};
 
 use super::deployed::Deployed;
 use super::{Failure, audit, diff, manifests, process};
@@ -42,6 +42,10 @@ fn compile(rule: &RuleResource, materials: &Materials) -> Result<RuleSet, Failur
     Ok(RuleSet::compile(&rule.content, materials).map_err(|problem| rule.problem(problem))?)
 }
 
+pub(super) fn remark(rule: &RuleResource) {
+    remarks(&rule.content).for_each(|remark| eprintln!("warning: {}", rule.problem(remark)));
+}
+
 /// As the operator does, before any record meets the rule.
 pub(super) fn accept(rule: &RuleResource, materials: &Materials) -> Result<(), Failure> {
     let passed = compile(rule, materials)?.pass_tests(&rule.content);
@@ -51,6 +55,7 @@ pub(super) fn accept(rule: &RuleResource, materials: &Materials) -> Result<(), F
 pub(super) fn program(manifests: &Manifests, job: &Job, plan: &Plan) -> Result<Program, Failure> {
     let used = manifests.rules_of(job, plan)?;
     let materials = materials(manifests, &used)?;
+    used.iter().copied().for_each(remark);
     used.iter().try_for_each(|rule| accept(rule, &materials))?;
     Ok(Program::compile(plan, &specs(&used), &materials, 1).map_err(|it| job.error(it))?)
 }
@@ -62,6 +67,7 @@ pub(super) fn test(files: &[PathBuf]) -> Result<(), Failure> {
     }
     let (mut report, mut passed, mut failed) = (LineFile::create(None)?, 0, 0);
     for rule in &manifests.rules {
+        remark(rule);
         if rule.content.tests.as_ref().is_none_or(Vec::is_empty) {
             eprintln!("warning: {} has no tests", rule.place(""));
             continue;

@@ -247,13 +247,22 @@ pub(super) fn opening(plan: &Plan) -> Option<Opening> {
 
 fn summarise(Counts { read, written, invalid, late, partly_late }: Counts, rules: &[RuleCounts]) {
     eprintln!("{read} read, {written} written, {invalid} invalid, {late} late");
+    if invalid > 0 && invalid >= read {
+        eprintln!("warning: every record was set aside as invalid; the dead letters say why");
+    }
     if partly_late > 0 {
         eprintln!("{partly_late} missed some of their windows, and count in the others");
     }
-    for RuleCounts { masking_rule, name, records, matches, .. } in rules {
+    for RuleCounts { masking_rule, name, records, matches, paths, .. } in rules {
         match matches {
             0 => eprintln!("warning: the rule {masking_rule}/{name} never matched"),
             _ => eprintln!("{masking_rule}/{name} matched in {matches} of {records}"),
+        }
+        for (path, matches) in paths.iter().filter(|_| *matches > 0) {
+            match matches {
+                0 => eprintln!("warning: no record has `{path}`, which the rule {masking_rule}/{name} names"),
+                _ => eprintln!("  {path} is in {matches}"),
+            }
         }
     }
 }

@@ -60,7 +60,7 @@ impl Scan {
 
     pub fn run(&self) -> Result<(), Failure> {
         let mut records = Records::open(manifests::input(&self.input, true)?, self.format()?)?;
-        records.read_header(&[])?;
+        records.read_header(&Default::default())?;
         let (mut survey, mut scanned, mut invalid) = (Survey::default(), 0_u64, BTreeMap::new());
         while records.advance()? {
             match records.format.decode(records.record()).and_then(|text| survey.add(&records.format, &text))

@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use culvert_masking::Format;
+use culvert_masking::csv::{Wanted, is_column_for};
 use culvert_plan::memory::Budget;
 use culvert_plan::{Plan, SecretValues};
 use tokio::runtime::Handle;
@@ -56,16 +57,16 @@ pub fn run(mut run: FileRun, runtime: &Handle) -> Result<Tally, Fault> {
     let mut records = Records::open(run.input, run.plan.format.clone())?;
     let masked =
         BTreeSet::from_iter(run.program.stages.iter().flat_map(Steps::field_names).map(str::to_owned));
-    let header = records.read_header(&Vec::from_iter(
-        run.plan.source_fields().into_iter().chain(masked.iter().map(String::as_str)),
-    ))?;
+    let header = records.read_header(&Wanted {
+        names: run.plan.source_fields().into_iter().chain(masked.iter().map(String::as_str)).collect(),
+        hides_any: run.program.stages.iter().any(Steps::hides_any_column),
+    })?;
     let plan = &Plan { format: records.format.clone(), ..run.plan.clone() };
     let header = header.map(|header| masked_header(plan, &mut run.program, &header)).transpose();
     let header = header.map_err(|why| records.invalid(why))?.flatten();
     check_columns(plan).map_err(|cause| records.invalid(cause))?;
     if let (Format::Csv(csv), Some(_)) = (&plan.format, &header) {
-        for name in
-            masked.iter().filter(|name| !csv.columns.iter().any(|column| column.eq_ignore_ascii_case(name)))
+        for name in masked.iter().filter(|name| !csv.columns.iter().any(|column| is_column_for(name, column)))
         {
             eprintln!("warning: a rule names `{name}`, but {} has no such column", records.name);
         }

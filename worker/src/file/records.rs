@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::sync::Arc;
 
-use culvert_masking::csv::Quoting;
+use culvert_masking::csv::{Quoting, Wanted};
 use culvert_masking::{Format, MAX_RECORD_BYTES};
 use flate2::bufread::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -24,6 +24,15 @@ pub struct InputFile {
     pub shows_progress: bool,
 }
 
+/// As the first record shows them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LineEnds {
+    Unknown,
+    /// Or CRLF. A CR alone is then a part of its line.
+    Lf,
+    Cr,
+}
+
 pub struct Records {
     /// With the columns, once a header has named them.
     pub format: Format,
@@ -37,6 +46,9 @@ pub struct Records {
     in_place: usize,
     copy: Vec<u8>,
     quoting: Quoting,
+    line_ends: LineEnds,
+    /// The last record has ended in a CR, to which an LF may belong.
+    is_after_cr: bool,
     /// The record in hand is too long, and its end has not been read.
     unfinished: bool,
     /// The record in hand has not been taken yet.
@@ -65,17 +77,19 @@ impl Records {
             in_place: 0,
             copy: Vec::new(),
             quoting: Quoting::default(),
+            line_ends: LineEnds::Unknown,
+            is_after_cr: false,
             unfinished: false,
             held_back: false,
         })
     }
 
     /// Looks at the first record. For CSV, takes the columns from it, and gives it if it is a header.
-    pub fn read_header(&mut self, wanted: &[&str]) -> Result<Option<Vec<u8>>, Fault> {
+    pub fn read_header(&mut self, wanted: &Wanted) -> Result<Option<Vec<u8>>, Fault> {
         self.held_back = self.advance()?;
         // Some lines of it are JSON on their own, and would pass as records that no path fits.
-        let indented =
-            matches!(self.record().trim_ascii(), b"{" | b"[") && matches!(self.unread(), [b' ' | b'\t', ..]);
+        let indented = matches!(self.record().trim_ascii(), b"{" | b"[")
+            && matches!(self.unread(), [b' ' | b'\t', ..] | [b'\n', b' ' | b'\t', ..]);
         if self.record().starts_with(b"Obj\x01") {
             return Err(self.invalid("this is an Avro container file; give its records as lines of JSON, as `avro cat` prints them"));
         } else if indented && self.format == Format::Json {
@@ -119,7 +133,15 @@ impl Records {
 
     /// Whether the next record may be long in coming.
     pub fn may_wait(&self) -> bool {
-        self.is_pipe && !self.unread().trim_ascii_start().contains(&b'\n')
+        self.is_pipe && self.line_end(self.unread().trim_ascii_start()).is_none()
+    }
+
+    fn line_end(&self, bytes: &[u8]) -> Option<usize> {
+        if self.line_ends == LineEnds::Lf {
+            memchr::memchr(b'\n', bytes)
+        } else {
+            memchr::memchr2(b'\n', b'\r', bytes)
+        }
     }
 
     fn unread(&self) -> &[u8] {
@@ -134,7 +156,13 @@ impl Records {
         }
         self.copy.clear();
         (self.line, self.quoting) = (self.lines_read + 1, Quoting::default());
-        if !matches!(self.format, Format::Csv(_))
+        if std::mem::take(&mut self.is_after_cr) {
+            let is_crlf = self.input.fill_buf()?.starts_with(b"\n");
+            self.input.consume(is_crlf.into());
+            self.learn(if is_crlf { LineEnds::Lf } else { LineEnds::Cr });
+        }
+        if self.line_ends == LineEnds::Lf
+            && !matches!(self.format, Format::Csv(_))
             && let Some(end) = memchr::memchr(b'\n', self.unread())
         {
             (self.in_place, self.lines_read) = (end + 1, self.line);
@@ -147,20 +175,33 @@ impl Records {
     fn read_on(&mut self) -> io::Result<()> {
         self.unfinished = true;
         while self.unfinished && self.copy.len() < LONGEST_KEPT {
-            let buffer = self.input.fill_buf()?;
-            let line_end = memchr::memchr(b'\n', buffer);
+            self.input.fill_buf()?;
+            let buffer = self.input.buffer();
+            let line_end = self.line_end(buffer);
             let piece = line_end.map_or(buffer, |at| &buffer[..=at]);
             if let Format::Csv(csv) = &self.format {
                 let unmarked = piece.strip_prefix(BYTE_ORDER_MARK).filter(|_| self.copy.is_empty());
                 self.quoting = csv.follow(self.quoting, unmarked.unwrap_or(piece));
             }
+            let is_counted = self.line_ends != LineEnds::Lf && piece == b"\n" && self.copy.ends_with(b"\r");
+            self.lines_read += i64::from(line_end.is_some() && !is_counted);
             self.copy.extend_from_slice(piece);
-            self.lines_read += i64::from(line_end.is_some());
             self.unfinished = !piece.is_empty() && (line_end.is_none() || self.quoting == Quoting::Inside);
             let length = piece.len();
             self.input.consume(length);
         }
+        match self.copy.last().filter(|_| !self.unfinished) {
+            Some(b'\r') => self.is_after_cr = true,
+            Some(b'\n') => self.learn(LineEnds::Lf),
+            _ => {}
+        }
         Ok(())
+    }
+
+    fn learn(&mut self, line_ends: LineEnds) {
+        if self.line_ends == LineEnds::Unknown {
+            self.line_ends = line_ends;
+        }
     }
 }
 

@@ -74,7 +74,7 @@ impl<'a> Job<'a> {
                     masking_rule: name.clone(),
                     revision,
                     generation,
-                    spec: is_first.then(|| spec.clone()),
+                    spec: is_first.then(|| spec.clone().into()),
                 });
             }
         }

@@ -54,7 +54,7 @@ use crate::access::Access;
 use crate::audit::Event;
 use crate::fault::Fault;
 use crate::lineage::Fit;
-use crate::savepoint::{About, Place};
+use crate::savepoint::{About, Describe, Place};
 use crate::services::Services;
 use crate::shuffle::Shuffle;
 use crate::stage::{Blueprint, Driver, Input, Keeping, Limits, Spawn};
@@ -177,11 +177,14 @@ impl Worker<'_> {
             let Some(lineage) = job.lineage(state, &store, keys)? else { return Ok(()) };
             keeping = job.add_stateful_stages(state, store, lineage)?;
         }
-        let about = Arc::new(About::new(
-            self.plan,
-            job.fit.shape.clone(),
-            job.setups[0].topics.iter().map(|topic| topic.id.clone()),
-        ));
+        let topic_ids = job.setups[0].topics.iter().map(|topic| topic.id.clone());
+        let (at_start, program) =
+            (About::new(self.plan, job.fit.shape.clone(), topic_ids), self.program.clone());
+        let about: Describe = Arc::new(move || {
+            let mut about = at_start.clone();
+            about.shape["masking"] = program.borrow().masking.clone();
+            about
+        });
         let (shards, limits) = (
             job.destinations.logs.first().map_or(0, |log| log.topic.partitions as usize),
             Limits::of(&job.budget),

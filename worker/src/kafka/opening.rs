@@ -168,7 +168,9 @@ impl<'a> Job<'a> {
         let unusable = |cause: String| {
             Fault::lasting(UNUSABLE, format!("the savepoint {url} does not fit this job: {cause}"))
         };
-        self.fit.conflict(&about.shape).map_or(Ok(()), |conflict| Err(unusable(conflict)))?;
+        self.fit
+            .conflict(&about.shape, restore.is_none())
+            .map_or(Ok(()), |conflict| Err(unusable(conflict)))?;
         let starts = self.starts_from(about.sources, restore.is_some(), &unusable)?;
         Ok(Some((savepoint, starts)))
     }

@@ -219,8 +219,10 @@ impl<'a> Session<'a> {
             };
             Vec::from_iter(trail.hand_over().into_iter().map(masked))
         }));
-        let event =
-            (!spans.is_empty()).then(|| Event::Masked { spans, matches: std::mem::take(&mut self.matches) });
+        // The log's format has no counts of paths.
+        let matches = |counts| RuleCounts { paths: Vec::new(), ..counts };
+        let event = (!spans.is_empty())
+            .then(|| Event::Masked { spans, matches: self.matches.drain(..).map(matches).collect() });
         self.audited = (Instant::now(), event.and_then(|event| self.job.record(&event)));
     }
 

@@ -2,6 +2,7 @@
 //! to wait, and asks again, so that no call holds its thread up.
 
 mod answers;
+mod codecs;
 mod lookups;
 mod registry;
 mod schemas;
@@ -13,8 +14,9 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 pub use answers::{Asker, News};
+pub use codecs::Codecs;
 pub use lookups::Lookups;
-pub use schemas::{Codecs, Schemas};
+pub use schemas::Schemas;
 
 use crate::access::Access;
 

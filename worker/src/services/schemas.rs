@@ -4,14 +4,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use culvert_masking::Rejection;
-use culvert_masking::schema::{Codec, Frame, Kind, Schema};
+use culvert_masking::schema::{Codec, Frame, Kind, Schema, SchemaId};
 use culvert_plan::{Described, Descriptors, Part, Plan, SinkSchema};
 use serde_json::json;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::answers::{Answer, Answers, Asker, News};
-use super::registry::{Registry, UNAVAILABLE, document};
+use super::registry::{Registry, UNAVAILABLE, beside, document};
 use crate::access::Access;
 use crate::fault::Fault;
 use crate::invalid::{Invalid, Stopped};
@@ -23,10 +23,19 @@ const UNKNOWN_FOR: Duration = Duration::from_secs(10);
 /// A replica of the registry can lag behind the one that a producer has just registered with.
 const REPLICA_LAG: Duration = Duration::from_secs(2);
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Question {
+    /// Its index in the plan.
+    topic: usize,
+    part: Part,
+    kind: Kind,
+    id: SchemaId,
+}
+
 pub struct Schemas {
     plan: Plan,
     access: watch::Receiver<Access>,
-    of_records: Answers<(Part, Kind, u32), Result<Schema, Invalid>>,
+    of_records: Answers<Question, Result<Schema, Invalid>>,
     of_sink: Answers<Part, u32>,
     /// With the descriptor set that it was read from.
     described: Mutex<Option<(Arc<[u8]>, Described)>>,
@@ -56,11 +65,7 @@ impl Schemas {
         Registry::new(settings, self.access.borrow().secrets.clone())
     }
 
-    fn described(
-        &self,
-        descriptors: &Descriptors,
-        part: Part,
-    ) -> Result<Option<(Codec, Vec<usize>)>, String> {
+    fn described(&self, descriptors: &Descriptors, part: Part) -> Result<Option<Codec>, String> {
         let content = self
             .access
             .borrow()
@@ -75,32 +80,41 @@ impl Schemas {
     }
 
     /// Also gives the length of the record's frame.
-    fn of_record(self: &Arc<Self>, part: Part, kind: Kind, record: &[u8]) -> Result<(Codec, usize), Stopped> {
+    pub(super) fn of_record(
+        self: &Arc<Self>,
+        topic: usize,
+        (part, kind): (Part, Kind),
+        record: &[u8],
+    ) -> Result<(Codec, usize), Stopped> {
+        let is_bare = !Frame::may_start(record);
         if let Some(descriptors) = self.plan.schemas.descriptors.as_ref().filter(|_| kind == Kind::Protobuf) {
             let found =
                 self.described(descriptors, part).map_err(|problem| Stopped::waits(UNAVAILABLE, problem))?;
-            let (codec, indexes) = found.ok_or(Rejection::WrongMessage)?;
-            // No message starts with a zero byte.
-            let frame = (record.first() == Some(&0)).then(|| Frame::read(kind, record)).transpose()?;
-            let length = frame.map_or(Some(0), |frame| (*frame.indexes == indexes).then_some(frame.length));
-            return Ok((codec, length.ok_or(Rejection::WrongMessage)?));
+            let codec = found.ok_or(Rejection::WrongMessage)?;
+            if is_bare {
+                return Ok((codec, 0));
+            }
+            let frame = Frame::read(kind, record)?;
+            return Ok((codec.framed(&frame.indexes)?, frame.length));
+        } else if kind == Kind::Json && is_bare {
+            return Ok((Schema::Json.codec(&[])?, 0));
         }
         let frame = Frame::read(kind, record)?;
-        let schema = self
-            .of_records
-            .get((part, kind, frame.id), asker(), |question| self.clone().fetch(question))??;
+        let question = Question { topic, part, kind, id: frame.id };
+        let schema = self.of_records.get(question, asker(), |question| self.clone().fetch(question))??;
         Ok((schema.codec(&frame.indexes)?, frame.length))
     }
 
     async fn fetch(
         self: Arc<Self>,
-        (part, kind, id): (Part, Kind, u32),
+        Question { topic, part, kind, id }: Question,
     ) -> Result<Answer<Result<Schema, Invalid>>, Fault> {
-        let (registry, id) = (self.registry()?, id.to_string());
-        let mut found = registry.get(&["schemas", "ids", &id]).await?;
+        let (registry, own) = (self.registry()?, self.plan.topics.get(topic).map(|it| subject(it, part)));
+        let own = own.unwrap_or_default();
+        let mut found = registry.schema(id, &own).await?;
         if found.is_none() {
             tokio::time::sleep(REPLICA_LAG).await;
-            found = registry.get(&["schemas", "ids", &id]).await?;
+            found = registry.schema(id, &own).await?;
         }
         let Some(found) = found else {
             // A registry that is the wrong one, or has lost its data, must not make every record invalid.
@@ -118,8 +132,8 @@ impl Schemas {
         let mut copy = document(kind, text);
         copy["references"] = json!(found["references"].as_array().cloned().unwrap_or_default());
         for topic in self.topics_for(part).into_iter().filter(|_| schema.is_some()) {
-            // Records keep their id, by which readers can fetch the schema in any case.
-            let outcome = registry.register(&subject(topic, part), &copy).await;
+            // Records keep their id, by which readers find the schema in its context through this copy.
+            let outcome = registry.register(&beside(&found, &subject(topic, part)), &copy).await;
             if let Err(refusal) = outcome.map_err(|fault| fault.to_string()).flatten() {
                 tracing::warn!("the schema registry: {refusal}");
             }
@@ -158,10 +172,13 @@ impl Schemas {
         if let Some(descriptors) = self.plan.schemas.descriptors.as_ref().filter(|_| kind == Kind::Protobuf) {
             let found =
                 self.described(descriptors, part).map_err(|problem| Fault::lasting(UNAVAILABLE, problem))?;
-            return Ok(found.into_iter().map(|(codec, _)| codec).collect());
+            return Ok(found.into_iter().collect());
         }
         let (registry, mut codecs) = (self.registry()?, Vec::new());
-        for subject in self.plan.topics.iter().map(|topic| subject(topic, part)) {
+        // JSON holds whatever rules make of it.
+        for subject in
+            self.plan.topics.iter().filter(|_| kind != Kind::Json).map(|topic| subject(topic, part))
+        {
             let Some(newest) = registry.get(&["subjects", &subject, "versions", "latest"]).await? else {
                 continue;
             };
@@ -179,43 +196,5 @@ impl Schemas {
             .get(&["subjects", &subject(&self.plan.sink_topic, Part::Value), "versions"])
             .await
             .map(drop)
-    }
-}
-
-/// One stage's most recent codecs, which spares most records a lock.
-#[derive(Default)]
-pub struct Codecs {
-    pub schemas: Option<Arc<Schemas>>,
-    /// Each with its frame. No frame is the start of another.
-    recent: Vec<(Part, Vec<u8>, Codec)>,
-}
-
-impl Codecs {
-    const MOST: usize = 16;
-
-    pub fn new(schemas: Option<Arc<Schemas>>) -> Codecs {
-        Codecs { schemas, recent: Vec::new() }
-    }
-
-    /// Also gives the length of the record's frame. The frame alone will do for a record.
-    #[inline]
-    pub fn of(&mut self, part: Part, kind: Kind, record: &[u8]) -> Result<(&Codec, usize), Stopped> {
-        let fits = |frame: &[u8]| {
-            if frame.is_empty() { record.first() != Some(&0) } else { record.starts_with(frame) }
-        };
-        let mut index = self.recent.iter().position(|(of, frame, _)| *of == part && fits(frame));
-        if index.is_none() {
-            let (codec, length) =
-                self.schemas.as_ref().ok_or(Invalid::UnknownSchema)?.of_record(part, kind, record)?;
-            self.recent.truncate(Codecs::MOST);
-            self.recent.insert(*index.insert(0), (part, record[..length].to_vec(), codec));
-        }
-        let (_, frame, codec) = &self.recent[index.unwrap_or(0)];
-        Ok((codec, frame.len()))
-    }
-
-    /// So that a new descriptor set is taken up.
-    pub fn clear(&mut self) {
-        self.recent.clear();
     }
 }

@@ -23,7 +23,7 @@ use super::store::Bucket;
 use super::traffic::Writer;
 use super::{Seen, reference};
 use crate::clock::Now;
-use crate::savepoint::About;
+use crate::savepoint::{About, Describe};
 use crate::shuffle::Shuffle;
 use crate::stage::{Blueprint, Driver, Keeping, Limits, Spawn};
 
@@ -322,7 +322,8 @@ impl<'a> World<'a> {
             shards: self.lineage.borrow().epoch.shards as usize,
             limits: self.limits,
         };
-        let about = Arc::new(About::new(plan, plan.state_shape(), plan.topics.clone()));
+        let about = About::new(plan, plan.state_shape(), plan.topics.clone());
+        let about: Describe = Arc::new(move || about.clone());
         let threads = blueprint
             .stages(self.shuffles.borrow().iter().enumerate().map(keeping))
             .into_iter()

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
-use culvert_masking::schema::Codec;
+use culvert_crds::RecordKey;
+use culvert_masking::schema::{Codec, Frame};
 use culvert_masking::{Format, json};
 use culvert_plan::{Part, Plan};
 
-use super::Route;
+use super::{Header, Route};
 use crate::invalid::Stopped;
 use crate::services::{Codecs, Services};
 use crate::steps::{Steps, misfit};
@@ -25,6 +26,8 @@ pub(super) struct Packing {
     keeps_names: bool,
     /// By [`Part`], for the last stage: whether the sink has a schema for it, and that schema once it is known.
     own: [(bool, Option<Framed>); 2],
+    id_headers: Vec<&'static str>,
+    keeps_key_schema: bool,
     /// The encoded results, back to back.
     bytes: Vec<u8>,
     ends: Vec<usize>,
@@ -44,6 +47,8 @@ impl Packing {
                 .sink
                 .each_ref()
                 .map(|schema| (schema.is_some() && stage == plan.stateful.len(), None)),
+            id_headers: plan.id_headers().collect(),
+            keeps_key_schema: plan.masks().all(|mask| mask.record_key != RecordKey::Token),
             bytes: Vec::new(),
             ends: Vec::new(),
         }
@@ -77,6 +82,38 @@ impl Packing {
         let mut bytes = frame.clone();
         codec.encode(&Format::Json.decode(json)?, &mut bytes)?;
         Ok(Some(bytes.into()))
+    }
+
+    /// Leaves out a header with a schema's id, unless the record `has` that [`Part`] and it is still of that schema.
+    #[inline]
+    pub fn headers<'a>(
+        &self,
+        route: Route,
+        headers: &'a [Header<'a>],
+        has: [bool; 2],
+    ) -> Cow<'a, [Header<'a>]> {
+        if !headers.iter().any(|(name, _)| self.id_headers.contains(name)) {
+            return headers.into();
+        }
+        let is_late = route != Route::Sink;
+        let is_of_source = |part: Part, frame: &[u8]| match part {
+            Part::Value => {
+                matches!(self.format, Format::Typed(_)) && (is_late || self.sink_has_source_schema)
+            }
+            Part::Key => {
+                self.keeps_key_schema && (is_late || self.own(part).is_none()) && Frame::may_start(frame)
+            }
+        };
+        let stays = |(name, value): &&Header| {
+            let mut parts = [Part::Value, Part::Key].into_iter();
+            parts.find(|part| part.id_header() == *name && self.id_headers.contains(name)).is_none_or(
+                |part| {
+                    let frame = self.codecs.in_header(part);
+                    has[part as usize] && *value == Some(frame) && is_of_source(part, frame)
+                },
+            )
+        };
+        headers.iter().filter(stays).copied().collect()
     }
 
     /// Encodes what `steps` have made of `text`, whose record had this `frame`. Returns false if they need nothing.

@@ -35,7 +35,7 @@ impl KeyReader {
         if let Some(key) = key {
             if let Format::Typed(kind) = format {
                 let (codec, frame) = codecs.of(Part::Key, *kind, key)?;
-                codec.decode(&key[frame..], false, &mut text)?;
+                codec.for_record(&key[frame..], |_| None)?.decode(&key[frame..], false, &mut text)?;
             } else {
                 text.push_str(&format.decode(key)?);
             }

@@ -35,6 +35,8 @@ pub struct SourceStage {
     format: Format,
     key_reader: Option<KeyReader>,
     keeps_keys: bool,
+    /// See [`culvert_plan::Plan::masks_source_records`].
+    masks_source_records: bool,
     /// Otherwise a [`PartitionClock`] judges them.
     trusts_timestamps: bool,
     dead_letter_setting: &'static str,
@@ -65,6 +67,7 @@ impl SourceStage {
             format: blueprint.plan.format.clone(),
             key_reader: blueprint.plan.key_columns().map(KeyReader::new),
             keeps_keys: blueprint.plan.tables.as_ref().is_none_or(|tables| tables.keeps_keys),
+            masks_source_records: blueprint.plan.masks_source_records(),
             trusts_timestamps: blueprint.plan.time.as_ref().is_some_and(EventTime::is_processing),
             dead_letter_setting: if blueprint.plan.tables.is_some() {
                 "culvert.dead-letter-topic"
@@ -102,12 +105,19 @@ impl SourceStage {
             return Err(Rejection::TooLargeForMemory.into());
         }
         let since = self.first_read(record);
+        self.passage.packing.codecs.turn_to(record.input.topic, record.headers);
         let (mut text, frame) = match (record.value, &self.format) {
             (Some(value), Format::Typed(kind)) => {
                 let ((codec, frame), (json, is_to_return)) =
                     (self.passage.packing.codecs.of(Part::Value, *kind, value)?, &mut self.decoded);
                 json.clear();
-                codec.decode(&value[frame..], *is_to_return, json)?;
+                let (steps, format) = (&mut self.passage.steps, &self.format);
+                let mask = |json: &str| {
+                    steps
+                        .try_masks(Part::Value, format, json.to_owned())
+                        .filter(|_| self.masks_source_records)
+                };
+                codec.for_record(&value[frame..], mask)?.decode(&value[frame..], *is_to_return, json)?;
                 (Some(json.as_str().into()), &value[..frame])
             }
             (value, format) => (value.map(|value| format.decode(value)).transpose()?, &[][..]),

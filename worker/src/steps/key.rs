@@ -29,6 +29,7 @@ pub(super) fn mask_key(
         return Ok(masked.text.into_bytes());
     };
     let (codec, frame) = codecs.of(Part::Key, kind, key)?;
+    let codec = codec.for_record(&key[frame..], |it| mask.try_on(format, it))?;
     codec.decode(&key[frame..], true, &mut text)?;
     mask.run(format, [text.as_str()].into_iter(), &mut masked)?;
     let mut bytes = key[..frame].to_vec();

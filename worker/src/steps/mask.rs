@@ -22,6 +22,8 @@ pub(super) struct Mask {
     rules: Vec<(RuleCounts, u64)>,
     /// The rules of the matches in the source record in hand.
     hits: Vec<usize>,
+    /// Its rules' paths that it has a value at. See [`Masker::paths_reached`].
+    paths: Vec<(usize, usize)>,
     /// Since the counts were taken.
     records: u64,
 }
@@ -44,6 +46,7 @@ impl Mask {
             key_tokenizer,
             rules: rules.collect(),
             hits: Vec::new(),
+            paths: Vec::new(),
             records: 0,
         })
     }
@@ -61,6 +64,7 @@ impl Mask {
         out: &mut Batch,
     ) -> Result<(), Invalid> {
         self.hits.clear();
+        self.paths.clear();
         for record in records {
             if let Some(trial) = &mut self.trial {
                 trial.run(&mut self.masker, format, record);
@@ -69,6 +73,11 @@ impl Mask {
             out.end_record();
             out.check_size()?;
             self.hits.extend(self.masker.hits());
+            for path in self.masker.paths_reached() {
+                if !self.paths.contains(&path) {
+                    self.paths.push(path);
+                }
+            }
         }
         Ok(())
     }
@@ -92,14 +101,17 @@ impl Mask {
             let (counts, last) = &mut self.rules[rule];
             counts.matches += u64::from(std::mem::replace(last, self.records) != self.records);
         }
+        self.paths.iter().for_each(|&(rule, path)| self.rules[rule].0.paths[path].1 += 1);
     }
 
     pub fn take_counts(&mut self) -> impl Iterator<Item = RuleCounts> {
         let records = std::mem::take(&mut self.records);
         self.rules.iter_mut().filter(move |_| records > 0).map(move |(counts, last)| {
             *last = 0;
-            let matches = std::mem::take(&mut counts.matches);
-            RuleCounts { records, matches, ..counts.clone() }
+            let taken = RuleCounts { records, ..counts.clone() };
+            counts.matches = 0;
+            counts.paths.iter_mut().for_each(|(_, matches)| *matches = 0);
+            taken
         })
     }
 }

@@ -17,7 +17,7 @@ use culvert_plan::expr::{Columns, Row};
 use culvert_plan::memory::RecordBudget;
 use culvert_plan::protocol::{self, RuleCounts, TrialCounts};
 use culvert_plan::rules::{Materials, RuleSpecs, Rules, compile_mask};
-use culvert_plan::upgrade::{Version, masking};
+use culvert_plan::upgrade::{Version, masking, read_by_state};
 use culvert_plan::{Compute, ComputeKind, Lookup, Part, Plan, Problem, Step};
 
 pub use compute::{open_object, read};
@@ -129,7 +129,9 @@ impl Program {
         crate::tables::pass_tests(&rules.specs, materials)?;
         let mut program = Program::compile(plan, &rules.specs, materials, rules_generation)
             .map_err(|it| Fault::lasting("InvalidConfiguration", it))?;
-        Arc::make_mut(&mut program.rules).generations.clone_from(&rules.generations);
+        let own = Arc::make_mut(&mut program.rules);
+        (own.generations, own.keeps_state) =
+            (rules.generations.clone(), own.keeps_state.max(rules.keeps_state));
         Ok(program)
     }
 
@@ -154,15 +156,17 @@ impl Program {
         trial: Option<(&protocol::Trial, &Materials)>,
         in_use: &Rules,
     ) -> Result<(), Problem> {
-        for (steps, planned) in self.stages.iter_mut().zip(&plan.stateless) {
+        for (stage, (steps, planned)) in self.stages.iter_mut().zip(&plan.stateless).enumerate() {
             steps.trial = trial.map(|(trial, _)| trial.id.clone());
-            for (mask, planned) in steps.masks_mut().zip(planned.iter().filter_map(Step::mask)) {
+            let masks = planned.iter().enumerate().filter_map(|(index, step)| Some((index, step.mask()?)));
+            for (mask, (index, planned)) in steps.masks_mut().zip(masks) {
                 let differs = |rules: &Rules| {
                     planned.rules.iter().any(|name| rules.revision(name) != in_use.revision(name))
                 };
                 let start = |(trial, materials): (&protocol::Trial, _)| {
-                    compile_mask(planned, &trial.rules.specs, materials)
-                        .map(|(masker, _)| Trial::new(&trial.id, trial.percent, masker))
+                    compile_mask(planned, &trial.rules.specs, materials).map(|(masker, _)| {
+                        Trial::new(&trial.id, trial.percent, masker, &read_by_state(plan, stage, index))
+                    })
                 };
                 mask.trial = trial.filter(|(trial, _)| differs(&trial.rules)).map(start).transpose()?;
             }
@@ -356,6 +360,10 @@ impl Steps {
             .iter()
             .filter_map(|step| if let Compiled::Mask(mask) = step { Some(mask) } else { None })
             .flat_map(|mask| mask.masker.field_names())
+    }
+
+    pub fn hides_any_column(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Compiled::Mask(mask) if mask.masker.hides_any_column()))
     }
 
     /// Masks the header of a CSV file as its rows will be.

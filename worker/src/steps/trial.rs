@@ -3,7 +3,11 @@
 use std::time::{Duration, Instant};
 
 use culvert_masking::{Format, Masker};
+use culvert_plan::expr::{Column, Columns, Values};
 use culvert_plan::protocol::TrialCounts;
+
+/// These are all tried, so that a trial on a quiet topic does not take ten times as long.
+const FIRST_RECORDS: u64 = 1000;
 
 #[derive(Clone)]
 pub(super) struct Trial {
@@ -12,27 +16,40 @@ pub(super) struct Trial {
     /// The records so far. They are picked by its hash, so that no rhythm in the data can dodge them.
     seen: u64,
     counts: TrialCounts,
-    scratch: String,
+    /// The fields of the masked record that stateful steps read.
+    of_state: Option<Columns>,
+    /// What the rules in use and those on trial make of a record.
+    outputs: [String; 2],
 }
 
 impl Trial {
-    pub fn new(id: &str, percent: u32, masker: Masker) -> Trial {
+    pub fn new(id: &str, percent: u32, masker: Masker, of_state: &[Column]) -> Trial {
         let counts = TrialCounts { id: id.to_owned(), ..TrialCounts::default() };
-        Trial { masker, percent: percent.into(), seen: 0, counts, scratch: String::new() }
+        let of_state = (!of_state.is_empty()).then(|| Columns::new(of_state));
+        Trial { masker, percent: percent.into(), seen: 0, counts, of_state, outputs: Default::default() }
     }
 
     pub fn run(&mut self, in_use: &mut Masker, format: &Format, record: &str) {
         self.seen += 1;
-        if xxhash_rust::xxh3::xxh3_64(&self.seen.to_le_bytes()) % 100 >= self.percent {
+        if self.seen > FIRST_RECORDS
+            && xxhash_rust::xxh3::xxh3_64(&self.seen.to_le_bytes()) % 100 >= self.percent
+        {
             return;
         }
-        let [(own, own_time), (tried, tried_time)] =
-            [&mut *in_use, &mut self.masker].map(|masker| timed(masker, format, record, &mut self.scratch));
+        let (own, own_time) = timed(in_use, format, record, &mut self.outputs[0]);
+        let (tried, tried_time) = timed(&mut self.masker, format, record, &mut self.outputs[1]);
         let counts = &mut self.counts;
         counts.records += 1;
         counts.rejected += u64::from(own && !tried);
         if own && tried {
             counts.exposed += u64::from(self.masker.exposes(in_use, record));
+            if let Some(columns) = &mut self.of_state {
+                let [before, after] = self.outputs.each_ref().map(|output| {
+                    let mut values = Values::new();
+                    columns.read(format, output, &mut values).map(|_| values)
+                });
+                counts.altered += u64::from(before != after);
+            }
             counts.nanos[0] += own_time.as_nanos() as u64;
             counts.nanos[1] += tried_time.as_nanos() as u64;
         }

@@ -10,7 +10,7 @@ stringData:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: words
+  name: people
 data:
   names: "\uFEFFAnn\r\n\r\n  Li Wei \nWei Chen\nJosé\nO'Neil\n张三\n"
 ---
@@ -35,7 +35,7 @@ spec:
     - {name: digits, fields: [$.both], regex: '^\d\d'}
     - {name: remove, fields: [$..gone, "$.list[0]"], action: {remove: {}}}
     - {name: cut, fields: [$.cut], detect: [Email], action: {remove: {}}}
-    - {name: names, fields: [$.names], dictionary: {configMap: {name: words, key: names}}, action: {replace: "#"}}
+    - {name: names, fields: [$.names], dictionary: {configMap: {name: people, key: names}}, action: {replace: "#"}}
   tests:
     - name: a token depends on its domain, and not on the value's type
       input: '{"token":["5555555555554444",5555555555554444],"plain":"5555555555554444"}'

@@ -32,7 +32,7 @@ spec:
       output: '["[REDACTED]"]'
     - name: broken JSON whose escapes hide a match
       input: '{"note":"{\"m\":\"li\\u0040example.com"}'
-      output: '{"note":"[REDACTED]"}'
+      output: '{"note":"{\"m\":\"[REDACTED]"}'
     - name: keys that become equal
       input: '{"note":{"li@example.com":1,"wu@example.com":2}}'
       output: '{"note":{"[REDACTED]":1,"[REDACTED]_2":2}}'

@@ -31,7 +31,7 @@ spec:
     - name: a line that only starts with a bracket
       format: Text
       input: '[main] ssn=none'
-      output: '[main] ssn=none'
+      output: '[main] ssn=#'
     - name: a regex for a whole member, on a line that is all JSON
       format: Text
       input: '{"password": "hunter2","ssn":1,"a":"x!y","b":2}'

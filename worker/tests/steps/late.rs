@@ -8,7 +8,7 @@ fn records(records: &[(&str, i64)]) -> Vec<Value> {
 }
 
 fn by_key(window: &str) -> String {
-    let compute = "{n: count(*), kinds: count(DISTINCT t)}";
+    let compute = "{'n': count(*), kinds: count(DISTINCT t)}";
     format!(
         "{{aggregate: {{name: w, window: {{{window}}}, groupBy: [k], compute: {compute}, late: {{topic: late}}}}}}"
     )

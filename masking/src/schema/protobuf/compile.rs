@@ -2,68 +2,22 @@
 
 use std::collections::HashMap;
 
-use protox::file::{File, FileResolver, GoogleFileResolver};
+use protox::Compiler;
 use protox::prost_reflect::{DescriptorPool, FieldDescriptor, Kind, MessageDescriptor};
-use protox::{Compiler, Error};
 
+use super::files::{Files, compiled};
 use super::{Count, EIGHT_BYTES, FOUR_BYTES, Field, Message, Messages, Shape, Sign, Type, VARINT};
 use crate::schema::{DEBEZIUM_DECIMAL, Texts, label};
 
 const OWN_FILE: &str = "(schema)";
-/// Confluent's serializers take these for known, and register no reference to them.
-const KNOWN: [(&str, &str); 7] = [
-    (
-        "confluent/meta.proto",
-        r#"package confluent; import "google/protobuf/descriptor.proto";
-        message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }
-        extend google.protobuf.FileOptions { Meta file_meta = 1088; }
-        extend google.protobuf.MessageOptions { Meta message_meta = 1088; }
-        extend google.protobuf.FieldOptions { Meta field_meta = 1088; }
-        extend google.protobuf.EnumOptions { Meta enum_meta = 1088; }
-        extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }"#,
-    ),
-    (
-        "confluent/type/decimal.proto",
-        "package confluent.type; message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }",
-    ),
-    (
-        "google/type/date.proto",
-        "package google.type; message Date { int32 year = 1; int32 month = 2; int32 day = 3; }",
-    ),
-    ("google/type/decimal.proto", "package google.type; message Decimal { string value = 1; }"),
-    (
-        "google/type/latlng.proto",
-        "package google.type; message LatLng { double latitude = 1; double longitude = 2; }",
-    ),
-    (
-        "google/type/money.proto",
-        "package google.type; message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }",
-    ),
-    (
-        "google/type/timeofday.proto",
-        "package google.type; message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }",
-    ),
-];
-
-struct Files(HashMap<String, String>);
-
-impl FileResolver for Files {
-    fn open_file(&self, name: &str) -> Result<File, Error> {
-        let given = |error| self.0.get(name).ok_or(error).and_then(|text| File::from_source(name, text));
-        GoogleFileResolver::new().open_file(name).or_else(given)
-    }
-}
 
 impl Messages {
     pub(in crate::schema) fn compile(Texts { own, references }: Texts) -> Result<Messages, String> {
-        let known = KNOWN.map(|(name, text)| (name.to_owned(), format!("syntax = \"proto3\"; {text}")));
-        let files = known
-            .into_iter()
-            .chain(references.iter().cloned())
-            .chain([(OWN_FILE.to_owned(), own.to_owned())]);
+        let files = references.iter().cloned().chain([(OWN_FILE.to_owned(), own.to_owned())]);
         let mut compiler = Compiler::with_file_resolver(Files(files.collect()));
         compiler.open_file(OWN_FILE).map_err(|error| format!("{error:?}"))?;
-        Messages::of(&compiler.descriptor_pool())
+        let entries_are_written = own.contains("map_entry") || compiled(own).is_some();
+        Ok(Messages { entries_are_written, ..Messages::of(&compiler.descriptor_pool())? })
     }
 
     /// Of `protoc --include_imports --descriptor_set_out`.
@@ -79,8 +33,18 @@ impl Messages {
         let by_name = HashMap::from_iter(
             pool.all_messages().enumerate().map(|(index, it)| (it.full_name().to_owned(), index)),
         );
-        let all = pool.all_messages().map(|it| message(&it, &by_name)).collect::<Result<_, _>>()?;
-        Ok(Messages { all, by_name })
+        let mut all = pool.all_messages().map(|it| message(&it, &by_name)).collect::<Result<Vec<_>, _>>()?;
+        let mut files = Vec::new();
+        for file in pool.files() {
+            let own = pool.all_messages().filter(|it| it.parent_file() == file);
+            own.for_each(|it| all[by_name[it.full_name()]].file = files.len());
+            // A file that only passes another on stands for that one.
+            let passed_on = file.public_dependencies().next().filter(|_| file.messages().len() == 0);
+            files.push(
+                passed_on.as_ref().unwrap_or(&file).messages().map(|it| by_name[it.full_name()]).collect(),
+            );
+        }
+        Ok(Messages { all, by_name, files, entries_are_written: false })
     }
 }
 
@@ -98,14 +62,13 @@ fn message(message: &MessageDescriptor, by_name: &HashMap<String, usize>) -> Res
     if message.is_map_entry() && !is_entry {
         return Err(format!("has a broken map `{}`", message.full_name()));
     }
-    // A path alternates between the number of a descriptor's field and an index in it.
-    let indexes = message.path().iter().skip(1).step_by(2).map(|it| it.unsigned_abs() as usize).collect();
-    let is_own = message.parent_file().name() == OWN_FILE && !message.is_map_entry();
     Ok(Message {
         has_required: fields.iter().any(|it| it.count == Count::Required),
         fields,
         shape,
-        indexes: (indexes, is_own),
+        file: 0,
+        nested: message.child_messages().map(|it| by_name[it.full_name()]).collect(),
+        is_entry: message.is_map_entry(),
     })
 }
 

@@ -44,12 +44,14 @@ fn entry<'a>(wire: u8, from: &mut Reader<'a>) -> Result<Entry<'a>, Unreadable> {
 }
 
 /// Puts them in the order of the fields. Of the members of a oneof, only the last one set stays.
+/// Returns whether it has left out one that the message does not have.
 #[inline(always)]
 fn split<'a>(
     Message { fields, .. }: &Message,
     bytes: &'a [u8],
     entries: &mut Entries<'a>,
-) -> Result<(), Unreadable> {
+) -> Result<bool, Unreadable> {
+    let mut has_unknown = false;
     let (mut from, mut groups, mut oneofs) =
         (Reader(bytes), 0_usize, SmallVec::<[(&str, usize, usize); 2]>::new());
     while !from.0.is_empty() {
@@ -66,6 +68,7 @@ fn split<'a>(
             .or_else(|| fields.binary_search_by_key(&number, |it| it.number).ok())
             .filter(|_| groups == 0)
         else {
+            has_unknown = true;
             continue;
         };
         let field = &fields[index];
@@ -90,7 +93,7 @@ fn split<'a>(
     if !entries.is_sorted_by_key(|it| it.field) {
         entries.sort_by_key(|it| it.field);
     }
-    if groups == 0 { Ok(()) } else { Err(from.flaw()) }
+    if groups == 0 { Ok(has_unknown) } else { Err(from.flaw()) }
 }
 
 fn of_field<'a, 'b>(entries: &'b [Entry<'a>], field: u32) -> &'b [Entry<'a>] {
@@ -111,7 +114,7 @@ impl Messages {
     ) -> Result<(), Unreadable> {
         let (message, mut entries) = (&self.all[index], Entries::new());
         out.check(depth)?;
-        split(message, bytes, &mut entries)?;
+        out.has_unknown |= split(message, bytes, &mut entries)?;
         match (message.shape, entries.last()) {
             (Shape::Wrapper, _) => return self.read_field(&message.fields[0], &entries, depth, out),
             (Shape::Value, Some(set)) => {

@@ -1,9 +1,12 @@
 //! Protobuf's messages. In the JSON form, fields have the names that the schema gives them, and the
 //! well-known types stand as in Protobuf's own JSON mapping.
 
+mod built_in;
 mod compile;
 mod decode;
 mod encode;
+mod files;
+mod indexes;
 
 use std::collections::HashMap;
 
@@ -22,14 +25,20 @@ const TYPE_LABEL: &str = "\"@type\":";
 pub struct Messages {
     all: Vec<Message>,
     by_name: HashMap<String, usize>,
+    /// The outermost messages of each file. The schema's own is the last.
+    files: Vec<Vec<usize>>,
+    /// The schema spells out the entries of its maps as messages, so every client counts them.
+    entries_are_written: bool,
 }
 
 struct Message {
     /// By number.
     fields: Vec<Field>,
     shape: Shape,
-    /// Where it is in its file, and whether that is the schema's own.
-    indexes: (Vec<usize>, bool),
+    file: usize,
+    nested: Vec<usize>,
+    /// Of a map.
+    is_entry: bool,
     has_required: bool,
 }
 
@@ -120,14 +129,16 @@ impl Type {
 }
 
 impl Messages {
-    pub(super) fn at(&self, indexes: &[usize]) -> Option<usize> {
-        self.all.iter().position(|it| it.indexes.1 && it.indexes.0 == indexes)
+    pub(super) fn own_file(&self) -> usize {
+        self.files.len() - 1
     }
 
-    pub(super) fn named(&self, name: &str) -> Option<(usize, Vec<usize>)> {
-        self.by_name
-            .get(name.trim_start_matches('.'))
-            .map(|index| (*index, self.all[*index].indexes.0.clone()))
+    pub(super) fn file_of(&self, message: usize) -> usize {
+        self.all[message].file
+    }
+
+    pub(super) fn named(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name.trim_start_matches('.')).copied()
     }
 
     /// The message that an `Any` holds.

@@ -40,6 +40,8 @@ pub struct Workers {
     pub has_rewritten: bool,
     pub trial: TrialCounts,
     pub rules: Vec<RuleCounts>,
+    pub troubles: Vec<Trouble>,
+    pub warnings: Vec<Trouble>,
 }
 
 impl Workers {
@@ -102,6 +104,8 @@ impl Workers {
             }),
             busy_percent: self.busy_percent,
             rules: self.rules.clone(),
+            troubles: self.troubles.clone(),
+            warnings: self.warnings.clone(),
             trial: TrialCounts {
                 id: config.trial.as_ref().map(|it| it.id.clone()).unwrap_or_default(),
                 ..self.trial.clone()

@@ -73,7 +73,7 @@ impl Driver {
         let cut = folder
             .zip(overview)
             .filter(|_| !changes.is_empty())
-            .map(|(folder, all)| Arc::new(self.about.cut(folder, now.millis, &all[0])));
+            .map(|(folder, all)| Arc::new((self.about)().cut(folder, now.millis, &all[0])));
         let mut paused = changes.into_iter().filter(|(_, halt)| halt.pauses());
         paused.try_for_each(|(input, halt)| self.stage.paused(input, halt, cut.as_ref(), now))
     }

@@ -5,7 +5,6 @@
 mod holds;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use culvert_plan::details::Wait;
@@ -14,7 +13,7 @@ use culvert_plan::protocol::{Holding, KeyOrders, Orders, Trouble};
 use super::hold::PauseWatch;
 use super::{Bookmark, Halt, Input, Link, Outbox, Output, Rebalance, Request, Stage, Tally};
 use crate::fault::Fault;
-use crate::savepoint::About;
+use crate::savepoint::Describe;
 
 /// A survey may fail this often in a row before that is reported.
 const TOLERABLE_SURVEYS: u32 = 5;
@@ -60,7 +59,7 @@ pub struct Driver {
     /// The next stage is too far behind.
     pub is_throttled: bool,
     index: usize,
-    about: Arc<About>,
+    about: Describe,
     orders: Orders,
     halts: BTreeMap<Input, Halt>,
     next_hold_check: Option<Instant>,
@@ -79,7 +78,7 @@ pub struct Driver {
 impl Driver {
     pub fn new(
         (index, stage): (usize, Box<dyn Stage>),
-        about: Arc<About>,
+        about: Describe,
         commit_interval: Duration,
         most_backlog: i64,
     ) -> Driver {

@@ -116,6 +116,9 @@ impl Passage {
         counts: &mut Counts,
         out: &mut dyn Output,
     ) -> Result<(), Stopped> {
+        if self.stage > 0 {
+            self.packing.codecs.turn_to(item.origin.input.topic, item.headers);
+        }
         let Some(text) = item.text else {
             match self.feed {
                 // In SQL it is no row.

@@ -95,6 +95,7 @@ impl Passage {
         out: &mut dyn Sink,
     ) -> Result<u64, Stopped> {
         let rules_header = rules_header(&self.steps, item);
+        let headers = self.packing.headers(route, item.headers, [item.text.is_some(), key.is_some()]);
         let outgoing = || {
             values().map(|value| Outgoing {
                 route,
@@ -102,7 +103,7 @@ impl Passage {
                 value,
                 timestamp: item.timestamp,
                 origin: item.origin,
-                headers: item.headers,
+                headers: &headers,
                 rules_header: rules_header.as_deref(),
             })
         };
