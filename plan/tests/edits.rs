@@ -49,7 +49,7 @@ fn a_wider_rule_hides_more_and_the_way_back_does_not() {
         [json!({"keepOnly": ["$.a", "$.b"]}), json!({"keepOnly": ["$.a"]})],
         [json!({}), json!({"keepOnly": ["$.a"]})],
         [json!({"words": "a"}), json!({"words": "a\nb"})],
-        [json!({"required": true}), json!({})],
+        [json!({}), json!({"action": {"remove": {}}})],
     ] {
         assert!(only_hides_more(&before, &after) && !only_hides_more(&after, &before), "{before} to {after}");
     }
@@ -60,5 +60,11 @@ fn a_part_of_a_field_that_an_allow_list_removed_is_more_than_was_shown() {
     let rule =
         |fields| json!({"fields": fields, "keepOnly": ["$.id"], "action": {"partial": {"keepLast": 4}}});
     assert!(!only_hides_more(&rule(json!(["$.a"])), &rule(json!(["$.a", "$.b"]))));
+}
+
+#[test]
+fn another_path_or_requirement_is_no_sure_thing() {
+    let (optional, required) = (json!({}), json!({"required": true}));
+    assert!(!only_hides_more(&optional, &required) && !only_hides_more(&required, &optional));
     assert!(!only_hides_more(&json!({"fields": ["$.card"]}), &json!({"fields": ["$.cadr"]})));
 }

@@ -10,7 +10,7 @@ const NESTED: &str = r#"syntax = "proto3"; message Event { map<string, string> t
     message Order { string id = 1; int32 cents = 2; } message Customer { string email = 1; } }"#;
 
 fn rules() -> Value {
-    json!({"rules": [{"name": "email", "fields": ["$.email"], "action": {"replace": "#"}}]})
+    json!({"rules": [{"name": "email", "fields": ["$.email"], "action": {"replace": "hidden"}}]})
 }
 
 fn avro(field: &str) -> Value {
@@ -72,8 +72,8 @@ fn records_of_confluents_serializers_are_masked_under_their_own_schemas() {
     assert_eq!(notes.read(&topics[1], &sink.wait_for(1).records[0]), json!({"note": "kept"}));
     people.send(&broker, "elsewhere", json!({"email": EMAIL}));
     let mut values = Vec::from_iter(sink.wait_for(2).values());
-    values.sort();
-    assert_eq!(values, [&b"\0\0\0\0\x01\x02#"[..], b"\0\0\0\0\x01\x08kept"]);
+    values.sort_by_key(|it| std::cmp::Reverse(it.len()));
+    assert_eq!(values, [&b"\0\0\0\0\x01\x0chidden"[..], b"\0\0\0\0\x01\x08kept"]);
     assert!(
         registries[1].get(&format!("subjects/{}-value/versions", topics[1])).is_ok(),
         "the copy is in its context"
@@ -84,7 +84,7 @@ fn records_of_confluents_serializers_are_masked_under_their_own_schemas() {
         json!({"title": "Person", "type": "object", "properties": {"email": {"type": "string"}}});
     let nested =
         |name: &str| json!({"schemaType": "PROTOBUF", "schema": NESTED, "message": format!("Event.{name}")});
-    let person = [json!({"email": EMAIL}), json!({"email": "#"})];
+    let person = [json!({"email": EMAIL}), json!({"email": "hidden"})];
     let order = [(); 2].map(|()| json!({"id": "kept", "cents": 7}));
     for (format, cases) in [
         ("Avro", vec![(avro("email"), &person)]),
@@ -117,7 +117,7 @@ fn indexes_that_count_no_hidden_entries_name_the_message_in_the_text() {
     let second = |text: &str| [&frame[..5], &[4, 0, 2, 0x0a, text.len() as u8], text.as_bytes()].concat();
     send(&broker, &topics[0], 0, &[second(EMAIL)]);
     let process = Process::start(&manifest, "indexes", 0);
-    assert_eq!(Vec::from_iter(Reader::new(&topics[1]).wait_for(1).values()), [second("#")]);
+    assert_eq!(Vec::from_iter(Reader::new(&topics[1]).wait_for(1).values()), [second("hidden")]);
     process.stop();
 
     // The same bytes are an Order from another client, and now that has something to hide.

@@ -13,6 +13,8 @@ const UNSPACED_FILLERS: [char; 10] = ['号', '码', '是', '为', '號', '碼', 
 /// A field with such a word in its name holds something about a phone or card, and not its number.
 const OTHER_QUANTITIES: &str = "id ids uid count total time timestamp ts at on date created updated modified \
     verified expires duration ms seconds size bytes version price amount balance limit imei serial";
+const QUALIFIERS: &str = "home work office private personal business primary secondary main other alt old new \
+    national international e raw formatted";
 const LIST_WORDS: &str = "or and oder und ou et o y e 或 或者 和 及 或是";
 
 /// Each is words with spaces between them, in small letters and without accents.
@@ -20,7 +22,7 @@ pub(super) struct Cues {
     /// What these lead up to is [sure](super::Found::Sure).
     pub sure: &'static str,
     pub likely: &'static str,
-    /// These have other meanings, so in a name they count only at its end.
+    /// These have other meanings, so in a name they count only at its end, or beside one of the [`QUALIFIERS`].
     pub vague: &'static str,
 }
 
@@ -102,20 +104,24 @@ impl Cues {
     /// Whether any of them is about the value at `at`. A name counts if no other word stands in between.
     pub fn point_to(&self, text: &str, at: usize, names: Names) -> bool {
         let is_cue = |word: &str| ends_in(self.sure, word) || ends_in(self.likely, word);
-        let has_cue = |name: &str| {
+        let has_cue = |name: &str, own: &str| {
             let is_inside = |word: &str| {
                 let mut cues = self.sure.split(' ').chain(self.likely.split(' ').filter(|it| !it.is_empty()));
                 cues.any(|cue| word.starts_with(is_unspaced) && cue.len() > 3 && word.contains(cue))
             };
-            last_word(unnumbered(name)).is_some_and(is_cue)
-                || words(tail(name)).map(unnumbered).any(|word| {
-                    !word.is_empty() && (is_cue(word) || is_inside(word)) && !is_among(self.vague, word)
-                })
+            let is_qualified = || {
+                let is_known =
+                    |word: &str| is_cue(word) || is_among(FILLERS, word) || is_among(QUALIFIERS, word);
+                words(tail(own)).map(unnumbered).all(|word| word.is_empty() || is_known(word))
+            };
+            words(tail(name)).map(unnumbered).filter(|word| !word.is_empty()).any(|word| {
+                (is_cue(word) || is_inside(word)) && (!is_among(self.vague, word) || is_qualified())
+            })
         };
         let is_other = |name: &str| words(tail(name)).any(|word| is_among(OTHER_QUANTITIES, word));
         let names_it = |Names { own, parent }| {
             last_word(unnumbered(own)).is_some_and(is_cue)
-                || (has_cue(own) || has_cue(parent)) && !is_other(own)
+                || (has_cue(own, own) || has_cue(parent, own)) && !is_other(own)
         };
         let before = tail(&text[..at]);
         let Some(word) = last_word(before) else { return names_it(names) };

@@ -14,7 +14,7 @@ const CUES: Cues = Cues {
         telefono telefonos telefone telefones telefonnummer telefonu rufnummer handy handynummer mobil mobilnummer \
         festnetz movil celular cellulare portable telemovel telefoon telefoonnummer mobiel gsm tlf tfno telf \
         телефон телефона телефоны тел моб мобильныи 電話 手機 致電 傳真 座機 联系方式 聯絡方式 聯繫方式 携帯 전화 휴대폰 연락처",
-    vague: "call dial sms portable handy mob gsm 致电 致電",
+    vague: "mobile mobil movil cell call dial sms portable handy mob gsm 致电 致電",
 };
 /// E.164's limit.
 const MOST_DIGITS: usize = 15;
@@ -73,7 +73,11 @@ pub(super) fn at(text: &str, first: usize, names: Names, list: &List) -> Option<
             // A number that is whole at the end of its line does not go on in the next.
             let length =
                 rare.map(|(length, _)| length).or(digits::line_break(&bytes[next..]).map(|it| usual + it));
-            let Some(length) = length.filter(|_| likely.is_none() || digits < 10) else { break };
+            let Some(length) =
+                length.filter(|_| (likely.is_none() || digits < 10) && !text[start..end].contains('.'))
+            else {
+                break;
+            };
             (next, is_usual) = (end + length, false);
         }
     }

@@ -4,7 +4,7 @@ use super::Found;
 use super::cue::{self, Cues, List, Names};
 use super::digits::{Spacing, is_joined_to_more, run, separator};
 
-const CUES: Cues = Cues { sure: "ssn ssns social", likely: "socialsecuritynumber ssnumber", vague: "" };
+const CUES: Cues = Cues { sure: "ssn ssns social", likely: "socialsecuritynumber ssnumber", vague: "social" };
 
 pub(super) fn at(text: &str, start: usize, names: Names, list: &List) -> Option<Found> {
     let bytes = text.as_bytes();

@@ -28,7 +28,8 @@ pub(crate) enum Quoting {
 /// `keys` are [`crate::names::key`]s. A name inside the value of the same name is passed over, which keeps this linear.
 pub(crate) fn find(text: &str, keys: &[String], mut found: impl FnMut(Labelled)) {
     let (bytes, mut reached) = (text.as_bytes(), Vec::new());
-    let flags = memchr::memchr_iter(b'-', bytes).filter(|at| bytes.get(at + 1) == Some(&b'-'));
+    let flags = memchr::memchr_iter(b'-', bytes)
+        .filter(|at| matches!(bytes[at + 1..], [b'-', ..] | [b'>', b' ', ..]));
     let mut previous = 0;
     for at in memchr::memchr3_iter(b'=', b':', b'<', bytes).chain(flags) {
         if std::mem::replace(&mut previous, at) > at {
@@ -36,7 +37,7 @@ pub(crate) fn find(text: &str, keys: &[String], mut found: impl FnMut(Labelled))
         }
         let name = match bytes[at] {
             b'<' => xml::name(text, at),
-            b'-' => pairs::flag(text, at),
+            b'-' if bytes[at + 1] == b'-' => pairs::flag(text, at),
             _ => pairs::name(text, at),
         };
         let Some((name_end, quoting)) = name else { continue };
@@ -51,32 +52,46 @@ pub(crate) fn find(text: &str, keys: &[String], mut found: impl FnMut(Labelled))
             };
             match bytes[at] {
                 b'<' => xml::values(text, at + 1..name_end, &mut report),
-                b'-' => report(pairs::argument(text, name_end)),
+                b'-' if bytes[at + 1] == b'-' => report(pairs::argument(text, name_end)),
                 _ => report(pairs::value(text, at)),
             }
         }
     }
 }
 
+/// The end of each name that stands as a key may in any notation, with its key. A part of a longer name counts.
+pub(crate) fn mentions<'a>(text: &'a str, keys: &'a [String]) -> impl Iterator<Item = (usize, usize)> + 'a {
+    let marks = text.match_indices(['"', '\'', '\\', ':', '=']).map(|(at, _)| text[..at].trim_end());
+    marks.flat_map(move |name| {
+        let is_named = move |key: &usize| {
+            before_name(name, &keys[*key])
+                .is_some_and(|it| !it.ends_with(|c: char| c.is_ascii_alphanumeric()))
+        };
+        (0..keys.len()).filter(is_named).map(|key| (name.len(), key))
+    })
+}
+
 /// Whether a whole name with this key ends `text`. `db.password` ends in `password`, and `db_password` does not.
 pub(crate) fn ends_in_name(text: &str, key: &str) -> bool {
-    let (mut wanted, mut characters) = (key.chars().rev().peekable(), text.chars().rev());
-    let mut joiners = 0;
+    let is_in_word = |it: char| it.is_alphanumeric() && !is_unspaced(it) || it == '_';
+    before_name(text, key).is_some_and(|before| {
+        // Java's `-Dname=value`
+        let before = before.strip_suffix("-D").unwrap_or(before);
+        key.starts_with(is_unspaced) || !before.strip_suffix('-').unwrap_or(before).ends_with(is_in_word)
+    })
+}
+
+fn before_name<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    let (mut wanted, mut characters, mut joiners) = (key.chars().rev().peekable(), text.chars(), 0);
     while let Some(next) = wanted.peek().copied() {
-        let Some(character) = characters.next() else { return false };
+        let character = characters.next_back()?;
         if is_joiner(character) && character != next && joiners < 2 {
             joiners += 1;
         } else if caseless(character).rev().all(|it| wanted.next() == Some(it)) {
             joiners = 0;
         } else {
-            return false;
+            return None;
         }
     }
-    let is_in_word = |it: char| it.is_alphanumeric() && !is_unspaced(it) || it == '_';
-    let starts_unspaced = key.starts_with(is_unspaced);
-    match (characters.next(), characters.next()) {
-        _ if key.is_empty() => false,
-        (Some('-'), Some(before)) => starts_unspaced || !is_in_word(before),
-        (before, _) => starts_unspaced || !before.is_some_and(is_in_word),
-    }
+    (!key.is_empty()).then_some(characters.as_str())
 }

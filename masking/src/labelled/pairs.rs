@@ -23,7 +23,7 @@ fn count_back(bytes: &[u8], belongs: impl Fn(&u8) -> bool) -> usize {
     bytes.iter().rev().take(REACH).take_while(|byte| belongs(byte)).count()
 }
 
-/// Where the name ends that the `=` or `:` at `at` follows.
+/// Where the name ends that the `=`, `:` or `->` at `at` follows.
 pub(super) fn name(text: &str, at: usize) -> Option<(usize, Quoting)> {
     let (before, rest) = text.as_bytes().split_at(at);
     if rest.starts_with(b"::") || rest.starts_with(b"://") {
@@ -66,11 +66,11 @@ pub(super) fn argument(text: &str, name_end: usize) -> Range<usize> {
         .unwrap_or_else(|| start..start + if text[start..].starts_with("--") { 0 } else { word() })
 }
 
-/// The value after the `=` or `:` at `at`.
+/// The value after the `=`, `:` or `->` at `at`.
 pub(super) fn value(text: &str, at: usize) -> Range<usize> {
     let bytes = text.as_bytes();
     let after = at
-        + if matches!(&bytes[at..], [b'=', b'>', ..] | [b':', b'=', ..] | [b'=', b'=', b' ', ..]) {
+        + if matches!(&bytes[at..], [b'=' | b'-', b'>', ..] | [b':', b'=', ..] | [b'=', b'=', b' ', ..]) {
             2
         } else {
             1
@@ -161,23 +161,25 @@ fn starts_pair(bytes: &[u8], style: Style) -> bool {
     is_name
         && match (rest.strip_prefix(b"\"").unwrap_or(rest), style) {
             ([b'=', b'=', ..], _) => false,
-            ([b'=', _, ..] | [b' ', b'=', b' ' | b'>', ..], Style::Equals) | ([b':', b' ', ..], _) => true,
+            ([b'=', _, ..] | [b' ', b'=', b' ' | b'>', ..] | [b' ', b'-', b'>', ..], Style::Equals)
+            | ([b':', b' ', ..], _) => true,
             ([b':', next, ..], Style::Colon) => *next != b'/',
             _ => false,
         }
 }
 
-/// The lines after `end` that are indented further than the one with the name, as in YAML.
+/// The lines after `end` that are indented further than the one with the name, or are its list, as in YAML.
 fn block(bytes: &[u8], name_end: usize, end: usize) -> Range<usize> {
+    let rest = &bytes[end + count(&bytes[end..], is_blank)..];
+    let Some(rest) = rest.strip_prefix(b"\r\n").or(rest.strip_prefix(b"\n")) else { return end..end };
     let line = name_end - count_back(&bytes[..name_end], |byte| *byte != b'\n');
     let indent = count(&bytes[line..], is_blank);
-    let mut lines = bytes[end..].split_inclusive(|byte| *byte == b'\n');
-    let rest_of_line = lines.next().unwrap_or_default();
-    if !rest_of_line.trim_ascii().is_empty() {
-        return end..end;
-    }
-    let start = end + rest_of_line.len();
-    let block = &bytes[start..][..lines.take_while(|it| count(it, is_blank) > indent).map(<[u8]>::len).sum()];
-    let first = start + block.len() - block.trim_ascii_start().len();
+    let belongs = |line: &&[u8]| match count(line, is_blank) {
+        own if own == indent => line[own..].starts_with(b"- "),
+        own => own > indent,
+    };
+    let block =
+        &rest[..rest.split_inclusive(|byte| *byte == b'\n').take_while(belongs).map(<[u8]>::len).sum()];
+    let first = bytes.len() - rest.len() + block.len() - block.trim_ascii_start().len();
     first..first + block.trim_ascii().len()
 }

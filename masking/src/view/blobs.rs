@@ -41,9 +41,9 @@ pub(crate) fn blobs(view: &View) -> Vec<Blob> {
     blobs
 }
 
-/// Whether text can have this byte. It is a first test, before that for UTF-8.
+/// Whether text can have this byte. It is a first test, before that for UTF-8. A zero ends a string in C.
 pub(super) fn is_of_text(byte: u8) -> bool {
-    matches!(byte, b'\t' | b'\n' | b'\r' | 0x1b | b' '..=b'~' | 0x80..=0xbf | 0xc2..=0xf4)
+    matches!(byte, 0 | b'\t' | b'\n' | b'\r' | 0x1b | b' '..=b'~' | 0x80..=0xbf | 0xc2..=0xf4)
 }
 
 /// A character that is cut off at the end is left out.

@@ -52,7 +52,6 @@ fn backslash(bytes: &[u8]) -> Option<(usize, char)> {
         [b'n', ..] => (1, '\n'),
         [b'r', ..] => (1, '\r'),
         [b't', ..] => (1, '\t'),
-        [b'b' | b'f' | b'v', ..] => (1, ' '),
         [b'U', digits @ ..] => (9, char::from_u32(number(digits.get(..8)?, 16)?)?),
         [b'u' | b'x', b'{', digits @ ..] => {
             let length = digits.iter().take(7).position(|byte| *byte == b'}')?;
@@ -65,10 +64,13 @@ fn backslash(bytes: &[u8]) -> Option<(usize, char)> {
             });
         }
         [b'x' | b'0'..=b'3', ..] => {
-            return utf8(bytes, |bytes| match after_backslashes(bytes)? {
+            let read = utf8(bytes, |bytes| match after_backslashes(bytes)? {
                 (count, [b'x', digits @ ..]) => Some((count + 3, number(digits.get(..2)?, 16)?)),
                 (count, digits) => Some((count + 3, number(digits.get(..3)?, 8)?)),
             });
+            // `CORP\123456` is a login, so octal counts only for what has to be escaped.
+            let is_needed = |it: char| it > 'ÿ' || it.is_ascii() && !it.is_ascii_alphanumeric();
+            return read.filter(|(length, it)| rest[0] == b'x' || is_needed(*it) || *length > count + 3);
         }
         [other, ..] if other.is_ascii_punctuation() && !b"+(".contains(other) => (1, char::from(*other)),
         _ => return None,

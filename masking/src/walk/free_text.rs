@@ -1,5 +1,6 @@
 //! Text that rules search. It may hold JSON objects, broken JSON, labelled values and base64 or hex.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::{Place, Walk};
@@ -85,6 +86,7 @@ impl Walk {
             before.ends_with("},") || label.is_some_and(|label| label.ends_with('"') || is_step(label))
         };
         let inner = Vec::from_iter(outline.objects.iter().filter(|it| is_inner(it)).map(|it| it.start));
+        let mut resolved = BTreeSet::new();
         view.search(Prefer::Written, |layer| {
             labelled::find(layer.text, &scope.labels.keys, |Labelled { key, name_end, value, quoting }| {
                 let (label, at) = (&scope.labels.rules[key], layer.original(name_end - 1..name_end).start);
@@ -93,9 +95,8 @@ impl Walk {
                     return;
                 }
                 label.paths.iter().for_each(|path| self.reached[*path] = true);
-                let is_broken =
-                    outline.broken_from.is_some_and(|from| from <= at) && quoting != Quoting::Bare;
-                if is_broken || quoting == Quoting::Member && object.is_none() {
+                resolved.extend((quoting == Quoting::Bare && !value.is_empty()).then_some(at));
+                if quoting == Quoting::Member && object.is_none() {
                     hidden = hidden.or(label.active.first().copied());
                 } else if let Some(span) =
                     Some(value).filter(|it| !it.is_empty()).and_then(|it| layer.claim(it))
@@ -104,6 +105,12 @@ impl Walk {
                     self.matcher.find_within(&self.rules, &label.active, view.text, span, name);
                 }
             });
+            let Some(broken_from) = outline.broken_from else { return };
+            let unresolved = labelled::mentions(layer.text, &scope.labels.keys).find(|(name_end, _)| {
+                let at = layer.original(name_end - 1..*name_end).start;
+                at >= broken_from && !resolved.contains(&at)
+            });
+            hidden = hidden.or(unresolved.map(|(_, key)| scope.labels.rules[key].active[0]));
         });
         let unnamed =
             scope.awaited.iter().find(|(_, is_named)| !is_named).filter(|_| outline.broken_from.is_some());

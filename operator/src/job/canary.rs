@@ -30,7 +30,10 @@ impl Terms {
 
 impl Pass<'_> {
     pub(super) fn judge_canary(&mut self, guarded: &Rules, Terms { mut limits, spares_state }: Terms) {
-        let digest = digest(&(guarded, limits, spares_state));
+        let in_use = self
+            .running()
+            .map(|it| Vec::from_iter(guarded.specs.keys().map(|name| it.config.rules.revision(name))));
+        let digest = digest(&(guarded, in_use, limits, spares_state));
         let mut canary =
             self.status.canary.take().filter(|it| it.digest == digest).unwrap_or_else(|| CanaryStatus {
                 digest,

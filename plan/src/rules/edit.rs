@@ -19,7 +19,7 @@ pub struct Edit<'a> {
 }
 
 impl Edit<'_> {
-    /// Whether it is sure to hide all that was hidden, and to accept all records that were accepted.
+    /// Whether it is sure to hide all that was hidden, and to set the same records aside.
     pub fn only_hides_more(&self) -> bool {
         let (old, new) = (&self.before.specs[self.name], &self.after.specs[self.name]);
         let is_kept = |old: &Rule| new.rules.iter().any(|new| self.hides_all_of(new, old));
@@ -58,7 +58,12 @@ impl Edit<'_> {
         };
         let finds_alike = detects && new.regex == old.regex && self.lists_all_of(new, old);
         let acts_alike = new.action == old.action || keeps_less(new.action.as_ref(), old.action.as_ref());
+        // Masking leaves an object's keys, and a record that a rule misses.
+        let removes = |rule: &Rule| rule.action.as_ref().is_some_and(|it| it.remove.is_some());
+        let is_as_strict =
+            removes(new) >= removes(old) && new.required.unwrap_or(false) >= old.required.unwrap_or(false);
         covers
+            && is_as_strict
             && exempts_no_more
             && (finds_alike && acts_alike || (finds_alike || is_whole) && shows_nothing(new))
     }

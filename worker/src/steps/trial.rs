@@ -39,9 +39,15 @@ impl Trial {
         let (own, own_time) = timed(in_use, format, record, &mut self.outputs[0]);
         let (tried, tried_time) = timed(&mut self.masker, format, record, &mut self.outputs[1]);
         let counts = &mut self.counts;
-        counts.records += 1;
+        counts.records += u64::from(own || tried);
         counts.rejected += u64::from(own && !tried);
-        if own && tried {
+        if !own && tried {
+            // A `required` rule has kept it back. To let it through, an edit has to hide something more in it.
+            self.outputs[0].clear();
+            let is_masked = in_use.mask_sample(format, record, &mut self.outputs[0]).is_ok();
+            let is_shown = || self.outputs[0] == self.outputs[1] || self.masker.exposes(in_use, record);
+            counts.exposed += u64::from(is_masked && is_shown());
+        } else if own && tried {
             counts.exposed += u64::from(self.masker.exposes(in_use, record));
             if let Some(columns) = &mut self.of_state {
                 let [before, after] = self.outputs.each_ref().map(|output| {
@@ -69,4 +75,20 @@ fn timed(masker: &mut Masker, format: &Format, record: &str, out: &mut String) -
         (masker.mask(format, record, out).is_ok(), started.elapsed())
     };
     run().min(run())
+}
+
+#[test]
+fn an_edit_that_lets_a_record_past_a_required_rule_must_hide_more_of_it() {
+    let masker = |path: &str, required| {
+        let (name, fields, find) = ("card".into(), vec![path.into()], culvert_masking::Find::WholeValue);
+        let action = culvert_masking::Action::Remove;
+        let spec = culvert_masking::RuleSpec { name, fields, except: Vec::new(), find, action, required };
+        Masker::new(vec![culvert_masking::Rule::compile(spec).unwrap()], &[])
+    };
+    let outcome = |(path, required)| {
+        let mut trial = Trial::new("", 10, masker(path, required), &[]);
+        trial.run(&mut masker("$.card", true), &Format::Json, r#"{"pan":1}"#);
+        (trial.counts.records, trial.counts.exposed)
+    };
+    assert_eq!([("$.pan", true), ("$.pna", false), ("$.pna", true)].map(outcome), [(1, 0), (1, 1), (0, 0)]);
 }

@@ -36,6 +36,12 @@ spec:
     - name: JSON that is cut off, escaped or in a URL
       input: '["\"password\" : \"s3","a\\\",\\\"firstName\\\":\\\"Mara","b=%7B%22password%22%3A%22s3%22%7D"]'
       output: '["#","#","#"]'
+    - name: broken JSON in any notation
+      input: '["{\"\"password\"\":\"\"s3\"\"}","[[\"password\",\"s3\"]","{password:\n\"s3\"}","{:password \"s3\"}","{\"db_password\":\"s3\""]'
+      output: '["#","#","#","#","#"]'
+    - name: a property, an arrow and a list
+      input: '["java -Dpassword=s3 -Da=1","Map(password -> s3, a -> 1)","password:\n- s3\na: 1"]'
+      output: '["java -Dpassword=# -Da=1","Map(password -> #, a -> 1)","password:\n#\na: 1"]'
     - name: an object that is not at the start of its path
       format: Text
       input: 'a"},"user":{"email":"li@example.com"}} and user={"email":"wu"} but {"email":"ok"}'
@@ -130,6 +136,12 @@ spec:
     - name: domains
       input: '["邮箱：张三@例子.中国请回复","li@corp.internal","li@example.con","icon@3x.webp getty@tty1.service react@18.2.0-rc.canary","li@example.com.png"]'
       output: '["邮箱：#请回复","#","#","icon@3x.webp getty@tty1.service react@18.2.0-rc.canary","#"]'
+    - name: an address after a domain's backslash, in a file's name, and before a zero byte
+      input: '["CORP\\bob@example.org","CORP\\123456@example.org","mara@example.org_1.jpg","mara@corp.local.json","aGVsbG8gbWFyYUBleGFtcGxlLm9yZwA="]'
+      output: '["CORP\\#","CORP\\#","#","#","aGVsbG8gIwA="]'
+    - name: a word with other meanings is a cue only beside the right ones
+      input: '{"mobile":{"downloads":1250000,"home":61234567},"mobile_users":3400000,"cell_2_work":61234567}'
+      output: '{"mobile":{"downloads":1250000,"home":"#"},"mobile_users":3400000,"cell_2_work":"#"}'
     - name: a card of no known issuer needs its cue, and a dash alone hides no card
       input: '{"a":"9555501234567896","bankCard":"9555501234567896","b":"ref -5555555555554444","c":"no -6200001234567890128"}'
       output: '{"a":"9555501234567896","bankCard":"#","b":"ref -#","c":"no -#"}'

@@ -159,6 +159,26 @@ fn another_token_key_waits_until_it_is_confirmed() {
 }
 
 #[test]
+fn the_way_back_to_a_list_that_passed_its_canary_is_tried_again() {
+    let mut world = World::new();
+    world.set_rule_spec(
+        json!({"rules": [{"name": "rule", "dictionary": {"secret": {"name": "words", "key": "list"}}}]}),
+    );
+    let mut set = |content: &str, outgrown: &[&str], trial| {
+        let accepted = world.seen.rules.get_mut("pii").unwrap().as_mut().unwrap();
+        accepted.rules.materials.insert("Secret/words/list".into(), content.into());
+        (accepted.outgrown, world.workers.trial) =
+            (outgrown.iter().map(ToString::to_string).collect(), trial);
+        world.settle().to_owned()
+    };
+    assert_eq!(
+        [set("a", &[], tried(0, 0, 0)), set("b", &[], tried(100, 0, 0)), set("c", &["b"], tried(0, 0, 0))],
+        ["Running"; 3]
+    );
+    assert_eq!(set("b", &[], tried(1, 1, 0)), "CanaryHeldBack");
+}
+
+#[test]
 fn a_job_that_sets_every_record_aside_is_not_ready() {
     let mut world = World::running();
     world.workers.warnings = vec![Trouble::new(ALL_INVALID, "all of them")];
