@@ -67,7 +67,27 @@ impl Hides {
 
     #[inline]
     pub fn character(self, character: char) -> bool {
-        let is_separator = |it: char| it.is_whitespace() || "-./_:,()+'\"\\·，、。".contains(it);
+        let is_separator = |it: char| {
+            it.is_whitespace()
+                || matches!(
+                    it,
+                    '-' | '.'
+                        | '/'
+                        | '_'
+                        | ':'
+                        | ','
+                        | '('
+                        | ')'
+                        | '+'
+                        | '\''
+                        | '"'
+                        | '\\'
+                        | '·'
+                        | '，'
+                        | '、'
+                        | '。'
+                )
+        };
         let is_symbol =
             || plain_form(character).unwrap_or(Some(character)).is_some_and(|it| !is_separator(it));
         character.is_alphanumeric() || self == Hides::SymbolsToo && is_symbol()

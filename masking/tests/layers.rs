@@ -73,6 +73,7 @@ fn cases() -> impl Strategy<Value = [&'static str; 3]> {
 }
 
 fn all_rules() -> Masker {
+    culvert_masking::use_vectors(true);
     let words = Find::Dictionary(Dictionary::parse("José Núñez".as_bytes()).unwrap());
     let specs = [
         spec(&[], Find::Detect(Detector::ALL.into())),

@@ -3,11 +3,14 @@
 use super::Found;
 use super::cue::{Cues, List, Names};
 use super::digits::{Number, Spacing};
+use super::words::Words;
 
-const CUES: Cues = Cues {
-    sure: "card cards pan cardno cardnum cardnumber creditcard debitcard bankcard cc ccn ccnum",
-    likely: "karte kartennummer kreditkarte carte tarjeta cartao carta карта карты 卡 銀行卡 银行卡 信用卡",
-    vague: "pan cc",
+static CUES: Cues = Cues {
+    sure: Words::new("card cards pan cardno cardnum cardnumber creditcard debitcard bankcard cc ccn ccnum"),
+    likely: Words::new(
+        "karte kartennummer kreditkarte carte tarjeta cartao carta карта карты 卡 銀行卡 银行卡 信用卡",
+    ),
+    vague: Words::new("pan cc"),
 };
 
 pub(super) fn payment_card(number: &Number, names: Names, list: &List) -> Option<Found> {

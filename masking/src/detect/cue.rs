@@ -2,28 +2,34 @@
 
 use std::ops::Range;
 
-use crate::view::{base_letter, is_accent, is_unspaced};
+use super::words::Words;
+use crate::view::{is_accent, is_unspaced};
 
 /// How far back a cue may be.
 const REACH: usize = 48;
 /// Words that may stand between a cue and its number.
-const FILLERS: &str = "number numbers num no nr security is are was s me us him her at on to my the \
-    nummer ist numero n de di es est номер";
+static FILLERS: Words = Words::new(
+    "number numbers num no nr security is are was s me us him her at on to my the \
+    nummer ist numero n de di es est номер",
+);
 const UNSPACED_FILLERS: [char; 10] = ['号', '码', '是', '为', '號', '碼', '為', '番', '번', '호'];
 /// A field with such a word in its name holds something about a phone or card, and not its number.
-const OTHER_QUANTITIES: &str = "id ids uid count total time timestamp ts at on date created updated modified \
-    verified expires duration ms seconds size bytes version price amount balance limit imei serial";
-const QUALIFIERS: &str = "home work office private personal business primary secondary main other alt old new \
-    national international e raw formatted";
-const LIST_WORDS: &str = "or and oder und ou et o y e 或 或者 和 及 或是";
+static OTHER_QUANTITIES: Words = Words::new(
+    "id ids uid count total time timestamp ts at on date created updated modified \
+    verified expires duration ms seconds size bytes version price amount balance limit imei serial",
+);
+static QUALIFIERS: Words = Words::new(
+    "home work office private personal business primary secondary main other alt old new \
+    national international e raw formatted",
+);
+static LIST_WORDS: Words = Words::new("or and oder und ou et o y e 或 或者 和 及 或是");
 
-/// Each is words with spaces between them, in small letters and without accents.
 pub(super) struct Cues {
     /// What these lead up to is [sure](super::Found::Sure).
-    pub sure: &'static str,
-    pub likely: &'static str,
+    pub sure: Words,
+    pub likely: Words,
     /// These have other meanings, so in a name they count only at its end, or beside one of the [`QUALIFIERS`].
-    pub vague: &'static str,
+    pub vague: Words,
 }
 
 /// The names of the field that a value is in, and of the one above that.
@@ -62,23 +68,10 @@ pub(crate) fn words(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-fn is_among(list: &str, word: &str) -> bool {
-    if word.is_ascii() {
-        return list
-            .as_bytes()
-            .split(|byte| *byte == b' ')
-            .any(|it| it.eq_ignore_ascii_case(word.as_bytes()));
-    }
-    let plain = String::from_iter(word.chars().filter(|c| !is_accent(*c) && *c != 'º').map(base_letter));
-    list.split(' ').any(|it| it == plain)
-}
-
-fn ends_in(cues: &str, word: &str) -> bool {
+fn ends_in(cues: &Words, word: &str) -> bool {
     match word.starts_with(is_unspaced) {
-        true => cues
-            .split(' ')
-            .any(|cue| !cue.is_empty() && word.trim_end_matches(UNSPACED_FILLERS).ends_with(cue)),
-        false => is_among(cues, word),
+        true => cues.unspaced().any(|cue| word.trim_end_matches(UNSPACED_FILLERS).ends_with(cue)),
+        false => cues.has(word),
     }
 }
 
@@ -87,7 +80,7 @@ fn tail(text: &str) -> &str {
 }
 
 fn last_word(text: &str) -> Option<&str> {
-    words(tail(text)).find(|word| !is_among(FILLERS, word))
+    words(tail(text)).find(|word| !FILLERS.has(word))
 }
 
 /// `phone2` is a phone too.
@@ -96,29 +89,29 @@ fn unnumbered(word: &str) -> &str {
 }
 
 /// Whether one of `cues` leads up to `at`, in `text` or else in the `name` of its field.
-pub(super) fn precedes(cues: &str, text: &str, at: usize, name: &str) -> bool {
+pub(super) fn precedes(cues: &Words, text: &str, at: usize, name: &str) -> bool {
     last_word(&text[..at]).or_else(|| last_word(unnumbered(name))).is_some_and(|word| ends_in(cues, word))
 }
 
 impl Cues {
     /// Whether any of them is about the value at `at`. A name counts if no other word stands in between.
     pub fn point_to(&self, text: &str, at: usize, names: Names) -> bool {
-        let is_cue = |word: &str| ends_in(self.sure, word) || ends_in(self.likely, word);
+        let is_cue = |word: &str| ends_in(&self.sure, word) || ends_in(&self.likely, word);
         let has_cue = |name: &str, own: &str| {
             let is_inside = |word: &str| {
-                let mut cues = self.sure.split(' ').chain(self.likely.split(' ').filter(|it| !it.is_empty()));
-                cues.any(|cue| word.starts_with(is_unspaced) && cue.len() > 3 && word.contains(cue))
+                let mut cues = self.sure.unspaced().chain(self.likely.unspaced());
+                word.starts_with(is_unspaced) && cues.any(|cue| cue.len() > 3 && word.contains(cue))
             };
             let is_qualified = || {
-                let is_known =
-                    |word: &str| is_cue(word) || is_among(FILLERS, word) || is_among(QUALIFIERS, word);
+                let is_known = |word: &str| is_cue(word) || FILLERS.has(word) || QUALIFIERS.has(word);
                 words(tail(own)).map(unnumbered).all(|word| word.is_empty() || is_known(word))
             };
-            words(tail(name)).map(unnumbered).filter(|word| !word.is_empty()).any(|word| {
-                (is_cue(word) || is_inside(word)) && (!is_among(self.vague, word) || is_qualified())
-            })
+            words(tail(name))
+                .map(unnumbered)
+                .filter(|word| !word.is_empty())
+                .any(|word| (is_cue(word) || is_inside(word)) && (!self.vague.has(word) || is_qualified()))
         };
-        let is_other = |name: &str| words(tail(name)).any(|word| is_among(OTHER_QUANTITIES, word));
+        let is_other = |name: &str| words(tail(name)).any(|word| OTHER_QUANTITIES.has(word));
         let names_it = |Names { own, parent }| {
             last_word(unnumbered(own)).is_some_and(is_cue)
                 || (has_cue(own, own) || has_cue(parent, own)) && !is_other(own)
@@ -141,7 +134,7 @@ pub(super) struct List(Option<Range<usize>>);
 impl List {
     /// Where the list starts that a value at `start` would belong to.
     pub fn head(&self, text: &str, start: usize) -> usize {
-        let joins = |gap: &str| gap.len() <= 16 && words(gap).all(|word| is_among(LIST_WORDS, word));
+        let joins = |gap: &str| gap.len() <= 16 && words(gap).all(|word| LIST_WORDS.has(word));
         let list = self.0.as_ref().filter(|list| text.get(list.end..start).is_some_and(joins));
         list.map_or(start, |list| list.start)
     }

@@ -2,15 +2,18 @@
 
 use std::ops::Range;
 
+use super::words::Words;
 use crate::view::{Folded, escape, fold, is_accent, is_spaced_letter, is_unspaced, variant};
 
 const LONGEST_DOMAIN: usize = 253;
 /// Of a top-level domain in a script without spaces, in characters.
 const LONGEST_ENDING: usize = 6;
 /// Any other ending that is no top-level domain may be an address's on a private network, or mistyped.
-const FILE_ENDINGS: &str = "png jpg jpeg gif svg webp avif ico bmp css js mjs cjs ts tsx jsx json html xml yaml \
-    yml txt log pdf jar tgz gz tar whl wasm woff ttf";
-const UNIT_ENDINGS: &str = "service socket timer mount automount slice scope path device swap";
+static FILE_ENDINGS: Words = Words::new(
+    "png jpg jpeg gif svg webp avif ico bmp css js mjs cjs ts tsx jsx json html xml yaml \
+    yml txt log pdf jar tgz gz tar whl wasm woff ttf",
+);
+static UNIT_ENDINGS: Words = Words::new("service socket timer mount automount slice scope path device swap");
 
 pub(super) fn find(text: &str, found: &mut impl FnMut(Range<usize>)) {
     for at in memchr::memchr_iter(b'@', text.as_bytes()) {
@@ -90,14 +93,12 @@ pub(super) fn is_top_level(label: &str) -> bool {
 
 /// As in `logo@2x.png`, `user@1000.service` and `react@18.2.0-rc.canary`.
 fn is_another_name(domain: &str) -> bool {
-    let is_among = |list: &str| {
-        list.split(' ').any(|it| domain.rsplit('.').next().is_some_and(|own| own.eq_ignore_ascii_case(it)))
-    };
+    let ending = domain.rsplit('.').next().unwrap_or_default();
     let is_number = |label: &str| label.bytes().all(|byte| byte.is_ascii_digit());
     let is_version = || domain.split('.').take(2).all(is_number);
     // A file can be named after an address, as `mara@example.org_1.json` is.
     let may_end_one =
         |label: &str| label.split(|c: char| !c.is_alphabetic()).next().is_some_and(is_top_level);
-    let is_file = domain.starts_with(|c: char| c.is_ascii_digit()) && is_among(FILE_ENDINGS);
-    (is_file || is_among(UNIT_ENDINGS) || is_version()) && !domain.split('.').skip(1).any(may_end_one)
+    let is_file = domain.starts_with(|c: char| c.is_ascii_digit()) && FILE_ENDINGS.has(ending);
+    (is_file || UNIT_ENDINGS.has(ending) || is_version()) && !domain.split('.').skip(1).any(may_end_one)
 }

@@ -4,12 +4,13 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::ops::Range;
 
 use super::digits::run;
+use super::words::Words;
 use super::{Found, cue, email};
 
-const VERSION_CUES: &str = "version ver firmware";
+static VERSION_CUES: Words = Words::new("version ver firmware");
 /// What providers put before the address in a host's name.
-const HOST_PREFIXES: &str = "ip ec2 dhcp host pool static dynamic cpe client";
-const PRIVATE_ENDINGS: &str = "internal local localdomain lan home corp svc pod";
+static HOST_PREFIXES: Words = Words::new("ip ec2 dhcp host pool static dynamic cpe client");
+static PRIVATE_ENDINGS: Words = Words::new("internal local localdomain lan home corp svc pod");
 /// With an IPv4 tail, and a label or port on each side.
 const LONGEST_V6: usize = 64;
 const LONGEST_HOST: usize = 253;
@@ -52,12 +53,10 @@ fn is_in_host_name(text: &str, span: Range<usize>) -> bool {
         .next()
         .unwrap_or_default();
     let labels = Vec::from_iter(host.trim_end_matches('.').split('.').skip(1));
-    let is_among = |list: &str, word: &str| list.split(' ').any(|it| it.eq_ignore_ascii_case(word));
     let has_domain = labels
         .last()
-        .is_some_and(|last| labels.len() > 1 && email::is_top_level(last) || is_among(PRIVATE_ENDINGS, last));
-    let has_prefix =
-        !text[..span.start].ends_with(' ') && prefix.is_some_and(|it| is_among(HOST_PREFIXES, it));
+        .is_some_and(|last| labels.len() > 1 && email::is_top_level(last) || PRIVATE_ENDINGS.has(last));
+    let has_prefix = !text[..span.start].ends_with(' ') && prefix.is_some_and(|it| HOST_PREFIXES.has(it));
     !is_tied && (has_domain || has_prefix)
 }
 
@@ -83,7 +82,7 @@ fn is_version(text: &str, span: Range<usize>, name: &str) -> bool {
         || before.strip_suffix('/').is_some_and(is_product)
         || !before.ends_with(" at ")
             && !before.ends_with(" on ")
-            && cue::precedes(VERSION_CUES, text, span.start, name)
+            && cue::precedes(&VERSION_CUES, text, span.start, name)
 }
 
 pub(super) fn find_v6(text: &str, found: &mut impl FnMut(Range<usize>)) {

@@ -11,6 +11,7 @@ mod ip;
 mod numbers;
 mod phone;
 mod ssn;
+mod words;
 
 use std::ops::Range;
 
@@ -125,7 +126,7 @@ fn find_in_layer(
     names: Names,
     found: &mut dyn FnMut(Detector, Range<usize>),
 ) {
-    if detectors.has(Email) && census.may_have_email {
+    if detectors.has(Email) && census.may_have_email() {
         email::find(text, &mut |span| found(Email, span));
     }
     if detectors.has(IpAddress) && census.digits > 0 {

@@ -6,15 +6,20 @@ use phonenumber::metadata::DATABASE;
 use super::Found;
 use super::cue::{self, Cues, List, Names};
 use super::digits::{self, Spacing, is_joined_to_more, run};
+use super::words::Words;
 
-const CUES: Cues = Cues {
-    sure: "phone phones phonenumber telephone cellphone tel mobile cell fax call dial sms msisdn whatsapp telefon \
+static CUES: Cues = Cues {
+    sure: Words::new(
+        "phone phones phonenumber telephone cellphone tel mobile cell fax call dial sms msisdn whatsapp telefon \
         电话 手机 致电 传真 座机",
-    likely: "phonenumbers phoneno phonenum homephone workphone mobilephone telephones mobiles mobileno mob landline \
+    ),
+    likely: Words::new(
+        "phonenumbers phoneno phonenum homephone workphone mobilephone telephones mobiles mobileno mob landline \
         telefono telefonos telefone telefones telefonnummer telefonu rufnummer handy handynummer mobil mobilnummer \
         festnetz movil celular cellulare portable telemovel telefoon telefoonnummer mobiel gsm tlf tfno telf \
         телефон телефона телефоны тел моб мобильныи 電話 手機 致電 傳真 座機 联系方式 聯絡方式 聯繫方式 携帯 전화 휴대폰 연락처",
-    vague: "mobile mobil movil cell call dial sms portable handy mob gsm 致电 致電",
+    ),
+    vague: Words::new("mobile mobil movil cell call dial sms portable handy mob gsm 致电 致電"),
 };
 /// E.164's limit.
 const MOST_DIGITS: usize = 15;
@@ -54,7 +59,7 @@ pub(super) fn at(text: &str, first: usize, names: Names, list: &List) -> Option<
             let written =
                 Written { text: &text[start..end], groups: &groups[..count], digits, among_numbers };
             let mut is_cued =
-                || *cued.get_or_insert_with(|| cue::precedes(CUES.sure, text, start, names.own));
+                || *cued.get_or_insert_with(|| cue::precedes(&CUES.sure, text, start, names.own));
             let mut is_pointed_to =
                 || *pointed_to.get_or_insert_with(|| CUES.point_to(text, list.head(text, start), names));
             if !written.is_another_kind() {

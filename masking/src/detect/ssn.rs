@@ -3,12 +3,17 @@
 use super::Found;
 use super::cue::{self, Cues, List, Names};
 use super::digits::{Spacing, is_joined_to_more, run, separator};
+use super::words::Words;
 
-const CUES: Cues = Cues { sure: "ssn ssns social", likely: "socialsecuritynumber ssnumber", vague: "social" };
+static CUES: Cues = Cues {
+    sure: Words::new("ssn ssns social"),
+    likely: Words::new("socialsecuritynumber ssnumber"),
+    vague: Words::new("social"),
+};
 
 pub(super) fn at(text: &str, start: usize, names: Names, list: &List) -> Option<Found> {
     let bytes = text.as_bytes();
-    let is_cued = || cue::precedes(CUES.sure, text, start, names.own);
+    let is_cued = || cue::precedes(&CUES.sure, text, start, names.own);
     let may_be_cued = || CUES.point_to(text, list.head(text, start), names);
     let (group, serial, is_sure) = match run(bytes, start) {
         9 if is_cued() => (start + 3, start + 5, true),

@@ -71,13 +71,13 @@ impl Matcher {
         }
     }
 
+    /// Returns false if it gives up.
     #[inline(always)]
-    pub fn view<'a>(&mut self, text: &'a str) -> Option<View<'a>> {
-        let give_up = |why: &Opaque| {
-            self.gave_up =
-                Some(if *why == Opaque::TooLarge { GaveUp::OutOfMemory } else { GaveUp::TooManyLayers });
-        };
-        View::new(text, self.most_layer_bytes).inspect_err(give_up).ok()
+    pub fn decode(&mut self, view: &mut View) -> bool {
+        let Err(why) = view.decode(self.most_layer_bytes) else { return true };
+        self.gave_up =
+            Some(if why == Opaque::TooLarge { GaveUp::OutOfMemory } else { GaveUp::TooManyLayers });
+        false
     }
 
     /// Applies the rules numbered in `active` to `text`, and notes in `hits` each match's rule.
@@ -157,10 +157,11 @@ impl Matcher {
 
     fn add_for_text(&mut self, rules: &[Rule], active: &Active, text: &str, names: Names) {
         active.whole.iter().for_each(|&rule| self.add(Match::new(rule, None, 0..text.len())));
-        if active.searches()
-            && let Some(view) = self.view(text)
-        {
-            self.add_found(rules, active, &view, names);
+        if active.searches() {
+            let view = &mut View::undecoded(text);
+            if self.decode(view) {
+                self.add_found(rules, active, view, names);
+            }
         }
     }
 

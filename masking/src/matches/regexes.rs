@@ -124,21 +124,52 @@ impl Matcher {
             }
             let first = self.groups.len();
             if let Effect::Replace(template) = effect {
-                for group in template.groups() {
-                    self.groups.push(match &pattern.fixed_groups {
-                        Some(fixed) => found.start() + fixed[group].start..found.start() + fixed[group].end,
-                        None => captures.get_group(group).map_or(0..0, |span| span.range()),
-                    });
-                }
+                self.groups.extend(template.groups().map(|group| match &pattern.fixed_groups {
+                    Some(fixed) => found.start() + fixed[group].start..found.start() + fixed[group].end,
+                    None => captures.get_group(group).map_or(0..0, |span| span.range()),
+                }));
             }
-            let is_given_back = hold_all(&self.groups[first..], found.range(), text);
-            let groups = first..if is_given_back { first } else { self.groups.len() };
-            self.matches.push(Match { groups, is_given_back, ..Match::new(rule, None, found.range()) });
+            self.matches.push(with_groups(rule, found.range(), &self.groups, first, text));
             if self.matches.len() > self.most_matches {
                 self.gave_up = Some(GaveUp::OutOfMemory);
             }
             input.set_start(found.end());
         }
+    }
+
+    /// Masks a value that one rule's regex is seen to match whole, which then needs no other look.
+    #[inline(always)]
+    pub fn mask_if_stenciled(
+        &mut self,
+        rules: &[Rule],
+        active: &Active,
+        text: &str,
+        edits: &mut Edits,
+        hits: &mut Vec<usize>,
+    ) -> bool {
+        let [rule] = **active else { return false };
+        let Rule { finder: Finder::Regex(pattern), effect, .. } = &rules[rule] else { return false };
+        let (Some(stencil), Some(fixed)) = (&pattern.stencil, &pattern.fixed_groups) else { return false };
+        if text.is_empty() || !stencil.fits(text) {
+            return false;
+        }
+        self.groups.clear();
+        if let Effect::Replace(template) = effect {
+            self.groups.extend(template.groups().map(|group| fixed[group].clone()));
+        }
+        self.settle_one(&with_groups(rule, 0..text.len(), &self.groups, 0, text), rules, text, edits, hits);
+        true
+    }
+}
+
+/// Its groups are those from `first` on.
+#[inline(always)]
+fn with_groups(rule: usize, span: Range<usize>, groups: &[Range<usize>], first: usize, text: &str) -> Match {
+    let is_given_back = hold_all(&groups[first..], span.clone(), text);
+    Match {
+        groups: first..if is_given_back { first } else { groups.len() },
+        is_given_back,
+        ..Match::new(rule, None, span)
     }
 }
 
@@ -158,5 +189,8 @@ fn hold_all(groups: &[Range<usize>], span: Range<usize>, text: &str) -> bool {
     };
     // What is hidden nearly always follows the first group.
     let middle = first.end.clamp(span.start, span.end);
-    !is_hidden(middle..span.end) && !is_hidden(span.start..middle)
+    let is_plainly_hidden = middle < span.end
+        && text.as_bytes()[middle].is_ascii_alphanumeric()
+        && !groups.iter().any(|it| it.contains(&middle));
+    !is_plainly_hidden && !is_hidden(middle..span.end) && !is_hidden(span.start..middle)
 }

@@ -10,6 +10,12 @@ use crate::edits::Edits;
 use crate::rule::Rule;
 
 impl Match {
+    #[inline(always)]
+    fn hides_something(&self, rules: &[Rule], text: &str) -> bool {
+        !matches!(rules[self.rule].effect, Effect::Partial { .. })
+            || text[self.span.clone()].contains(|it| Hides::SymbolsToo.character(it))
+    }
+
     fn hides(&self, text: &str) -> Hides {
         if self.detector.is_some() {
             Hides::LettersAndDigits
@@ -23,18 +29,10 @@ impl Matcher {
     /// Notes in `hits` the rule of each match.
     #[inline(always)]
     pub fn settle(&mut self, rules: &[Rule], text: &str, edits: &mut Edits, hits: &mut Vec<usize>) {
-        let hides_something = |found: &Match| {
-            !matches!(rules[found.rule].effect, Effect::Partial { .. })
-                || text[found.span.clone()].contains(char::is_alphanumeric)
-                || text[found.span.clone()].contains(|it| Hides::SymbolsToo.character(it))
-        };
         match &self.matches[..] {
             [] => return,
-            [only] if hides_something(only) => {
-                hits.push(only.rule);
-                return self.edit_one(only, &rules[only.rule].effect, text, edits);
-            }
-            _ => self.matches.retain(hides_something),
+            [only] => return self.settle_one(only, rules, text, edits, hits),
+            _ => self.matches.retain(|found| found.hides_something(rules, text)),
         }
         hits.extend(self.matches.iter().map(|found| found.rule));
         self.matches.sort_unstable_by_key(|found| found.span.start);
@@ -54,6 +52,21 @@ impl Matcher {
                 several => self.edit_overlapping(several, span, rules, text, edits),
             }
             rest = &rest[count..];
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn settle_one(
+        &self,
+        found: &Match,
+        rules: &[Rule],
+        text: &str,
+        edits: &mut Edits,
+        hits: &mut Vec<usize>,
+    ) {
+        if found.hides_something(rules, text) {
+            hits.push(found.rule);
+            self.edit_one(found, &rules[found.rule].effect, text, edits);
         }
     }
 

@@ -115,10 +115,13 @@ pub(super) fn find(text: &str, found: &mut impl FnMut(Blob)) {
     while let Some(mut start) = next_run(bytes, at) {
         // Tries the run's start, and then each of its words that no try has read through.
         loop {
-            let (end, decoded) = read(bytes, start);
+            let (end, decoded) =
+                if may_start(&bytes[start..]) { read(bytes, start) } else { (start, Vec::new()) };
             let padding = bytes[end..].iter().take(2).take_while(|byte| **byte == b'=').count();
             let span = start..end + padding;
-            if let Some(decoded) = text_of(decoded).filter(|it| is_meant(&bytes[span.clone()], it)) {
+            if !decoded.is_empty()
+                && let Some(decoded) = text_of(decoded).filter(|it| is_meant(&bytes[span.clone()], it))
+            {
                 found(Blob { base64: Some(Dialect::of(text, &span)), span, text: decoded });
             }
             at = end + bytes[end..].iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
@@ -127,6 +130,19 @@ pub(super) fn find(text: &str, found: &mut impl FnMut(Blob)) {
             }
             start = at + 1;
         }
+    }
+}
+
+/// Whether the first three bytes can start text, which few words pass.
+#[inline]
+fn may_start(text: &[u8]) -> bool {
+    let Some(quad) = text.first_chunk::<4>() else { return false };
+    let [_, bytes @ ..] =
+        quad.iter().fold(0, |bits, it| bits << 6 | u32::from(VALUES[usize::from(*it)] & 63)).to_be_bytes();
+    match bytes {
+        [0..0x80, 0..0x80, last] => bytes.into_iter().all(is_of_text) && last.leading_ones() != 1,
+        [0..0x80, 0xc2..=0xf4, 0x80..0xc0] | [0xc2..=0xf4, 0x80..0xc0, _] => true,
+        _ => false,
     }
 }
 

@@ -15,30 +15,33 @@ pub(crate) struct Blob {
 /// In order, and apart. Of two that overlap, the one that starts first or else is longer stays.
 pub(crate) fn blobs(view: &View) -> Vec<Blob> {
     let mut blobs = Vec::new();
-    view.search(Prefer::Written, |layer| {
-        let census = if layer.text.len() == view.text.len() { view.census } else { Census::of(layer.text) };
-        let mut add = |mut blob: Blob| {
-            let (length, span) = (blob.span.len(), layer.original(blob.span));
-            match &mut blob.base64 {
-                Some(dialect) => {
-                    dialect.is_in_url = span.len() > length && view.text[span.clone()].contains('%')
+    if view.is_plain() {
+        find(view.text, view.census, &mut |blob| blobs.push(blob));
+    } else {
+        view.search(Prefer::Written, |layer| {
+            find(layer.text, Census::of(layer.text), &mut |mut blob| {
+                let (length, span) = (blob.span.len(), layer.original(blob.span));
+                let written = &view.text[span.clone()];
+                match &mut blob.base64 {
+                    Some(dialect) => dialect.is_in_url = written.len() > length && written.contains('%'),
+                    // PostgreSQL starts hex with `\x`, which is then no escape.
+                    None if written.starts_with('\\') => return,
+                    None => {}
                 }
-                // PostgreSQL starts hex with `\x`, which is then no escape.
-                None if view.text[span.clone()].starts_with('\\') => return,
-                None => {}
-            }
-            blobs.push(Blob { span, ..blob });
-        };
-        if census.digits < layer.text.len() {
-            base64::find(layer.text, &mut add);
-        }
-        if census.digits >= hex::FEWEST_DIGITS {
-            hex::find(layer.text, &mut add);
-        }
-    });
+                blobs.push(Blob { span, ..blob });
+            });
+        });
+    }
     blobs.sort_by_key(|blob| (blob.span.start, Reverse(blob.span.end)));
     blobs.dedup_by(|next, kept| next.span.start < kept.span.end);
     blobs
+}
+
+fn find(text: &str, census: Census, mut found: &mut dyn FnMut(Blob)) {
+    if census.may_have_blob {
+        base64::find(text, &mut found);
+        hex::find(text, &mut found);
+    }
 }
 
 /// Whether text can have this byte. It is a first test, before that for UTF-8. A zero ends a string in C.

@@ -34,18 +34,22 @@ pub(crate) fn plain_form(character: char) -> Option<Option<char>> {
     })
 }
 
-const fn may_start_escape(byte: u8) -> bool {
+pub(super) const fn may_start_escape(byte: u8) -> bool {
     (byte == b'%') | (byte == b'&') | (byte == b'\\') | (byte == 0x1b)
 }
 
-const fn may_start_variant(byte: u8) -> bool {
+pub(super) const fn may_start_variant(byte: u8) -> bool {
     (byte == 0xC2) | (byte & !2 == 0xD9) | (byte & !1 == 0xE2) | (byte == 0xEF)
 }
 
-#[inline(always)]
-pub(super) const fn may_start_folded(byte: u8) -> bool {
-    may_start_escape(byte) | may_start_variant(byte)
-}
+static MAY_START_VARIANT: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < table.len() {
+        table[byte] = may_start_variant(byte as u8);
+        byte += 1;
+    }
+    table
+};
 
 /// A short text, with all its layers of escapes taken off.
 pub(crate) fn fold(text: &str) -> Cow<'_, str> {
@@ -64,9 +68,14 @@ pub(crate) struct Folded {
 
 impl Folded {
     pub(super) fn of_variants(text: &str, room: &mut usize) -> Result<Option<Folded>, Opaque> {
-        Folded::within(text, room, |at| {
-            may_start_variant(text.as_bytes()[at]).then(|| variant(&text[at..]))?
-        })
+        let reading_at = |at: usize| may_start_variant(text.as_bytes()[at]).then(|| variant(&text[at..]))?;
+        // Most have none, and this finds that out sooner.
+        let mut starts = text.bytes().enumerate().filter(|(_, byte)| MAY_START_VARIANT[usize::from(*byte)]);
+        if starts.any(|(at, _)| reading_at(at).is_some()) {
+            Folded::within(text, room, reading_at)
+        } else {
+            Ok(None)
+        }
     }
 
     pub(super) fn of_escapes(text: &str, room: &mut usize) -> Result<Option<Folded>, Opaque> {

@@ -1,10 +1,9 @@
 //! Hex dumps, with nothing or with one kind of separator between their bytes.
 
 use super::blobs::{Blob, is_of_text, text_of};
+use crate::json::leading_digits;
 
 const FEWEST_BYTES: usize = 6;
-/// Each character of text has a decimal digit in its hex, or nearly each.
-pub(super) const FEWEST_DIGITS: usize = FEWEST_BYTES;
 /// A shorter run of decimal digits is a number.
 const FEWEST_BYTES_OF_DIGITS: usize = 10;
 
@@ -19,6 +18,10 @@ pub(super) fn find(text: &str, found: &mut impl FnMut(Blob)) {
         let start = digit - bytes[at..digit].iter().rev().take_while(|it| it.is_ascii_hexdigit()).count();
         let run = bytes[start..].iter().take_while(|it| it.is_ascii_hexdigit()).count();
         at = start + run;
+        let is_number = run < 2 * FEWEST_BYTES_OF_DIGITS && leading_digits(&bytes[start..]) == run;
+        if run != 2 && (run < 2 * FEWEST_BYTES || is_number) {
+            continue;
+        }
         let separator = bytes.get(at).filter(|it| run == 2 && b" :-".contains(it));
         let step = if separator.is_some() { 3 } else { 2 };
         let is_pair = |pair: usize| match separator {

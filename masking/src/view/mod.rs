@@ -49,18 +49,33 @@ pub(crate) enum Prefer {
 
 impl<'a> View<'a> {
     /// The layers may take `most_bytes`.
-    #[inline(always)]
     pub fn new(text: &'a str, most_bytes: usize) -> Result<View<'a>, Opaque> {
-        let mut view = View { text, census: Census::of(text), layers: Vec::new(), has_variants: false };
-        if view.census.may_fold {
-            view.decode(most_bytes.min(MAX_DECODED_BYTES))?;
-        }
-        Ok(view)
+        let mut view = View::undecoded(text);
+        view.decode(most_bytes).map(|()| view)
     }
 
-    fn decode(&mut self, mut room: usize) -> Result<(), Opaque> {
-        self.layers.extend(Folded::of_variants(self.text, &mut room)?);
-        self.has_variants = !self.layers.is_empty();
+    /// It has to be decoded before it is searched. In two steps it stays in place, which is much quicker.
+    #[inline(always)]
+    pub fn undecoded(text: &'a str) -> View<'a> {
+        View { text, census: Census::of(text), layers: Vec::new(), has_variants: false }
+    }
+
+    #[inline(always)]
+    pub fn decode(&mut self, most_bytes: usize) -> Result<(), Opaque> {
+        match self.census.may_have_escape() || self.census.may_have_variant() {
+            true => self.add_layers(most_bytes.min(MAX_DECODED_BYTES)),
+            false => Ok(()),
+        }
+    }
+
+    fn add_layers(&mut self, mut room: usize) -> Result<(), Opaque> {
+        if self.census.may_have_variant() {
+            self.layers.extend(Folded::of_variants(self.text, &mut room)?);
+            self.has_variants = !self.layers.is_empty();
+        }
+        if !self.census.may_have_escape() {
+            return Ok(());
+        }
         for _ in 0..=MAX_ESCAPE_LAYERS {
             match Folded::of_escapes(self.deepest(), &mut room)? {
                 Some(layer) => self.layers.push(layer),
@@ -74,6 +89,12 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub fn is_plain(&self) -> bool {
         self.layers.is_empty()
+    }
+
+    /// Whether it may have base64, hex or a JSON object.
+    #[inline(always)]
+    pub fn may_have_inner_values(&self) -> bool {
+        !self.is_plain() || self.census.may_have_object() || self.census.may_have_blob
     }
 
     pub fn deepest(&self) -> &str {

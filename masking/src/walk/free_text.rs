@@ -21,10 +21,13 @@ struct Outline {
 
 impl Outline {
     #[inline]
-    fn of(text: &str, depth: usize) -> Result<Outline, Malformed> {
+    fn of(View { text, census, .. }: &View, depth: usize) -> Result<Outline, Malformed> {
         let (mut outline, mut at) =
             (Outline { broken_from: is_open_json(text).then_some(0), ..Outline::default() }, 0);
-        while let Some(start) = next_object(text, at).filter(|_| outline.broken_from.is_none()) {
+        while let Some(start) = (census.may_have_object() && outline.broken_from.is_none())
+            .then(|| next_object(text, at))
+            .flatten()
+        {
             let mut cursor = Cursor { text, at: start };
             match cursor.skip_value(depth) {
                 Ok(()) => outline.objects.push(start..cursor.at),
@@ -44,15 +47,18 @@ impl Outline {
 impl Walk {
     /// Text such as `[main] got {"ssn":"…"}`. Rules search all of it, and paths are followed into
     /// each whole object and blob. If broken JSON in it may hold a masked field, all of the text goes.
-    pub(super) fn free_text(&mut self, text: &str, place: Place) -> Result<(), Malformed> {
-        let Some(view) = self.matcher.view(text) else { return Ok(()) };
-        let (before, outline) = (self.mark(), Outline::of(text, place.depth)?);
+    pub(super) fn free_text(&mut self, view: &View, place: Place) -> Result<(), Malformed> {
+        let text = view.text;
+        let (before, outline) = (self.mark(), Outline::of(view, place.depth)?);
         let scope = &self.scopes[place.scope];
-        self.matcher.find(&self.rules, &scope.searching, &view, place.names);
-        let hidden = if scope.awaited.is_empty() { None } else { self.find_labelled(&view, &outline, place) };
+        self.matcher.find(&self.rules, &scope.searching, view, place.names);
+        let hidden = if scope.awaited.is_empty() || !may_have_label(view) && outline.broken_from.is_none() {
+            None
+        } else {
+            self.find_labelled(view, &outline, place)
+        };
         self.matcher.settle(&self.rules, text, &mut self.edits, &mut self.hits);
-        let (second, blobs) = (self.edits.len(), blobs(&view));
-        drop(view);
+        let (second, blobs) = (self.edits.len(), blobs(view));
         if hidden.is_none() && blobs.is_empty() && outline.objects.is_empty() {
             return Ok(());
         }
@@ -148,6 +154,11 @@ impl Walk {
         }
         Ok((overlap == Overlap::Part).then_some(rule))
     }
+}
+
+#[inline]
+pub(super) fn may_have_label(view: &View) -> bool {
+    view.census.may_have_label() || !view.is_plain() || view.text.as_bytes().windows(2).any(|it| it == b"--")
 }
 
 /// Where the next `{` is that a quote follows, perhaps escaped.

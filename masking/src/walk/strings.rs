@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use super::free_text::may_have_label;
 use super::{Fate, Place, Walk};
 use crate::action::Effect;
 use crate::json::{Cursor, Malformed, looks_like_json};
+use crate::view::View;
 use crate::{DEFAULT_REPLACEMENT, Generalization, MAX_DEPTH};
 
 /// How many edits and hits the walk had at some point.
@@ -33,11 +35,39 @@ impl Walk {
         let scope = self.scopes.single(scope);
         self.reach(scope);
         if self.scopes[scope].is_searched {
-            self.free_text(text, Place { scope, depth, names })?;
+            self.searched_text(text, Place { scope, depth, names })?;
         } else {
             self.plain_text(text, Place { scope, depth, names });
         }
         Ok(self.fate(scope))
+    }
+
+    /// Most text has nothing inside it that paths could reach, and is only searched.
+    #[inline(always)]
+    fn searched_text(&mut self, text: &str, Place { scope, depth, names }: Place) -> Result<(), Malformed> {
+        let own = &self.scopes[scope];
+        if own.awaited.is_empty()
+            && self.matcher.mask_if_stenciled(
+                &self.rules,
+                &own.searching,
+                text,
+                &mut self.edits,
+                &mut self.hits,
+            )
+        {
+            return Ok(());
+        }
+        let view = &mut View::undecoded(text);
+        if !self.matcher.decode(view) {
+            return Ok(());
+        }
+        if view.may_have_inner_values() || !own.awaited.is_empty() && may_have_label(view) {
+            return self.free_text(view, Place { scope, depth, names });
+        } else if !own.searching.is_empty() {
+            self.matcher.find(&self.rules, &own.searching, view, names);
+            self.matcher.settle(&self.rules, text, &mut self.edits, &mut self.hits);
+        }
+        Ok(())
     }
 
     fn encoded_json(&mut self, text: &str, place: Place) -> Result<Fate, Malformed> {
@@ -53,8 +83,9 @@ impl Walk {
             Err(Malformed::Syntax { .. }) => {
                 let place = Place { scope: self.scopes.single(place.scope), ..place };
                 self.reach(place.scope);
-                if !self.hides_whole(text, place) {
-                    self.free_text(text, place)?;
+                let view = &mut View::undecoded(text);
+                if !self.hides_whole(text, place) && self.matcher.decode(view) {
+                    self.free_text(view, place)?;
                 }
                 return Ok(self.fate(place.scope));
             }
