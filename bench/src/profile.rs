@@ -1,10 +1,10 @@
 //! What encryption costs. The baseline is a run's own profile without its cryptography, as Culvert
 //! has no way to turn that off.
 
+use std::io::Read;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::process;
@@ -41,13 +41,18 @@ pub struct Profile {
 
 impl Profile {
     pub fn start(pid: u32) -> Result<Profile> {
+        // It fails if one of the threads ends while it attaches.
+        Profile::attach(pid).or_else(|_| Profile::attach(pid))
+    }
+
+    fn attach(pid: u32) -> Result<Profile> {
         let (mut perf, folder) = (perf(), TempDir::new()?);
         perf.args(["record", "-q", "--no-buildid", "--no-buildid-cache", "-e", "cpu-clock", "-F", "2000"]);
         perf.args(["-p", &pid.to_string(), "-o"]).arg(folder.path().join("data"));
-        // It records until its input ends.
-        let perf = perf.args(["--", "cat"]).stdin(Stdio::piped()).spawn()?;
-        // It takes a moment to attach.
-        std::thread::sleep(Duration::from_millis(500));
+        // It runs this once it has attached, and records until its input ends.
+        perf.args(["--", "sh", "-c", "echo; exec cat"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut perf = perf.spawn()?;
+        perf.stdout.as_mut().context("no output")?.read_exact(&mut [0]).context("perf has not attached")?;
         Ok(Profile { perf, folder })
     }
 
