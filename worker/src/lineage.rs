@@ -33,15 +33,8 @@ impl<'a> Fit<'a> {
         self.plan.shape_conflict(stored).or_else(|| {
             let change =
                 stored_masking_change(&stored["masking"], &self.shape["masking"]).filter(|_| !is_kept)?;
-            let ways = self
-                .rules
-                .specs
-                .keys()
-                .filter_map(|name| Some(format!("{:?} in `{name}`", self.rules.revision(name)?)));
-            Some(format!(
-                "{change} (to keep it all the same, set confirm.keepState to {})",
-                Vec::from_iter(ways).join(" or ")
-            ))
+            let revisions = self.rules.revisions().join(" or ");
+            Some(format!("{change} (to keep it all the same, set confirm.keepState to {revisions})"))
         })
     }
 

@@ -141,6 +141,11 @@ fn explain_prints_the_stages_and_what_an_upgrade_keeps() {
             "{discarded}"
         );
     }
+    let edit = ("keepLast: 4", "keepLast: 2");
+    let asked = explain(&[edit]).stdout;
+    let confirm =
+        format!("spec:\n  confirm: {{keepState: '{}'}}\n  rules:", asked.split('"').nth(1).unwrap());
+    assert!(explain(&[edit, ("spec:\n  rules:", &confirm)]).output().contains("`window` keeps its state"));
 }
 
 #[test]

@@ -89,11 +89,7 @@ fn verdict(
     is_over: bool,
 ) -> (CanaryPhase, String) {
     let &CanaryStatus { records, exposed, rejected, altered, time_percent, .. } = canary;
-    let confirm = |field: &str| {
-        let revisions =
-            tried.specs.keys().filter_map(|name| Some(format!("{:?} in `{name}`", tried.revision(name)?)));
-        format!("set confirm.{field} to {}", Vec::from_iter(revisions).join(" and "))
-    };
+    let confirm = |field: &str| format!("set confirm.{field} to {}", tried.revisions().join(" and "));
     let (phase, message) = limits.verdict([records, exposed, rejected, time_percent], is_over);
     if exposed > limits.max_exposed.into() {
         (phase, format!("{message}, or for this edit alone {}", confirm("exposure")))

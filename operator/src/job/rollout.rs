@@ -88,7 +88,13 @@ struct Hurdles {
 /// `keeps_state` is false where the job is about to give its state up.
 fn hurdles(name: &str, rule: &Accepted, Stored { plan, config, .. }: &Stored, keeps_state: bool) -> Hurdles {
     let (before, revision) = (&config.rules, rule.rules.revision(name));
-    if before.revision(name).is_none_or(|old| Some(old) == revision) {
+    // A rule that reads a database has its tests and limits in its revision, and those need no trial.
+    let effect = |rules: &Rules| {
+        let mut own = Rules::pick([name], |_| [rules; 2]);
+        own.specs.values_mut().for_each(|spec| (spec.tests, spec.canary) = (None, None));
+        own.revision(name)
+    };
+    if effect(before).is_none_or(|old| Some(old) == effect(&rule.rules)) {
         return Hurdles::default();
     }
     let edit = Edit { name, plan, before, after: &rule.rules, outgrown: &rule.outgrown };

@@ -105,6 +105,11 @@ impl Rules {
         self.specs.get(name).map(|spec| digest(&(spec, BTreeMap::from_iter(self.materials_of(spec)))))
     }
 
+    /// As `confirm` takes them, each with the name of its MaskingRule.
+    pub fn revisions(&self) -> Vec<String> {
+        self.specs.keys().filter_map(|name| Some(format!("{:?} in `{name}`", self.revision(name)?))).collect()
+    }
+
     fn materials_of(&self, spec: &MaskingRuleSpec) -> impl Iterator<Item = (&String, &String)> {
         let paths =
             sources(spec).into_iter().map(|source| source.path()).chain(tables(spec).map(|table| table.path));

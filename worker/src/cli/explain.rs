@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use culvert_crds::OpeningCause;
 use culvert_plan::manifest::{Job, Manifests, specs};
-use culvert_plan::rules::Rules;
+use culvert_plan::rules::{KeptState, Rules};
 use culvert_plan::upgrade::{Version, succession};
 use culvert_plan::{Plan, StartFrom, time};
 
@@ -106,7 +106,16 @@ fn upgrade(running: Version, next: Version, jobs: [&Job; 2]) -> Result<Vec<Strin
         return Err("id is immutable".to_owned());
     }
     let [old, new] = jobs.map(|job| job.content.state.as_ref().and_then(|state| state.restore_from.as_ref()));
-    let cause = succession(running, next, next.plan.upgrade_mode, new.is_some() && new != old)?;
+    let follow = |running| succession(running, next, next.plan.upgrade_mode, new.is_some() && new != old);
+    let edited = &Rules::pick(running.plan.rule_names(), |_| [next.rules, running.rules]);
+    let cause = follow(running).or_else(|why| match follow(Version { rules: edited, ..running }) {
+        Ok(cause) if next.rules.keeps_state == KeptState::Any => Ok(cause),
+        Ok(_) => Err(format!(
+            "{why}. A job takes it if its canary finds no such field changed, or with confirm.keepState set to {}",
+            next.rules.revisions().join(" or ")
+        )),
+        Err(_) => Err(why),
+    })?;
     let is_kept = matches!(cause, None | Some(OpeningCause::Upgrade));
     let [before, after] =
         [running, next].map(|it| Vec::from_iter(it.plan.stateful.iter().map(|step| &step.name)));

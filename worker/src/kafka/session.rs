@@ -24,6 +24,8 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 /// So many tries in a row may end in refused records before that counts as a failure.
 const MOST_REFUSED_TRIES: u32 = 100;
+/// Each worker that joins brings a rebalance, so several can overtake commits in a row.
+const MOST_OVERTAKEN: u32 = 10;
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Session<'a> {
@@ -36,6 +38,8 @@ pub(super) struct Session<'a> {
     /// When to look next whether every partition has an owner, and whether one lacked it last time.
     group_check: Option<(Instant, bool)>,
     failures: u32,
+    /// The recent commits that a rebalance has overtaken.
+    overtaken: u32,
     /// Since a record was last committed.
     refused_tries: u32,
     /// The count of the login that its clients were made with.
@@ -65,16 +69,18 @@ impl<'a> Session<'a> {
             next_topic_check: Instant::now(),
             group_check: Some((Instant::now() + CHECK_INTERVAL, false)),
             failures: 0,
+            overtaken: 0,
             refused_tries: 0,
         };
         let mut admissions = Vec::from_iter(job.destinations.outputs().map(|it| Admission::new(it.limits)));
         let mut result = Ok(());
         while result.is_ok() && session.goes_on() {
-            let mut refusals = Vec::new();
+            let (mut refusals, mut was_overtaken) = (Vec::new(), false);
             result = Transactions::start(job, admissions.clone(), stage, &id, session.failures).and_then(
                 |mut out| {
                     let result = session.serve(&mut out);
                     admissions = std::mem::take(&mut out.admissions);
+                    was_overtaken = out.was_overtaken;
                     refusals = out.abandon();
                     result
                 },
@@ -90,7 +96,7 @@ impl<'a> Session<'a> {
                     session.refused_tries += 1;
                     Ok(())
                 }
-                _ => session.ride_out(fault),
+                _ => session.ride_out(fault, was_overtaken),
             });
         }
         session.driver.leave();
@@ -116,14 +122,16 @@ impl<'a> Session<'a> {
         Ok(has_learnt)
     }
 
-    fn ride_out(&mut self, fault: Fault) -> Result<(), Fault> {
+    fn ride_out(&mut self, fault: Fault, was_overtaken: bool) -> Result<(), Fault> {
         if fault.is_lasting() {
             return Err(fault);
         }
-        self.failures += 1;
+        self.overtaken += u32::from(was_overtaken);
+        let is_routine = was_overtaken && self.overtaken <= MOST_OVERTAKEN;
+        self.failures += u32::from(!is_routine);
         self.link.meter.metrics.recoveries.inc();
-        // One failure is routine: a rebalance can overtake a commit.
-        if self.failures == 1 {
+        // One failure is no news: a broker can go away in the middle of a commit.
+        if is_routine || self.failures == 1 {
             tracing::info!("recovering: {fault}");
         } else {
             let fault =
@@ -161,7 +169,7 @@ impl<'a> Session<'a> {
             self.link.meter.tick(self.driver.is_throttled, Instant::now());
             self.audit();
             if started.elapsed() > 2 * LONGEST_BACKOFF {
-                self.failures = 0;
+                (self.failures, self.overtaken) = (0, 0);
             }
             // A fault that comes back at once should stay reported, and not flicker.
             if self.failures < 2 {

@@ -12,7 +12,7 @@ use rdkafka::{ClientContext, Message as _, TopicPartitionList};
 
 use super::Job;
 use super::admission::{Admission, FRAMING_BYTES, LARGEST_RECORD_BYTES, Refusal, header_bytes, length};
-use super::client::{Connection, Diagnosis, RECORD_OVERHEAD_BYTES, TIMEOUT};
+use super::client::{Connection, Diagnosis, RECORD_OVERHEAD_BYTES, TIMEOUT, code};
 use super::destinations::{Destination, Destinations, ShuffleLog};
 use super::topics::Topic;
 use super::writer::{Message, Writer};
@@ -109,6 +109,8 @@ pub(super) struct Transactions<'a> {
     queued_bytes: usize,
     most_queued: usize,
     open: bool,
+    /// Its last commit has failed because the group was rebalanced meanwhile.
+    pub was_overtaken: bool,
 }
 
 impl<'a> Transactions<'a> {
@@ -153,6 +155,7 @@ impl<'a> Transactions<'a> {
             queued_bytes: 0,
             most_queued: job.budget.unsent,
             open: false,
+            was_overtaken: false,
         };
         transactions.sign_in(&job.connection);
         // Without a connection to a broker of the cluster, the library looks for its coordinator only after half a second.
@@ -232,6 +235,9 @@ impl<'a> Transactions<'a> {
         self.writer.flush(POLL_SLICE);
         if let Some((offsets, group)) = offsets {
             let sent = self.offsets.send(offsets, group);
+            let is_overtaken =
+                |error| matches!(code(error), Some(Code::IllegalGeneration | Code::RebalanceInProgress));
+            self.was_overtaken = sent.as_ref().is_err_and(is_overtaken);
             self.checked("commit offsets", sent)?;
         }
         self.drain();
