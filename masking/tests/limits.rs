@@ -101,6 +101,8 @@ fn escapes_are_read_up_to_their_limit_and_within_the_memory_limit() {
     assert_eq!(mask(&mut masker, record(8)).unwrap(), "\"#\"");
     assert_eq!(mask(&mut masker, record(9)), Err(Rejection::TooOftenEscaped));
     masker.limit_memory(10_000);
+    let invisible = "\u{ad}".repeat(2000);
+    assert_eq!(mask(&mut masker, format!("\"{invisible}li@example.com\"")), Ok(format!("\"{invisible}#\"")));
     assert_eq!(mask(&mut masker, json!("%20".repeat(2000)).to_string()), Err(Rejection::TooLargeForMemory));
 }
 

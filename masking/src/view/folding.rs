@@ -102,11 +102,18 @@ impl Folded {
                 take(text.len())?;
                 folded.text.reserve(text.len());
             }
-            take(size_of::<(Range<u32>, u32)>())?;
             folded.text.push_str(&text[done..at]);
             let start = folded.text.len();
             folded.text.extend(plain);
             done = at + length;
+            // A run of characters that read as nothing is one change.
+            if folded
+                .shortenings
+                .pop_if(|(last, _)| plain.is_none() && last.start as usize == start)
+                .is_none()
+            {
+                take(size_of::<(Range<u32>, u32)>())?;
+            }
             folded
                 .shortenings
                 .push((start as u32..folded.text.len() as u32, (done - folded.text.len()) as u32));
