@@ -65,7 +65,9 @@ impl Format {
 }
 
 fn utf8(record: &[u8]) -> Result<&str, Rejection> {
-    simdutf8::compat::from_utf8(record).map_err(|error| Rejection::InvalidUtf8 { at: error.valid_up_to() })
+    simdutf8::basic::from_utf8(record).map_err(|_| Rejection::InvalidUtf8 {
+        at: record.utf8_chunks().next().map_or(0, |chunk| chunk.valid().len()),
+    })
 }
 
 /// UTF-16, Avro and Protobuf can be valid UTF-8, but rules would miss their values. They give

@@ -123,6 +123,7 @@ impl Records {
     }
 
     /// Without its line break. One that is too long is cut, but is still too long.
+    #[inline(always)]
     pub fn record(&self) -> &[u8] {
         let bytes = if self.in_place > 0 { &self.input.buffer()[..self.in_place] } else { &self.copy };
         let bytes = bytes.strip_suffix(b"\n").unwrap_or(bytes);

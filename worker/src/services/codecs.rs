@@ -38,6 +38,9 @@ impl Codecs {
     #[inline]
     pub fn turn_to(&mut self, topic: usize, headers: &[Header]) {
         self.topic = topic;
+        if self.schemas.is_none() {
+            return;
+        }
         for (part, frame) in [Part::Value, Part::Key].into_iter().zip(&mut self.in_headers) {
             frame.clear();
             if let Some((_, Some(value))) = headers.iter().rfind(|(name, _)| *name == part.id_header()) {

@@ -76,17 +76,21 @@ impl Passage {
         send_all(outgoing, out)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn key<'a>(
         &mut self,
         item: &Item<'a>,
         route: Route,
     ) -> Result<Option<Cow<'a, [u8]>>, Stopped> {
         self.packing.prepare()?;
+        if item.key.is_none() {
+            return Ok(None);
+        }
         let key = self.steps.key(item.key, &mut self.packing.codecs)?;
         self.packing.key(route, key)
     }
 
+    #[inline(always)]
     pub(super) fn send<'a, I: Iterator<Item = Option<&'a [u8]>>>(
         &self,
         (item, key): (&Item, Option<Cow<[u8]>>),
